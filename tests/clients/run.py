@@ -14,6 +14,7 @@ import os
 import pathlib
 import re
 import sys
+import typing
 
 from launch import Launcher, has_gpu, private_mps
 
@@ -32,9 +33,27 @@ SCRIPTS = {
 }
 CLIENTS = [*SCRIPTS, "ddp", "nccl-tests", "decode"]
 
-# nccl-tests' flags, and the ranks to use them on.
-NCCL_TESTS_SIZES = "-b 8 -e 8M -f 1024 -n 2 -w 1 -c 1 -d all -o all"
-NCCL_TESTS_MODES = {"": 4, "-G 2 -R 1 -u 1": 2, "-R 2 -m 3": 2}
+
+class Mode(typing.NamedTuple):
+    """One way to run all of nccl-tests' programs."""
+
+    ranks: int
+    flags: str
+    size: str
+    relinked: bool = False
+
+
+# A run's time goes with its rows, whatever their size. So a program that has a row for each type and reduction gets
+# a single size in each mode, and the modes' sizes call for different protocols.
+NCCL_TESTS_MODES = (
+    Mode(4, "", "8M"),
+    Mode(2, "-G 2 -R 1 -u 1", "128K"),
+    Mode(2, "-R 2 -m 3", "4M"),
+    Mode(2, "", "1K", relinked=True),
+)
+NCCL_TESTS_FLAGS = "-n 2 -w 1 -c 1 -d all -o all"
+NCCL_TESTS_THREE_SIZES = "-b 128 -e 8M -f 256"
+HAVE_A_ROW_FOR_EACH_REDUCTION = ("all_reduce_perf", "reduce_perf", "reduce_scatter_perf", "sendrecv_perf")
 
 
 @dataclasses.dataclass
@@ -123,19 +142,32 @@ class Clients:
         beside = f"NCCL {theirs[-1]}" if self.options.nccl else "not compared with NCCL"
         return [Result("ddp", check, close and ours[-1] < ours[0], f"loss {ours[0]} to {ours[-1]}, {beside}")]
 
-    def nccl_test(self, program, mode, relinked):
-        client, check = f"nccl-tests {'relinked' if relinked else mode}".strip(), program.name.removesuffix("_perf")
+    def nccl_test(self, program, mode):
+        client = f"nccl-tests {'relinked' if mode.relinked else mode.flags}".strip()
+        check = program.name.removesuffix("_perf")
         variables = self.variables(self.options.library) | {"NCCL_TESTS_DEVICE": 0}
-        if relinked:
-            del variables["LD_PRELOAD"]
-        command = [program, *NCCL_TESTS_SIZES.split(), *mode.split()]
-        ended = self.launcher.run_mpi(
-            f"{client} {check}", command, 2 if relinked else NCCL_TESTS_MODES[mode], variables
-        )
-        result = ending(client, check, ended)
-        if result.passed and not re.search(r"Out of bounds values\s*: 0 OK", ended.logs[0]):
+        if mode.relinked:
+            folders = (variables.pop("LD_PRELOAD").parent, os.environ.get("LD_LIBRARY_PATH"))
+            variables["LD_LIBRARY_PATH"] = ":".join(map(str, filter(None, folders)))
+        is_long = program.name in HAVE_A_ROW_FOR_EACH_REDUCTION
+        sizes = f"-b {mode.size} -e {mode.size}" if is_long else NCCL_TESTS_THREE_SIZES
+        command = [program, *f"{sizes} {NCCL_TESTS_FLAGS} {mode.flags}".split()]
+        ended = self.launcher.run_mpi(f"{client} {check}", command, mode.ranks, variables)
+        if not (result := ending(client, check, ended)).passed:
+            return [result]
+        rows = len(re.findall(r"^ +\d+ +\d+ +\w+ ", ended.logs[0], re.MULTILINE))
+        if rows == 0 or not re.search(r"Out of bounds values\s*: 0 OK", ended.logs[0]):
             return [Result(client, check, False, last_words(ended.logs[0]))]
-        return [result]
+        return [Result(client, check, True, f"{rows} rows")]
+
+    def nccl_tests(self):
+        runs = [
+            (program, mode)
+            for mode in NCCL_TESTS_MODES
+            for program in (self.options.relinked if mode.relinked else self.options.nccl_tests)
+        ]
+        runs.sort(key=lambda run: run[0].name not in HAVE_A_ROW_FOR_EACH_REDUCTION)
+        return [functools.partial(self.nccl_test, *run) for run in runs]
 
     def decode(self):
         ranks, blocks = 4, 32
@@ -156,10 +188,7 @@ class Clients:
         chosen = self.options.only
         yield from (functools.partial(self.script, client) for client in SCRIPTS if client in chosen)
         yield from (functools.partial(self.ddp, ranks) for ranks in (4, 2) if "ddp" in chosen)
-        if "nccl-tests" in chosen:
-            for mode in NCCL_TESTS_MODES:
-                yield from (functools.partial(self.nccl_test, each, mode, False) for each in self.options.nccl_tests)
-            yield from (functools.partial(self.nccl_test, each, "", True) for each in self.options.relinked)
+        yield from self.nccl_tests() if "nccl-tests" in chosen else ()
 
     def run(self):
         with concurrent.futures.ThreadPoolExecutor(max(1, self.options.slots // 2)) as pool:
