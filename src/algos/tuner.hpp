@@ -44,7 +44,7 @@ struct Question {
   std::int64_t bytes;  ///< Of one block of the message.
   bool in_windows = false;
   int max_blocks = 0;                    ///< A tighter cap for this call, if not zero.
-  const Algorithm* preferred = nullptr;  ///< A profile's choice. It wins over the model, but not over TUTTI_ALGO.
+  const Algorithm* preferred = nullptr;  ///< By a profile or a pool. It wins over the model, but not over TUTTI_ALGO.
 };
 
 class Tuner {

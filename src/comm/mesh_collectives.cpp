@@ -47,8 +47,8 @@ class MeshCollectives : public Collectives {
   /// Small calls that follow each other share a launch, unless that would change the order in which lanes run.
   void launch(std::span<const Work> works, Launcher& launcher) override {
     for (const Work& work : works) {
-      const std::optional<Placement> placement = windows_.place(work.call);
-      const Choice choice = choose(work, placement.has_value());
+      const std::optional<InWindows> in_windows = windows_.place(work.call);
+      const Choice choice = choose(work, in_windows);
       const Call call = laid_out(work.call, choice);
       const Kernel kernel = kernels_.for_call(*choice.algorithm, call.signature);
       const bool is_brief = choice.microseconds < kHandOverMicroseconds;
@@ -66,21 +66,23 @@ class MeshCollectives : public Collectives {
         run(CallArguments<PacketMesh>{context_, hand_over, call, packets_});
       else if (choice.algorithm->protocol == Protocol::Staged)
         run(CallArguments<StagedMesh>{context_, hand_over, call, staged_});
-      else if (placement)
-        run(DirectArguments{context_, hand_over, call, direct_, *placement});
+      else if (in_windows)
+        run(DirectArguments{context_, hand_over, call, direct_, in_windows->placement});
     }
     finish_series(launcher);
   }
 
   Estimate estimate(const Work& work) const override {
-    const Choice choice = choose(work, windows_.place(work.call).has_value());
+    const Choice choice = choose(work, windows_.place(work.call));
     return {choice.algorithm->name, choice.blocks.count, choice.microseconds};
   }
 
  private:
-  Choice choose(const Work& work, bool in_windows) const {
-    return tuner_.choose(
-        advice_.applied_to({work.call.signature.kind, work.call.bytes(), in_windows, work.max_blocks}));
+  Choice choose(const Work& work, const std::optional<InWindows>& in_windows) const {
+    Question question =
+        advice_.applied_to({work.call.signature.kind, work.call.bytes(), in_windows.has_value(), work.max_blocks});
+    if (in_windows && in_windows->in_pool) question.preferred = algorithm_named("direct");
+    return tuner_.choose(question);
   }
 
   Call laid_out(Call call, const Choice& choice) const {

@@ -20,16 +20,16 @@ bool Windows::allow_direct() const {
   return fabric != nullptr && !fabric->plan.ladder && fabric->memory.place() == Place::Device;
 }
 
-ncclWindow_t Windows::add(void* base, std::size_t bytes, bool symmetric, const Fault& fault) {
+ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fault& fault) {
   Control& control = engine_.control();
   auto window = together(control, [&] {
     Primitives& primitives = engine_.primitives();
     Symmetric memory(primitives, std::make_unique<Region>(primitives.home(), base, bytes));
-    return std::make_shared<Window>(Window{++added_, static_cast<std::byte*>(base), std::move(memory)});
+    return std::make_shared<Window>(Window{++added_, use, static_cast<std::byte*>(base), std::move(memory)});
   });
   window->allocation_id = engine_.device().allocation_id(base);
   if (allow_direct() && window->memory.is_mapped() &&
-      std::ranges::all_of(control.all_gather(to_bytes(symmetric), fault), from_bytes<bool>))
+      std::ranges::all_of(control.all_gather(to_bytes(use != WindowUse::OneSided), fault), from_bytes<bool>))
     window->common_bytes = window->memory.least_bytes();
   auto* const handle = reinterpret_cast<ncclWindow_t>(window.get());
   const std::lock_guard lock(mutex_);
@@ -79,7 +79,7 @@ const Window* Windows::holder(const std::byte* start, std::int64_t bytes) const 
   return newest != nullptr && engine_.device().allocation_id(start) == newest->allocation_id ? newest : nullptr;
 }
 
-std::optional<Placement> Windows::place(const Call& call) const {
+std::optional<InWindows> Windows::place(const Call& call) const {
   const std::lock_guard lock(mutex_);
   const Kind kind = call.signature.kind;
   // A peer that pulled PreMulSum's input would not know its owner's scalar.
@@ -105,7 +105,8 @@ std::optional<Placement> Windows::place(const Call& call) const {
   if (target != nullptr && kind != Kind::ReduceScatter) spread(*target, call.recv, placement.outputs);
   placement.outputs[rank] = call.recv;
   placement.digest = static_cast<std::uint32_t>(digest >> (64 - DirectMesh::kPlacementBits));
-  return placement;
+  const auto is_pools = [](const Window* window) { return window != nullptr && window->use == WindowUse::Pool; };
+  return InWindows{placement, is_pools(source) || is_pools(target)};
 }
 
 }  // namespace tutti

@@ -12,13 +12,27 @@ namespace tutti {
 
 class Engine;
 
+/// What a window means for the collectives on it.
+enum class WindowUse {
+  OneSided,   ///< Nothing.
+  Symmetric,  ///< All ranks promise to use it alike, so the tuner may pick the direct protocol.
+  Pool,       ///< The same promise, and direct is taken at every size.
+};
+
 struct Window {
   std::uint64_t number;  ///< The same on all ranks.
+  WindowUse use;
   std::byte* base;
   Symmetric memory;
 
   std::uint64_t allocation_id = 0;
   std::size_t common_bytes = 0;  ///< What every rank has. Zero if collectives cannot use the window directly.
+};
+
+/// A call whose buffers lie in windows that it may use directly.
+struct InWindows {
+  Placement placement;
+  bool in_pool;  ///< Whether any of those windows is a pool's.
 };
 
 /// Safe to use from any thread.
@@ -29,8 +43,8 @@ class Windows {
   /// Whether collectives can use windows directly, provided that all ranks can map them.
   bool allow_direct() const;
 
-  /// Collective. `symmetric` is the caller's promise that all ranks will use the window alike.
-  ncclWindow_t add(void* base, std::size_t bytes, bool symmetric, const Fault& fault);
+  /// Collective.
+  ncclWindow_t add(void* base, std::size_t bytes, WindowUse use, const Fault& fault);
   /// Involves no peer. Kernels that are still running may need what it returns, which keeps the engine alive.
   std::shared_ptr<void> remove(ncclWindow_t handle);
   /// The same, for when no kernel needs the window. It does nothing if there is none.
@@ -40,8 +54,7 @@ class Windows {
   /// This rank's part of a window that holds the range, if there is one.
   std::optional<RegionCard> card_of(const std::byte* start, std::size_t bytes) const;
 
-  /// Nothing unless the call's buffers lie in windows that it may use directly.
-  std::optional<Placement> place(const Call& call) const;
+  std::optional<InWindows> place(const Call& call) const;
 
  private:
   const Window* holder(const std::byte* start, std::int64_t bytes) const;

@@ -41,10 +41,8 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buff, size_t size, nc
     required(win, "win") = nullptr;
     if (buff == nullptr) fail(ncclInvalidArgument, "buff is NULL");
     if (size == 0) fail(ncclInvalidArgument, "size is 0");
-    const bool symmetric = (winFlags & NCCL_WIN_COLL_SYMMETRIC) != 0;
-    const auto add = [=] {
-      *win = communicator->engine()->windows().add(buff, size, symmetric, communicator->fault());
-    };
+    const WindowUse use = (winFlags & NCCL_WIN_COLL_SYMMETRIC) != 0 ? WindowUse::Symmetric : WindowUse::OneSided;
+    const auto add = [=] { *win = communicator->engine()->windows().add(buff, size, use, communicator->fault()); };
     return Group::current().add({communicator, add, false});
   });
 }

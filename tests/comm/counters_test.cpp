@@ -98,7 +98,7 @@ TEST_P(Counters, CrossAPowerOfTwoWithRightResults) {
   if (path.counter == Counter::Direct) {
     on_threads(kRanks, [&](int number) {
       const Rank& rank = crew.ranks[number];
-      rank.engine->windows().add(rank.buffers->data(), 2 * Rank::kBufferBytes, true, *rank.fault);
+      rank.engine->windows().add(rank.buffers->data(), 2 * Rank::kBufferBytes, WindowUse::Symmetric, *rank.fault);
     });
   }
   age(crew, boundary - 3);

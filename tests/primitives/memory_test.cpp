@@ -31,23 +31,49 @@ SCENARIO(Pool, BuffersServeEveryCollective) {
   rank.memory = {static_cast<std::byte*>(buffer.address), buffer.size};
   rank.barrier();
   Calls calls;
-  for (const Kind kind : kCollectives) calls.push_back(sized(kind, 100'000, rank.size()));
+  for (const std::size_t bytes : {64, 100'000})
+    for (const Kind kind : kCollectives) calls.push_back(sized(kind, bytes, rank.size()));
   verify(rank, calls);
   rank.barrier();
 }
 
-// Only the direct protocol compares offsets.
-TEST(Pool, LargeCollectivesTakeTheDirectProtocol) {
+/// Whether an all-reduce of `bytes` in a window takes the direct protocol, which alone compares the ranks' offsets.
+bool goes_direct(Rank& rank, void* window, std::size_t bytes) {
+  char* const skewed = static_cast<char*>(window) + std::ptrdiff_t{512} * rank.index;
+  rank.barrier();
+  ncclAllReduce(skewed, skewed, bytes, ncclInt8, ncclSum, rank.comm, rank.stream);
+  rank.barrier();
+  const ncclResult_t result = tuttiCommFlush(rank.comm);
+  const std::string message = result == ncclSuccess ? "" : ncclGetLastError(rank.comm);
+  EXPECT_TRUE(result == ncclSuccess || message.find("other windows or offsets") != std::string::npos) << message;
+  return result != ncclSuccess;
+}
+
+TEST(Pool, CollectivesTakeTheDirectProtocolAtEverySize) {
   if (options().hosts > 1) GTEST_SKIP() << "direct needs one host";
+  for (const std::size_t bytes : {std::size_t{1}, kKiB, 64 * kKiB, 8 * kMiB}) {
+    Job(spread(2)).run([&](Rank& rank) {
+      const Pool pool(rank.comm, 9 * kMiB);
+      EXPECT_TRUE(goes_direct(rank, pool.allocate(9 * kMiB).address, bytes)) << bytes << " bytes";
+    });
+  }
+}
+
+TEST(Pool, GivesWayToAForcedAlgorithm) {
+  Job(spread(2), {{"TUTTI_ALGO", "staged"}}).run([](Rank& rank) {
+    const Pool pool(rank.comm, kMiB);
+    EXPECT_FALSE(goes_direct(rank, pool.allocate(kMiB).address, kKiB));
+  });
+}
+
+TEST(Pool, LeavesOtherWindowsToTheTuner) {
   Job(spread(2)).run([](Rank& rank) {
-    const Pool pool(rank.comm, 9 * kMiB);
-    const Buffer buffer = pool.allocate(9 * kMiB);
-    char* const skewed = static_cast<char*>(buffer.address) + 512 * rank.index;
-    rank.barrier();
-    ncclAllReduce(skewed, skewed, 8 * kMiB, ncclInt8, ncclSum, rank.comm, rank.stream);
-    rank.barrier();
-    EXPECT_NE(tuttiCommFlush(rank.comm), ncclSuccess);
-    EXPECT_NE(std::string(ncclGetLastError(rank.comm)).find("other windows or offsets"), std::string::npos);
+    const Pool pool(rank.comm, kMiB);
+    void* const memory = rank.allocate(2 * kMiB, MemoryKind::Library).data.get();
+    ncclWindow_t window = nullptr;
+    NCCL_OK(ncclCommWindowRegister(rank.comm, memory, 2 * kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    EXPECT_FALSE(goes_direct(rank, memory, 16));
+    NCCL_OK(ncclCommWindowDeregister(rank.comm, window));
   });
 }
 

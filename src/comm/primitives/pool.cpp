@@ -26,7 +26,7 @@ Pool::Pool(Engine& engine, std::size_t bytes)
     : engine_(engine),
       bytes_(bytes),
       memory_(allocate_alike(engine, bytes)),
-      window_(engine.windows().add(memory_->data(), bytes, true, engine.fault())) {}
+      window_(engine.windows().add(memory_->data(), bytes, WindowUse::Pool, engine.fault())) {}
 
 Pool::~Pool() {
   wait_until_idle(*engine_.launcher());
