@@ -6,12 +6,10 @@
 #include "backend/device.hpp"
 #include "base/error.hpp"
 #include "base/immortal.hpp"
+#include "comm/limits.hpp"
 
 namespace tutti {
 namespace {
-
-/// Far beyond any memory, and far enough below 2^64 that rounding up cannot wrap.
-constexpr std::size_t kMostBytes = std::size_t{1} << 48;
 
 struct UserMemory {
   std::mutex mutex;

@@ -1,9 +1,11 @@
-// Entry points for collectives, sends and receives, and groups.
+// Entry points for collectives, sends and receives, their reductions, and groups.
 #include <tutti/tuner.h>
 
 #include "algos/names.hpp"
 #include "comm/group.hpp"
 #include "comm/handles.hpp"
+#include "comm/limits.hpp"
+#include "shim/arguments.hpp"
 #include "shim/config.hpp"
 #include "shim/entry.hpp"
 
@@ -11,24 +13,23 @@ using namespace tutti;
 
 namespace {
 
-/// No buffer is this large, and the call log has room for it.
-constexpr std::size_t kMostBytes = std::size_t{1} << 48;
-
 struct Arguments {
   Kind kind;
-  const void* send = nullptr;
-  void* recv = nullptr;
+  const void* send;
+  void* recv;
   std::size_t count;
   ncclDataType_t type;
-  ncclRedOp_t op = ncclSum;
-  int peer = 0;  // Or the root.
-  const ncclCollConfig_t* config = nullptr;
+  ncclRedOp_t op;
+  int peer;  // Or the root.
 };
 
-Type checked_type(ncclDataType_t type) {
-  if (static_cast<unsigned>(type) >= ncclNumTypes)
-    fail(ncclInvalidArgument, "datatype is {}; it must be from 0 to {}", static_cast<int>(type), ncclNumTypes - 1);
-  return static_cast<Type>(type);
+Arguments reducing(Kind kind, const void* send, void* recv, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                   int root = 0) {
+  return {kind, send, recv, count, type, op, root};
+}
+
+Arguments copying(Kind kind, const void* send, void* recv, std::size_t count, ncclDataType_t type, int peer = 0) {
+  return {kind, send, recv, count, type, ncclSum, peer};
 }
 
 Signature checked_signature(const Arguments& given, int ranks) {
@@ -76,7 +77,7 @@ void apply(const ncclCollConfig_t& theirs, Work& work) {
 }
 
 ncclResult_t submit(ncclComm_t comm, cudaStream_t stream, const Arguments& given,
-                    const char* entry = __builtin_FUNCTION()) {
+                    const ncclCollConfig_t* config = nullptr, const char* entry = __builtin_FUNCTION()) {
   return guarded(
       [&] {
         const auto communicator = look_up_ready(comm);
@@ -86,7 +87,7 @@ ncclResult_t submit(ncclComm_t comm, cudaStream_t stream, const Arguments& given
                    checked_signature(given, ranks)}};
         set_reduction(work.call, given.op, *communicator, ranks);
         check_buffers(given, engine->control().rank());
-        if (given.config != nullptr) apply(*given.config, work);
+        if (config != nullptr) apply(*config, work);
         communicator->fault().check();
         // An empty collective is dropped, but an empty send is a message.
         if (given.count > 0 || is_transfer(given.kind)) Group::current().add(*communicator, engine, work, stream);
@@ -104,174 +105,99 @@ Kind collective_named(std::string_view name) {
 
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t stream) {
-  return submit(
-      comm, stream,
-      {.kind = Kind::AllReduce, .send = sendbuff, .recv = recvbuff, .count = count, .type = datatype, .op = op});
+  return submit(comm, stream, reducing(Kind::AllReduce, sendbuff, recvbuff, count, datatype, op));
 }
 
 ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount, ncclDataType_t datatype,
                                ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
-  return submit(comm, stream,
-                {.kind = Kind::ReduceScatter,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = recvcount,
-                 .type = datatype,
-                 .op = op});
+  return submit(comm, stream, reducing(Kind::ReduceScatter, sendbuff, recvbuff, recvcount, datatype, op));
 }
 
 ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
                         int root, ncclComm_t comm, cudaStream_t stream) {
-  return submit(comm, stream,
-                {.kind = Kind::Reduce,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = count,
-                 .type = datatype,
-                 .op = op,
-                 .peer = root});
+  return submit(comm, stream, reducing(Kind::Reduce, sendbuff, recvbuff, count, datatype, op, root));
 }
 
 ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype,
                            ncclComm_t comm, cudaStream_t stream) {
-  return submit(comm, stream,
-                {.kind = Kind::AllGather, .send = sendbuff, .recv = recvbuff, .count = sendcount, .type = datatype});
+  return submit(comm, stream, copying(Kind::AllGather, sendbuff, recvbuff, sendcount, datatype));
 }
 
 ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                            ncclComm_t comm, cudaStream_t stream) {
-  return submit(
-      comm, stream,
-      {.kind = Kind::Broadcast, .send = sendbuff, .recv = recvbuff, .count = count, .type = datatype, .peer = root});
+  return submit(comm, stream, copying(Kind::Broadcast, sendbuff, recvbuff, count, datatype, root));
 }
 
 ncclResult_t ncclAlltoAll(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
                           cudaStream_t stream) {
-  return submit(comm, stream,
-                {.kind = Kind::AllToAll, .send = sendbuff, .recv = recvbuff, .count = count, .type = datatype});
+  return submit(comm, stream, copying(Kind::AllToAll, sendbuff, recvbuff, count, datatype));
 }
 
 ncclResult_t ncclGather(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                         ncclComm_t comm, cudaStream_t stream) {
-  return submit(
-      comm, stream,
-      {.kind = Kind::Gather, .send = sendbuff, .recv = recvbuff, .count = count, .type = datatype, .peer = root});
+  return submit(comm, stream, copying(Kind::Gather, sendbuff, recvbuff, count, datatype, root));
 }
 
 ncclResult_t ncclScatter(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                          ncclComm_t comm, cudaStream_t stream) {
-  return submit(
-      comm, stream,
-      {.kind = Kind::Scatter, .send = sendbuff, .recv = recvbuff, .count = count, .type = datatype, .peer = root});
+  return submit(comm, stream, copying(Kind::Scatter, sendbuff, recvbuff, count, datatype, root));
 }
 
 ncclResult_t ncclAllReduceConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                                  ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
-  return submit(comm, stream,
-                {.kind = Kind::AllReduce,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = count,
-                 .type = datatype,
-                 .op = op,
-                 .config = config});
+  return submit(comm, stream, reducing(Kind::AllReduce, sendbuff, recvbuff, count, datatype, op), config);
 }
 
 ncclResult_t ncclReduceScatterConfig(const void* sendbuff, void* recvbuff, size_t recvcount, ncclDataType_t datatype,
                                      ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
                                      const ncclCollConfig_t* config) {
-  return submit(comm, stream,
-                {.kind = Kind::ReduceScatter,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = recvcount,
-                 .type = datatype,
-                 .op = op,
-                 .config = config});
+  return submit(comm, stream, reducing(Kind::ReduceScatter, sendbuff, recvbuff, recvcount, datatype, op), config);
 }
 
 ncclResult_t ncclReduceConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                               ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream,
                               const ncclCollConfig_t* config) {
-  return submit(comm, stream,
-                {.kind = Kind::Reduce,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = count,
-                 .type = datatype,
-                 .op = op,
-                 .peer = root,
-                 .config = config});
+  return submit(comm, stream, reducing(Kind::Reduce, sendbuff, recvbuff, count, datatype, op, root), config);
 }
 
 ncclResult_t ncclAllGatherConfig(const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype,
                                  ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
-  return submit(comm, stream,
-                {.kind = Kind::AllGather,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = sendcount,
-                 .type = datatype,
-                 .config = config});
+  return submit(comm, stream, copying(Kind::AllGather, sendbuff, recvbuff, sendcount, datatype), config);
 }
 
 ncclResult_t ncclBroadcastConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                                  ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
-  return submit(comm, stream,
-                {.kind = Kind::Broadcast,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = count,
-                 .type = datatype,
-                 .peer = root,
-                 .config = config});
+  return submit(comm, stream, copying(Kind::Broadcast, sendbuff, recvbuff, count, datatype, root), config);
 }
 
 ncclResult_t ncclAlltoAllConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                                 ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
-  return submit(
-      comm, stream,
-      {.kind = Kind::AllToAll, .send = sendbuff, .recv = recvbuff, .count = count, .type = datatype, .config = config});
+  return submit(comm, stream, copying(Kind::AllToAll, sendbuff, recvbuff, count, datatype), config);
 }
 
 ncclResult_t ncclGatherConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                               ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
-  return submit(comm, stream,
-                {.kind = Kind::Gather,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = count,
-                 .type = datatype,
-                 .peer = root,
-                 .config = config});
+  return submit(comm, stream, copying(Kind::Gather, sendbuff, recvbuff, count, datatype, root), config);
 }
 
 ncclResult_t ncclScatterConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                                ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
-  return submit(comm, stream,
-                {.kind = Kind::Scatter,
-                 .send = sendbuff,
-                 .recv = recvbuff,
-                 .count = count,
-                 .type = datatype,
-                 .peer = root,
-                 .config = config});
+  return submit(comm, stream, copying(Kind::Scatter, sendbuff, recvbuff, count, datatype, root), config);
 }
 
 ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
                        cudaStream_t stream) {
-  return submit(comm, stream,
-                {.kind = Kind::Broadcast, .send = buff, .recv = buff, .count = count, .type = datatype, .peer = root});
+  return submit(comm, stream, copying(Kind::Broadcast, buff, buff, count, datatype, root));
 }
 
 ncclResult_t ncclSend(const void* sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
-  return submit(comm, stream, {.kind = Kind::Send, .send = sendbuff, .count = count, .type = datatype, .peer = peer});
+  return submit(comm, stream, copying(Kind::Send, sendbuff, nullptr, count, datatype, peer));
 }
 
 ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
-  return submit(comm, stream, {.kind = Kind::Recv, .recv = recvbuff, .count = count, .type = datatype, .peer = peer});
+  return submit(comm, stream, copying(Kind::Recv, nullptr, recvbuff, count, datatype, peer));
 }
 
 ncclResult_t ncclGroupStart() {
@@ -316,9 +242,8 @@ ncclResult_t tuttiCommExplain(ncclComm_t comm, const char* collective, size_t co
                               tuttiChoice_t* choice) {
   return guarded([&] {
     const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
-    const Arguments given{.kind = collective_named(&required(collective, "collective")),
-                          .count = std::max<size_t>(count, 1),
-                          .type = type};
+    const Kind kind = collective_named(&required(collective, "collective"));
+    const Arguments given = copying(kind, nullptr, nullptr, std::max<size_t>(count, 1), type);
     const Estimate estimate =
         engine->estimate({{nullptr, nullptr, checked_signature(given, engine->control().size())}});
     required(choice, "choice") = {estimate.algorithm.data(), estimate.blocks,

@@ -1,9 +1,12 @@
 // Entry points that make and end communicators.
+#include <tutti/primitives.h>
+
 #include <algorithm>
 
 #include "comm/family.hpp"
 #include "comm/group.hpp"
 #include "comm/handles.hpp"
+#include "shim/arguments.hpp"
 #include "shim/config.hpp"
 #include "shim/entry.hpp"
 
@@ -11,30 +14,37 @@ using namespace tutti;
 
 namespace {
 
-/// A blocking init that fails leaves no handle. A non-blocking one keeps it, for the caller to ask why and abort.
-void join_or_forget(Communicator& communicator, const Seat& seat, ncclComm_t handle, ncclComm_t* slot, bool keep) {
-  try {
-    communicator.join(seat.id, seat.rank, seat.size);
-  } catch (...) {
-    if (!keep && !communicator.aborted().raised()) {
-      forget_handle(handle);
-      *slot = nullptr;
-    }
-    throw;
-  }
-}
-
-/// The handle is stored first, so that another thread can abort an init that is waiting.
-ncclResult_t init(ncclComm_t* slot, const Seat& seat, const ncclConfig_t* config, std::optional<int> ordinal = {}) {
-  required(slot, "comm") = nullptr;
+std::shared_ptr<Communicator> prepare(const Seat& seat, Config config, std::optional<int> ordinal) {
   if (seat.size < 1) fail(ncclInvalidArgument, "nranks is {}; it must be at least 1", seat.size);
   if (seat.rank < 0 || seat.rank >= seat.size)
     fail(ncclInvalidArgument, "rank is {}; with nranks {} it must be from 0 to {}", seat.rank, seat.size,
          seat.size - 1);
-  const auto communicator = std::make_shared<Communicator>(read_config(config), ordinal);
+  return std::make_shared<Communicator>(std::move(config), ordinal);
+}
+
+/// The handle is stored first, so that another thread can abort an init that is waiting. An init that fails leaves no
+/// handle, unless it goes on in the background: then the caller needs one, to ask why and to abort.
+ncclResult_t join(const std::shared_ptr<Communicator>& communicator, const Seat& seat, ncclComm_t* slot,
+                  bool may_be_deferred) {
   ncclComm_t handle = *slot = make_handle(communicator);
-  return Group::current().add(
-      {communicator, [=] { join_or_forget(*communicator, seat, handle, slot, !communicator->config().blocking); }});
+  const bool keep = may_be_deferred && !communicator->config().blocking;
+  const auto meet = [=] {
+    try {
+      communicator->join(seat.id, seat.rank, seat.size);
+    } catch (...) {
+      if (!keep && !communicator->aborted().raised()) {
+        forget_handle(handle);
+        *slot = nullptr;
+      }
+      throw;
+    }
+  };
+  return Group::current().add({communicator, meet, may_be_deferred});
+}
+
+ncclResult_t init(ncclComm_t* slot, const Seat& seat, const ncclConfig_t* config, std::optional<int> ordinal = {}) {
+  required(slot, "comm") = nullptr;
+  return join(prepare(seat, read_config(config), ordinal), seat, slot, true);
 }
 
 /// The child's handle is stored before the parent leaves ncclInProgress, and never after.
@@ -99,6 +109,18 @@ ncclResult_t ncclCommInitRankScalable(ncclComm_t* newcomm, int nranks, int myran
     for (int spare = 1; spare < nId; ++spare)
       if (to_bytes(commIds[spare]) != to_bytes(first)) close_rendezvous(commIds[spare]);
     return init(newcomm, {first, myrank, nranks}, config);
+  });
+}
+
+ncclResult_t tuttiCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int rank, tuttiBackend_t backend,
+                               int device) {
+  return guarded([&] {
+    required(comm, "comm") = nullptr;
+    Config config;
+    if (checked(backend, 3, "backend") != tuttiBackendDefault)
+      config.backend = backend == tuttiBackendCuda ? Backend::Cuda : Backend::Host;
+    const Seat seat{id, rank, size};
+    return join(prepare(seat, config, device < 0 ? std::nullopt : std::optional(device)), seat, comm, false);
   });
 }
 

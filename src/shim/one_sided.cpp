@@ -1,6 +1,7 @@
 // Entry points for one-sided puts and signals.
 #include "comm/group.hpp"
 #include "comm/handles.hpp"
+#include "shim/arguments.hpp"
 #include "shim/entry.hpp"
 
 using namespace tutti;
@@ -20,10 +21,8 @@ void check_signal(Engine& engine, int peer, int signal, int context, unsigned fl
 }
 
 std::size_t checked_bytes(std::size_t count, ncclDataType_t type) {
-  if (static_cast<unsigned>(type) >= ncclNumTypes)
-    fail(ncclInvalidArgument, "datatype is {}; it must be from 0 to {}", static_cast<int>(type), ncclNumTypes - 1);
   std::size_t bytes = 0;
-  if (__builtin_mul_overflow(count, size_of(static_cast<Type>(type)), &bytes))
+  if (__builtin_mul_overflow(count, size_of(checked_type(type)), &bytes))
     fail(ncclInvalidArgument, "count is {}, which is more than any window holds", count);
   return bytes;
 }

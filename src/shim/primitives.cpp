@@ -1,13 +1,13 @@
-// Entry points of tutti/primitives.h.
+// Entry points of tutti/primitives.h. Its init is with the others, in life_cycle.cpp.
 #include <tutti/primitives.h>
 
-#include "comm/group.hpp"
 #include "comm/handles.hpp"
 #include "comm/primitives/pool.hpp"
 #include "comm/primitives/print.hpp"
 #include "comm/primitives/segment.hpp"
 #include "comm/primitives/semaphore.hpp"
 #include "comm/together.hpp"
+#include "shim/arguments.hpp"
 #include "shim/entry.hpp"
 #include "shim/objects.hpp"
 
@@ -23,15 +23,6 @@ constexpr Objects<tuttiPool_t, Pool> kPools("pool");
 constexpr Objects<tuttiSegment_t, Segment> kSegments("segment");
 
 std::shared_ptr<Engine> engine_of(ncclComm_t comm) { return look_up_ready(comm)->engine(); }
-
-/// A C caller can pass any int as an enumeration.
-template <class Enumeration>
-int checked(const Enumeration& given, int count, const char* argument) {
-  const int value = from_bytes<int>(to_bytes(given));
-  if (value < 0 || value >= count)
-    fail(ncclInvalidArgument, "{} is {}; it must be from 0 to {}", argument, value, count - 1);
-  return value;
-}
 
 Place checked_place(const tuttiPlace_t& place) {
   return checked(place, 2, "place") == tuttiPlaceHost ? Place::Host : Place::Device;
@@ -57,31 +48,6 @@ void flush(Engine& engine) {
 }
 
 }  // namespace
-
-/// The handle is stored first, so that another thread can abort an init that is waiting.
-ncclResult_t tuttiCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int rank, tuttiBackend_t backend,
-                               int device) {
-  return guarded([&] {
-    cleared(comm, "comm");
-    if (size < 1 || rank < 0 || rank >= size)
-      fail(ncclInvalidArgument, "rank is {} and size is {}; rank must be from 0 to size - 1", rank, size);
-    Config config;
-    if (checked(backend, 3, "backend") != tuttiBackendDefault)
-      config.backend = backend == tuttiBackendCuda ? Backend::Cuda : Backend::Host;
-    const auto communicator = std::make_shared<Communicator>(config, device < 0 ? std::nullopt : std::optional(device));
-    ncclComm_t handle = *comm = make_handle(communicator);
-    const auto join = [=] {
-      try {
-        communicator->join(id, rank, size);
-      } catch (...) {
-        forget_handle(handle);
-        *comm = nullptr;
-        throw;
-      }
-    };
-    return Group::current().add({communicator, join, false});
-  });
-}
 
 ncclResult_t tuttiCommBackend(ncclComm_t comm, tuttiBackend_t* backend) {
   return guarded([&] {

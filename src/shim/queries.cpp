@@ -1,5 +1,8 @@
 // Entry points that describe a communicator.
+#include <tutti/layout.h>
+
 #include "comm/handles.hpp"
+#include "comm/profile.hpp"
 #include "shim/config.hpp"
 #include "shim/entry.hpp"
 
@@ -46,5 +49,18 @@ ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t stat, uint64_t*
       answer = suspendable + lasting;
     else
       fail(ncclInvalidArgument, "stat is {}; it must be from 0 to 3", static_cast<int>(stat));
+  });
+}
+
+ncclResult_t tuttiCommGetLayout(ncclComm_t comm, tuttiLayout_t* layout) {
+  return guarded([&] {
+    const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
+    tuttiLayout_t& answer = required(layout, "layout");
+    if (engine->fabric() == nullptr) fail(ncclInvalidUsage, "a communicator of one rank has no layout");
+    const Layout found = layout_of(*engine->fabric());
+    answer = {.ranks = found.ranks, .hosts = found.hosts, .gpus = found.gpus};
+    found.device.copy(answer.device, sizeof answer.device - 1);
+    found.link.copy(answer.link, sizeof answer.link - 1);
+    found.network.copy(answer.network, sizeof answer.network - 1);
   });
 }

@@ -1,11 +1,10 @@
 #include "comm/primitives/region.hpp"
 
 #include "base/log.hpp"
+#include "comm/limits.hpp"
 
 namespace tutti {
 namespace {
-
-constexpr std::size_t kMostBytes = std::size_t{1} << 48;
 
 /// The user's host memory, in the form that the network exposes.
 class BorrowedMemory : public Memory {

@@ -1,0 +1,27 @@
+// Checks of the enumerations that entry points take. A C caller can pass any int as one.
+#pragma once
+#include <nccl.h>
+
+#include <cstring>
+
+#include "algos/call.hpp"
+#include "base/error.hpp"
+
+namespace tutti {
+
+/// It reads the bytes, since to load an enumeration that is out of its range is undefined.
+template <class Enumeration>
+int checked(const Enumeration& given, int count, const char* argument) {
+  int value = 0;
+  static_assert(sizeof given == sizeof value);
+  std::memcpy(&value, &given, sizeof value);
+  if (value < 0 || value >= count)
+    fail(ncclInvalidArgument, "{} is {}; it must be from 0 to {}", argument, value, count - 1);
+  return value;
+}
+
+inline Type checked_type(const ncclDataType_t& type) {
+  return static_cast<Type>(checked(type, ncclNumTypes, "datatype"));
+}
+
+}  // namespace tutti
