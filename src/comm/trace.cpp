@@ -11,10 +11,24 @@ namespace {
 
 constexpr std::string_view kGroupName = "Group";
 
-/// Null for a group of several calls.
-const Work* only_call(const Submission& submission) {
-  if (submission.collectives.size() + submission.transfers.size() != 1) return nullptr;
-  return submission.collectives.empty() ? submission.transfers.data() : submission.collectives.data();
+/// A literal, so it ends with a zero.
+std::string_view title_of(const Work& work) { return name_of(work.call.signature.kind); }
+std::string_view title_of(const OneSided& call) {
+  return call.awaits > 0 ? "WaitSignal" : call.window != nullptr ? "PutSignal" : "Signal";
+}
+
+std::uint64_t bytes_of(const Work& work) { return work.call.signature.bytes; }
+std::uint64_t bytes_of(const OneSided& call) { return call.bytes; }
+
+std::size_t calls_in(const Submission& submission) {
+  return submission.collectives.size() + submission.transfers.size() + submission.one_sided.size();
+}
+
+template <class Visit>
+void for_each_call(const Submission& submission, const Visit& visit) {
+  for (const Work& work : submission.collectives) visit(work);
+  for (const Work& work : submission.transfers) visit(work);
+  for (const OneSided& call : submission.one_sided) visit(call);
 }
 
 std::string in_microseconds(std::chrono::nanoseconds time) {
@@ -37,8 +51,10 @@ Tracer::Tracer(const Control& control, const Settings& settings, const std::stri
 }
 
 void Tracer::begin(const Submission& submission) {
-  const Work* const call = only_call(submission);
-  nvtx_.push((call ? name_of(call->call.signature.kind) : kGroupName).data(), call ? call->call.signature.bytes : 0);
+  if (calls_in(submission) == 1)
+    for_each_call(submission, [&](const auto& call) { nvtx_.push(title_of(call).data(), bytes_of(call)); });
+  else
+    nvtx_.push(kGroupName.data(), 0);
   began_ = std::chrono::system_clock::now();
 }
 
@@ -53,13 +69,11 @@ void Tracer::end(const Engine& engine, const Submission& submission) noexcept {
 }
 
 std::string Tracer::events(const Engine& engine, const Submission& submission, Time ended) {
-  if (const Work* const work = only_call(submission))
-    return event(name_of(work->call.signature.kind), ended, arguments(engine, *work));
-  std::string all =
-      event(kGroupName, ended, text(R"("calls":{})", submission.collectives.size() + submission.transfers.size()));
-  for (const auto* works : {&submission.collectives, &submission.transfers})
-    for (const Work& work : *works)
-      all += ",\n" + event(name_of(work.call.signature.kind), began_, arguments(engine, work));
+  const bool is_group = calls_in(submission) != 1;
+  std::string all = is_group ? event(kGroupName, ended, text(R"("calls":{})", calls_in(submission))) : "";
+  for_each_call(submission, [&](const auto& call) {
+    all += (is_group ? ",\n" : "") + event(title_of(call), is_group ? began_ : ended, arguments(engine, call));
+  });
   return all;
 }
 
@@ -78,6 +92,11 @@ std::string Tracer::arguments(const Engine& engine, const Work& work) {
   if (reduces(call.kind)) members += text(R"(,"op":"{}")", name_of(call.op));
   if (has_root(call.kind)) members += text(R"(,"root":{})", call.peer);
   return members + text(R"(,"blocks":{},"call":{})", choice.blocks, ++collectives_);
+}
+
+std::string Tracer::arguments(const Engine& /*engine*/, const OneSided& call) {
+  if (call.awaits > 0) return text(R"("peer":{},"signals":{})", call.peer, call.awaits);
+  return text(R"("peer":{},"bytes":{})", call.peer, call.bytes);
 }
 
 }  // namespace tutti

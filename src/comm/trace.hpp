@@ -11,6 +11,7 @@ namespace tutti {
 class Control;
 class Engine;
 class TraceFile;
+struct OneSided;
 struct Settings;
 struct Submission;
 struct Work;
@@ -48,6 +49,7 @@ class Tracer {
   std::string events(const Engine& engine, const Submission& submission, Time ended);
   std::string event(std::string_view name, Time ended, std::string_view arguments) const;
   std::string arguments(const Engine& engine, const Work& work);
+  static std::string arguments(const Engine& engine, const OneSided& call);
 
   Nvtx nvtx_;
   TraceFile* file_ = nullptr;

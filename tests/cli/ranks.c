@@ -1,5 +1,5 @@
 /* A small NCCL program: ranks [NAME [CALLS]]. With RANK and WORLD_SIZE it is one rank, and gets the id through a file
- * in the current folder. It prints the sum of rank + 1 over all ranks. */
+ * in the current folder. It prints the sum of rank + 1 over all ranks. With ONE_SIDED it also puts and signals. */
 #include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +28,18 @@ static ncclUniqueId shared_id(int rank, int ranks) {
   return id;
 }
 
+static void put_and_signal(ncclComm_t comm, int next, int previous) {
+  static float memory[4];
+  ncclWindow_t window = NULL;
+  ncclWaitSignalDesc_t both = {.opCnt = 2, .peer = previous};
+  check(ncclCommWindowRegister(comm, memory, sizeof memory, &window, NCCL_WIN_DEFAULT));
+  check(ncclPutSignal(memory, 2, ncclFloat, next, window, 2 * sizeof(float), 0, 0, 0, comm, NULL));
+  check(ncclGroupStart());
+  check(ncclSignal(next, 0, 0, 0, comm, NULL));
+  check(ncclWaitSignal(1, &both, comm, NULL));
+  check(ncclGroupEnd());
+}
+
 int main(int count, char** arguments) {
   const int rank = number("RANK", 0), ranks = number("WORLD_SIZE", 1);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -43,6 +55,7 @@ int main(int count, char** arguments) {
   check(ncclSend(&mine, 1, ncclFloat, (rank + 1) % ranks, comm, NULL));
   check(ncclRecv(&received, 1, ncclFloat, (rank + ranks - 1) % ranks, comm, NULL));
   check(ncclGroupEnd());
+  if (getenv("ONE_SIDED")) put_and_signal(comm, (rank + 1) % ranks, (rank + ranks - 1) % ranks);
   check(ncclCommDestroy(comm));
   printf("sum %g\n", sum);
   return 0;

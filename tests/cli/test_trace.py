@@ -33,6 +33,16 @@ def test_every_process_writes_its_calls_to_the_one_file(tutti, program):
         assert all(call["dur"] > 0 and began < call["ts"] / 1e6 < time.time() for call in calls[:51])
 
 
+def test_one_sided_calls_are_traced(tutti, program):
+    tutti("run", "--", program, TUTTI_TRACE="trace.json", ONE_SIDED=1)
+    assert [(event["name"], event["args"]) for event in events()[-4:]] == [
+        ("PutSignal", {"peer": 0, "bytes": 8}),
+        ("Group", {"calls": 2}),
+        ("Signal", {"peer": 0, "bytes": 0}),
+        ("WaitSignal", {"peer": 0, "signals": 2}),
+    ]
+
+
 def test_a_new_job_replaces_the_last_ones_trace(tutti, program):
     for name in ("first", "second"):
         tutti("run", "--", program, name, TUTTI_TRACE="trace.json")
