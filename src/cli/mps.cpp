@@ -1,24 +1,74 @@
 #include "cli/mps.hpp"
 
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <thread>
+
 #include "base/error.hpp"
+#include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/process.hpp"
 
 namespace tutti::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::seconds kLongestExit = 10s;
+
+void await_descendants() {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestExit;
+  for (pid_t ended = 0; (ended = waitpid(-1, nullptr, WNOHANG)) >= 0;) {
+    if (ended > 0) continue;
+    if (std::chrono::steady_clock::now() > deadline)
+      fail(ncclSystemError, "it is still running {} s after it was told to quit", kLongestExit.count());
+    std::this_thread::sleep_for(5ms);
+  }
+}
+
+/// The keeper's life. It sends a byte once MPS is up, and stops MPS when the other end of `line` closes.
+int keep(const std::map<std::string, std::string>& variables, int line) {
+  setsid();                          // What kills the launcher's process group must leave us to clean up.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);  // The daemon leaves its parent, and its server may outlive it.
+  const char* task = "start";
+  try {
+    output_of({.words = {kMpsControl, "-d"}, .variables = variables, .own_session = true});
+    char byte = 0;
+    send(line, &byte, 1, MSG_NOSIGNAL);
+    recv(line, &byte, 1, 0);
+    task = "stop";
+    output_of({.words = {kMpsControl}, .variables = variables, .own_session = true}, "quit\n");
+    await_descendants();
+    return 0;
+  } catch (const std::exception& error) {
+    complain(text("cannot {} MPS: {}", task, error.what()));
+    return kFailed;
+  }
+}
+
+}  // namespace
 
 PrivateMps::PrivateMps(const std::string& folder)
     : variables_{{"CUDA_MPS_PIPE_DIRECTORY", folder}, {"CUDA_MPS_LOG_DIRECTORY", folder}} {
-  output_of({.words = {kMpsControl, "-d"}, .variables = variables_, .own_session = true});
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("cannot start MPS");
+  line_ = Descriptor(ends[0]);  // No child keeps a Descriptor.
+  keeper_ = fork();
+  if (keeper_ < 0) fail_errno("cannot start MPS");
+  if (keeper_ == 0) _exit(keep(variables_, ends[1]));
+  close(ends[1]);
+  if (char byte = 0; recv(line_.get(), &byte, 1, 0) == 1) return;
+  waitpid(keeper_, nullptr, 0);
+  fail(ncclSystemError, "--share-gpu needs MPS, so nothing was run");
 }
 
 PrivateMps::~PrivateMps() {
-  try {
-    output_of({.words = {kMpsControl}, .variables = variables_, .own_session = true}, "quit\n");
-  } catch (const std::exception& error) {
-    complain(text("cannot stop MPS: {}", error.what()));
-  }
+  line_ = Descriptor();
+  waitpid(keeper_, nullptr, 0);
 }
 
 bool mps_is_running() {

@@ -1,19 +1,25 @@
 // NVIDIA's Multi-Process Service, without which processes that share a GPU take turns on it.
 #pragma once
+#include <sys/types.h>
+
 #include <map>
 #include <string>
+
+#include "base/descriptor.hpp"
 
 namespace tutti::cli {
 
 inline constexpr const char* kMpsControl = "nvidia-cuda-mps-control";
 
-/// A daemon that only our own job can find, from construction to destruction.
+/// A daemon that only our own job can find, from construction to destruction. A child of ours, the keeper, starts and
+/// stops it, so that its processes have a parent that can wait for them, and are stopped even if we are killed.
 class PrivateMps {
  public:
   /// It keeps its sockets and logs in `folder`.
   explicit PrivateMps(const std::string& folder);
   PrivateMps(const PrivateMps&) = delete;
   PrivateMps& operator=(const PrivateMps&) = delete;
+  /// Returns once the daemon and its server are gone.
   ~PrivateMps();
 
   /// What a client needs in its environment.
@@ -21,6 +27,8 @@ class PrivateMps {
 
  private:
   std::map<std::string, std::string> variables_;
+  Descriptor line_;  // To the keeper.
+  pid_t keeper_;
 };
 
 /// Whether CUDA_MPS_PIPE_DIRECTORY leads to a daemon that someone else has started.

@@ -178,6 +178,35 @@ def test_mps_is_stopped_however_the_job_ends(tutti, words, status):
     assert (first, last, same_folder) == ("-d", "quit", folder) and not os.path.exists(folder)
 
 
+def slow_mps():
+    """Its daemon ends some time after `quit` has returned, and leaves a server that ends later still."""
+    daemon = 'sh -c \'(eval "$UNTIL_QUIT"; sleep 0.6) & echo $$ $! > pids; eval "$UNTIL_QUIT"; sleep 0.3\' 2>&- &'
+    until_quit = "for i in $(seq 3000); do [ -e quit ] && break; sleep 0.01; done"
+    body = f"""export UNTIL_QUIT='{until_quit}'
+               if [ "$1" = -d ]; then {daemon} until [ -s pids ]; do sleep 0.01; done; else touch quit; fi"""
+    return f"{script('bin/nvidia-cuda-mps-control', body).parent}:/usr/bin:/bin"
+
+
+def listed_mps_processes():
+    daemon, server = Path("pids").read_text().split()
+    return [pid for pid in (daemon, server) if Path("/proc", pid).exists()]
+
+
+def test_mps_and_its_server_are_gone_when_the_command_ends(tutti):
+    tutti("run", "--share-gpu", "--", "true", PATH=slow_mps(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    assert listed_mps_processes() == []
+
+
+def test_mps_does_not_outlive_a_killed_launcher():
+    words = [COMMAND, "run", "--share-gpu", "--", "sh", "-c", "echo $CUDA_MPS_PIPE_DIRECTORY; exec sleep 100"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=os.environ | {"PATH": slow_mps()}) as job:
+        folder = job.stdout.readline().strip()
+        assert len(listed_mps_processes()) == 2
+        job.kill()
+    eventually(lambda: Path("quit").exists() and not listed_mps_processes())
+    os.rmdir(folder)
+
+
 def test_ranks_that_share_a_gpu_find_mps_and_all_take_gpu_0(tutti):
     control = script("bin/nvidia-cuda-mps-control", 'touch "$CUDA_MPS_PIPE_DIRECTORY/control"')
     show = 'echo $RANK $LOCAL_RANK $(ls "$CUDA_MPS_PIPE_DIRECTORY")'
