@@ -16,5 +16,6 @@ nanobind_dep = declare_dependency(
   link_with: static_library('nanobind', nanobind_source, cpp_args: nanobind_arguments + ['-fno-strict-aliasing', '-w'],
                             dependencies: py.dependency(), gnu_symbol_visibility: 'hidden', pic: true))
 
-extension_sources = files('core/array.cpp', 'core/collectives.cpp', 'core/interrupt.cpp', 'core/module.cpp')
+extension_sources = files('core/array.cpp', 'core/collectives.cpp', 'core/framework.cpp', 'core/interrupt.cpp',
+                          'core/module.cpp')
 subdir('tutti')

@@ -1,7 +1,7 @@
 #include "array.hpp"
 
+#include <algorithm>
 #include <array>
-#include <unordered_map>
 
 namespace tutti::python {
 namespace {
@@ -18,35 +18,28 @@ struct VersionedTensor {
   dltensor tensor;
 };
 
-/// DLPack's DLPackExchangeAPI, which spares the microseconds that PyTorch's __dlpack__ takes.
-struct ExchangeApi {
-  std::uint32_t major, minor;
-  void* previous;
-  void* unused[3];
-  int (*view)(void* object, dltensor* tensor);
-  int (*current_stream)(int device_type, std::int32_t device, void** stream);
-};
+nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
-struct Framework {
-  const ExchangeApi* exchange = nullptr;
-  bool is_immutable = false;
-  nb::handle current_stream;  // A function, for when there is no `exchange`.
-};
+nb::object tuple_of(std::size_t size, const auto& element) {
+  nb::object tuple = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(size)));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (std::size_t i = 0; i < size; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(element(i)).release().ptr());
+  return tuple;
+}
 
-const Framework& framework_of(nb::handle object, const char* name) {
-  static std::unordered_map<PyObject*, Framework> known;  // The GIL guards it.
-  const nb::handle type = object.type();
-  if (const auto found = known.find(type.ptr()); found != known.end()) return found->second;
-  if (!nb::hasattr(object, "__dlpack__"))
-    raise(PyExc_TypeError, name, " is a ", nb::type_name(type).c_str(), ", not an array that supports DLPack");
-  Framework framework{.is_immutable = nb::cast<bool>(frameworks().attr("is_immutable")(object)),
-                      .current_stream = frameworks().attr("stream_finder")(object).release()};
-  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
-    const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (api->major == 1 && api->view != nullptr) framework.exchange = api;
-  }
-  return known[type.inc_ref().ptr()] = framework;
+nb::object cupy_memory(nb::handle array) {
+  static const nb::handle data = interned("data");
+  return nb::getattr(array, data);
+}
+
+std::byte* cupy_address(nb::handle memory) {
+  static const nb::handle ptr = interned("ptr");
+  return as<std::byte*>(nb::cast<std::uintptr_t>(nb::getattr(memory, ptr)));
+}
+
+int cupy_dtype_number(nb::handle array) {
+  static const nb::handle dtype = interned("dtype"), num = interned("num");
+  return nb::cast<int>(nb::getattr(nb::getattr(array, dtype), num));
 }
 
 void check_device(int type, int index, const char* name, int gpu) {
@@ -71,56 +64,95 @@ bool is_dense(const dltensor& tensor, Order order) {
 
 }  // namespace
 
-nb::object frameworks() { return nb::module_::import_("tutti._arrays"); }
-
 std::string show(std::span<const std::int64_t> numbers) {
   std::string shown;
   for (const std::int64_t number : numbers) shown.append(shown.empty() ? "" : ", ").append(std::to_string(number));
   return '(' + shown + (numbers.size() == 1 ? ",)" : ")");
 }
 
-Array::Array(nb::handle object, const char* name, int gpu, std::optional<cudaStream_t>& stream) {
-  const Framework& framework = framework_of(object, name);
-  is_immutable_ = framework.is_immutable;
-  dltensor tensor;
-  if (framework.exchange != nullptr) {
-    if (framework.exchange->view(object.ptr(), &tensor) != 0) throw nb::python_error();
-    check_device(tensor.device.device_type, tensor.device.device_id, name, gpu);
-    if (gpu >= 0 && !stream &&
-        framework.exchange->current_stream(nb::device::cuda::value, gpu, reinterpret_cast<void**>(&stream.emplace())))
-      throw nb::python_error();
-  } else {
-    if (gpu >= 0 && !stream)
-      stream = reinterpret_cast<cudaStream_t>(nb::cast<std::uintptr_t>(framework.current_stream()));  // NOLINT(*-ptr)
-    try {
-      tensor = export_capsule(object, gpu >= 0 ? stream : std::nullopt);
-    } catch (const nb::python_error&) {
-      const nb::object device = object.attr("__dlpack_device__")();  // A host array refuses a stream, less clearly.
-      check_device(static_cast<int>(nb::int_(device[0])), static_cast<int>(nb::int_(device[1])), name, gpu);
-      throw;
-    }
-    check_device(tensor.device.device_type, tensor.device.device_id, name, gpu);
+Array::Array(nb::handle object, const char* name, Venue& venue)
+    : object_(object), framework_(framework_of(object, name)) {
+  if (framework_.exchange != nullptr) read_exchanged(name, venue.gpu);  // Its device comes before its stream.
+  if (venue.gpu >= 0 && !venue.stream) {
+    venue.stream = framework_.current_stream(venue.gpu);
+    venue.streams_owner = &framework_;
   }
-  read(tensor, name);
+  if (framework_.exchange != nullptr) return;
+  // An export also makes the call's stream wait for the framework's, which is needless only if they are the same.
+  if (framework_.has_cupy_attributes && venue.streams_owner == &framework_ && read_cupy_attributes(venue.gpu)) return;
+  read_exported(name, venue);
+  if (framework_.has_cupy_attributes) framework_.dtypes[cupy_dtype_number(object)] = dtype_;
+}
+
+Array::Result Array::allocate_like(const Shape& shape, Venue& venue) const {
+  const bool fortran = order_ == Order::Fortran;
+  const auto stride = [&](std::size_t axis) {
+    std::int64_t product = 1;
+    for (std::size_t inner = fortran ? 0 : axis + 1; inner < (fortran ? axis : shape.size()); ++inner)
+      product *= std::max<std::int64_t>(shape[inner], 1);
+    return product;
+  };
+  nb::object made = framework_.allocate(object_, tuple_of(shape.size(), [&](std::size_t axis) { return shape[axis]; }),
+                                        tuple_of(shape.size(), stride), fortran, venue.gpu);
+  if (!framework_.has_cupy_attributes) return {made, Array(made, "the result", venue).data()};
+  return {made, cupy_address(cupy_memory(made))};
+}
+
+/// CuPy's __dlpack__ asks CUDA for the current device and the pointer's kind, which costs more than all the rest of a
+/// call. Returns false for an array that is in any way unusual.
+bool Array::read_cupy_attributes(int gpu) {
+  static const nb::handle device_id = interned("device_id"), shape = interned("shape"),
+                          c_contiguous = interned("_c_contiguous");
+  const nb::object memory = cupy_memory(object_);
+  const auto dtype = framework_.dtypes.find(cupy_dtype_number(object_));
+  if (dtype == framework_.dtypes.end()) return false;
+  dtype_ = dtype->second;
+  if (nb::cast<int>(nb::getattr(memory, device_id)) != gpu || !nb::cast<bool>(nb::getattr(object_, c_contiguous)))
+    return false;
+  data_ = cupy_address(memory);
+  for (const nb::handle extent : nb::cast<nb::tuple>(nb::getattr(object_, shape)))
+    count_ *= shape_.emplace_back(nb::cast<std::int64_t>(extent));
+  if (count_ > 0 && std::ranges::count(shape_, 1) + 1 < std::ssize(shape_)) order_ = Order::C;
+  return true;
+}
+
+void Array::read_exchanged(const char* name, int gpu) {
+  dltensor tensor;
+  if (framework_.exchange->view(object_.ptr(), &tensor) != 0) throw nb::python_error();
+  // PyTorch conjugates lazily. Its __dlpack__ refuses such a tensor, but this way gives the bytes as they lie.
+  if (tensor.dtype.code == static_cast<int>(nb::dlpack::dtype_code::Complex) && nb::hasattr(object_, "is_conj") &&
+      nb::cast<bool>(object_.attr("is_conj")()))
+    raise(PyExc_ValueError, name, " is a conjugate view; call resolve_conj() on it");
+  read(tensor, name, gpu);
+}
+
+void Array::read_exported(const char* name, const Venue& venue) {
+  dltensor tensor;
+  try {
+    tensor = export_capsule(venue.gpu >= 0 ? venue.stream : std::nullopt);
+  } catch (const nb::python_error&) {
+    const nb::object device = object_.attr("__dlpack_device__")();  // A host array refuses a stream, less clearly.
+    check_device(static_cast<int>(nb::int_(device[0])), static_cast<int>(nb::int_(device[1])), name, venue.gpu);
+    throw;
+  }
+  read(tensor, name, venue.gpu);
 }
 
 /// The capsule is never consumed, so destroying it lets go of the array.
-dltensor Array::export_capsule(nb::handle object, std::optional<cudaStream_t> stream) {
-  static const nb::handle method = PyUnicode_InternFromString("__dlpack__");
+dltensor Array::export_capsule(std::optional<cudaStream_t> stream) {
+  static const nb::handle method = interned("__dlpack__");
   static const nb::handle version = nb::make_tuple(1, 0).release();
-  static const nb::handle keywords = nb::make_tuple(nb::steal(PyUnicode_InternFromString("stream")),
-                                                    nb::steal(PyUnicode_InternFromString("max_version")))
-                                         .release();
+  static const nb::handle keywords = nb::make_tuple(interned("stream"), interned("max_version")).release();
   // DLPack calls the default stream 1.
   const nb::object number =
       stream ? nb::object(nb::int_(std::max<std::uintptr_t>(reinterpret_cast<std::uintptr_t>(*stream), 1)))
              : nb::none();
-  const std::array arguments{object.ptr(), number.ptr(), version.ptr()};
+  const std::array arguments{object_.ptr(), number.ptr(), version.ptr()};
   capsule_ = nb::steal(PyObject_VectorcallMethod(method.ptr(), arguments.data(), 1, keywords.ptr()));
   if (!capsule_.is_valid()) {
     if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
     PyErr_Clear();  // It may be older than DLPack 1.0.
-    capsule_ = object.attr(method)(nb::arg("stream") = number);
+    capsule_ = object_.attr(method)(nb::arg("stream") = number);
   }
   const bool is_versioned = PyCapsule_IsValid(capsule_.ptr(), "dltensor_versioned") != 0;
   void* const contents = PyCapsule_GetPointer(capsule_.ptr(), is_versioned ? "dltensor_versioned" : "dltensor");
@@ -130,7 +162,8 @@ dltensor Array::export_capsule(nb::handle object, std::optional<cudaStream_t> st
   return static_cast<VersionedTensor*>(contents)->tensor;
 }
 
-void Array::read(const dltensor& tensor, const char* name) {
+void Array::read(const dltensor& tensor, const char* name, int gpu) {
+  check_device(tensor.device.device_type, tensor.device.device_id, name, gpu);
   data_ = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   shape_.assign(tensor.shape, tensor.shape + tensor.ndim);
   dtype_ = tensor.dtype;

@@ -1,13 +1,11 @@
 // A view of any framework's array, through DLPack.
 #pragma once
-#include <nanobind/ndarray.h>
-
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "library.hpp"
+#include "framework.hpp"
 
 namespace tutti::python {
 
@@ -16,11 +14,24 @@ using Shape = std::vector<std::int64_t>;
 /// Either is for arrays that are both, such as those with one dimension.
 enum class Order { Either, C, Fortran };
 
+/// Where one call runs.
+struct Venue {
+  int gpu;                             ///< -1 for the host.
+  std::optional<cudaStream_t> stream;  ///< If the caller gives none, the first array on a GPU brings its framework's.
+  const Framework* streams_owner = nullptr;  ///< That framework.
+};
+
 class Array {
  public:
-  /// `gpu` is where it must be, or -1 for the host. Without a `stream`, its framework's current one is stored there.
-  /// `name` is for errors.
-  Array(nb::handle object, const char* name, int gpu, std::optional<cudaStream_t>& stream);
+  /// It must be at `venue`. `name` is for errors.
+  Array(nb::handle object, const char* name, Venue& venue);
+
+  struct Result {
+    nb::object array;
+    std::byte* data;
+  };
+  /// A new array of the same kind, dtype and order.
+  Result allocate_like(const Shape& shape, Venue& venue) const;
 
   std::byte* data() const { return data_; }
   const Shape& shape() const { return shape_; }
@@ -29,7 +40,7 @@ class Array {
   std::size_t bytes() const { return count_ * (dtype_.bits / 8); }
   bool is_read_only() const { return is_read_only_; }
   /// JAX's arrays may be written only while they are new, and JAX does not wait for our stream.
-  bool is_immutable() const { return is_immutable_; }
+  bool is_immutable() const { return framework_.is_immutable; }
 
   nb::dlpack::dtype dtype() const { return dtype_; }
   std::string dtype_name() const;
@@ -37,9 +48,14 @@ class Array {
   std::optional<ncclDataType_t> type() const;
 
  private:
-  nb::dlpack::dltensor export_capsule(nb::handle object, std::optional<cudaStream_t> stream);
-  void read(const nb::dlpack::dltensor& tensor, const char* name);
+  bool read_cupy_attributes(int gpu);
+  void read_exchanged(const char* name, int gpu);
+  void read_exported(const char* name, const Venue& venue);
+  nb::dlpack::dltensor export_capsule(std::optional<cudaStream_t> stream);
+  void read(const nb::dlpack::dltensor& tensor, const char* name, int gpu);
 
+  nb::handle object_;
+  Framework& framework_;
   nb::object capsule_;
   std::byte* data_ = nullptr;
   Shape shape_;
@@ -47,13 +63,9 @@ class Array {
   std::size_t count_ = 1;
   nb::dlpack::dtype dtype_;
   bool is_read_only_ = false;
-  bool is_immutable_ = false;
 };
 
 /// As Python shows a tuple.
 std::string show(std::span<const std::int64_t> numbers);
-
-/// The module tutti._arrays, which knows the frameworks.
-nb::object frameworks();
 
 }  // namespace tutti::python

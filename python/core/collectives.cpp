@@ -1,7 +1,5 @@
 #include "collectives.hpp"
 
-#include <nanobind/stl/vector.h>
-
 #include <algorithm>
 
 #include "interrupt.hpp"
@@ -12,6 +10,10 @@ namespace {
 constexpr int kMostNewDimensions = 32;
 
 bool reduces(Kind kind) { return kind == Kind::AllReduce || kind == Kind::Reduce || kind == Kind::ReduceScatter; }
+
+bool divides_or_joins(Kind kind) {
+  return kind == Kind::AllGather || kind == Kind::ReduceScatter || kind == Kind::AllToAll;
+}
 
 /// Ranks' blocks follow each other along the outermost dimension: the first in C order, and the last in Fortran's.
 Shape result_shape(const Call& call, Shape shape, bool fortran, int ranks) {
@@ -40,6 +42,7 @@ Shape squeezed(Shape shape) {
 void check_shape(const Call& call, const Array& x, const Array& out, int ranks) {
   if (x.order() != Order::Either && out.order() != Order::Either && x.order() != out.order())
     raise(PyExc_ValueError, "one of x and out is in C order, and the other in Fortran order");
+  if (!divides_or_joins(call.kind) && out.shape() == x.shape()) return;
   const bool fortran = x.order() == Order::Fortran || out.order() == Order::Fortran;
   const Shape wanted = result_shape(call, x.shape(), fortran, ranks);
   if (out.shape() == wanted) return;
@@ -61,11 +64,11 @@ void check_overlap(Kind kind, const Array& x, const Array& out, int rank) {
     raise(PyExc_ValueError, "x and out overlap, but the smaller is not this rank's block of the larger");
 }
 
-ncclResult_t enqueue(const Collectives& on, const Call& call, const Array& x, void* out) {
+ncclResult_t enqueue(const Collectives& on, const Call& call, const Array& x, void* out, cudaStream_t stream) {
   // A copy needs no type.
-  const ncclDataType_t type = x.type().value_or(ncclUint8);
-  const std::size_t count = x.type() ? x.count() : x.bytes();
-  cudaStream_t stream = call.stream.value_or(nullptr);
+  const std::optional<ncclDataType_t> known = x.type();
+  const ncclDataType_t type = known.value_or(ncclUint8);
+  const std::size_t count = known ? x.count() : x.bytes();
   switch (call.kind) {
     case Kind::AllReduce:
       return library.ncclAllReduce(x.data(), out, count, type, call.op, on.comm, stream);
@@ -92,12 +95,12 @@ ncclResult_t enqueue(const Collectives& on, const Call& call, const Array& x, vo
   return ncclInternalError;
 }
 
-void make(const Collectives& on, const Call& call, const Array& x, void* out) {
+void make(const Collectives& on, const Call& call, const Array& x, void* out, const Venue& venue) {
   ncclResult_t result = ncclSuccess;
   {
     const nb::gil_scoped_release released;
     begin_wait(&on.comm);
-    result = enqueue(on, call, x, out);
+    result = enqueue(on, call, x, out, venue.stream.value_or(nullptr));
     if (result == ncclSuccess && x.is_immutable()) result = library.tuttiCommFlush(on.comm);
     end_wait();
   }
@@ -108,29 +111,32 @@ void make(const Collectives& on, const Call& call, const Array& x, void* out) {
 
 }  // namespace
 
-nb::object Collectives::run(Call call, nb::handle x, nb::handle out) const {
-  const Array input(x, call.kind != Kind::Recv ? "x" : x.is(out) ? "out" : "like", gpu, call.stream);
+nb::object Collectives::run(const Call& call, nb::handle x, nb::handle out, std::optional<cudaStream_t> stream) const {
+  Venue venue{gpu, stream};
+  const Array input(x, call.kind != Kind::Recv ? "x" : x.is(out) ? "out" : "like", venue);
   if (reduces(call.kind) && !input.type())
     raise(PyExc_TypeError, "x has dtype ", input.dtype_name(), ", which cannot be reduced");
   if (call.kind == Kind::Send || (call.kind == Kind::Reduce && rank != call.peer)) {
-    make(*this, call, input, nullptr);
+    make(*this, call, input, nullptr, venue);
     return nb::none();
   }
 
-  nb::object result = nb::borrow(out);
   if (out.is_none()) {
-    const bool fortran = input.order() == Order::Fortran;
-    result = frameworks().attr("empty_like")(x, result_shape(call, input.shape(), fortran, size), fortran);
+    const Array::Result result =
+        input.allocate_like(result_shape(call, input.shape(), input.order() == Order::Fortran, size), venue);
+    make(*this, call, input, result.data, venue);
+    return result.array;
   }
+
   std::optional<Array> apart;
-  const Array& output = result.is(x) ? input : apart.emplace(result, "out", gpu, call.stream);
-  if (!out.is_none() && (output.is_read_only() || output.is_immutable())) raise(PyExc_ValueError, "out is read-only");
+  const Array& output = out.is(x) ? input : apart.emplace(out, "out", venue);
+  if (output.is_read_only() || output.is_immutable()) raise(PyExc_ValueError, "out is read-only");
   if (output.dtype() != input.dtype())
     raise(PyExc_TypeError, "out has dtype ", output.dtype_name(), ", but x has ", input.dtype_name());
   check_shape(call, input, output, size);
   check_overlap(call.kind, input, output, rank);
-  make(*this, call, input, output.data());
-  return result;
+  make(*this, call, input, output.data(), venue);
+  return nb::borrow(out);
 }
 
 }  // namespace tutti::python

@@ -12,17 +12,16 @@ struct Call {
   int peer;    ///< Or the root.
   int source;  ///< For SendRecv.
   int nd_up;   ///< For AllGather.
-  std::optional<cudaStream_t> stream;
 };
 
 struct Collectives {
-  ncclComm_t comm;
+  ncclComm_t comm;  ///< Null for a Communicator that is not open.
   int rank;
   int size;
   int gpu;  ///< -1 on the host backend.
 
   /// Returns `out`, or a new array if that is None, or None if the call has no result on this rank.
-  nb::object run(Call call, nb::handle x, nb::handle out) const;
+  nb::object run(const Call& call, nb::handle x, nb::handle out, std::optional<cudaStream_t> stream) const;
 };
 
 }  // namespace tutti::python

@@ -31,6 +31,12 @@ struct Library {
 
 inline Library library;
 
+/// Python passes pointers as numbers.
+template <class Pointer>
+Pointer as(std::uintptr_t address) {
+  return reinterpret_cast<Pointer>(address);  // NOLINT(*-int-to-ptr)
+}
+
 template <class... Parts>
 [[noreturn]] void raise(PyObject* type, const Parts&... parts) {
   std::ostringstream message;

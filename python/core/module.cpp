@@ -1,17 +1,11 @@
 // tutti._core: what would be too slow in Python, or cannot be said in it. The rest of the package uses ctypes.
 #include <dlfcn.h>
-#include <nanobind/stl/optional.h>
 
 #include "collectives.hpp"
 #include "interrupt.hpp"
 
 namespace tutti::python {
 namespace {
-
-template <class Pointer>
-Pointer as(std::uintptr_t address) {
-  return reinterpret_cast<Pointer>(address);  // NOLINT(*-int-to-ptr)
-}
 
 void bind_library(std::uintptr_t handle) {
 #define TUTTI_BIND(name)                                                               \
@@ -21,11 +15,11 @@ void bind_library(std::uintptr_t handle) {
 #undef TUTTI_BIND
 }
 
-nb::object run(const Collectives& on, int kind, nb::handle x, nb::handle out, std::optional<std::uintptr_t> stream,
-               int op, int peer, int source, int nd_up) {
-  return on.run({static_cast<Kind>(kind), static_cast<ncclRedOp_t>(op), peer, source, nd_up,
-                 stream ? std::optional(as<cudaStream_t>(*stream)) : std::nullopt},
-                x, out);
+nb::object run(const Collectives& on, int kind, nb::handle x, nb::handle out, nb::handle stream, int op, int peer,
+               int source, int nd_up) {
+  if (on.comm == nullptr) raise(PyExc_ValueError, "the Communicator is not open");
+  return on.run({static_cast<Kind>(kind), static_cast<ncclRedOp_t>(op), peer, source, nd_up}, x, out,
+                stream.is_none() ? std::nullopt : std::optional(stream_from(stream)));
 }
 
 nb::ndarray<nb::array_api, std::uint8_t> export_bytes(std::uintptr_t address, std::size_t size, int gpu,

@@ -4,10 +4,9 @@ import contextlib
 import ctypes
 import signal
 import threading
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from tutti import _core
-from tutti._arrays import stream_number
 from tutti._library import Error, as_int, ask_int, call, call_waiting, choice, library
 from tutti._resource import Handle, Resource
 
@@ -18,6 +17,7 @@ Op = Literal["sum", "prod", "max", "min", "avg"]
 _BACKENDS = (None, "cuda", "host")
 _OPS = ("sum", "prod", "max", "min", "avg")
 _ALL_REDUCE, _REDUCE, _REDUCE_SCATTER, _BROADCAST, _ALL_GATHER, _ALL_TO_ALL, _SEND, _RECV, _SEND_RECV = range(9)
+_NOT_OPEN = _core.Collectives(0, 0, 0, -1)
 
 
 class _UniqueId(ctypes.Structure):
@@ -50,6 +50,8 @@ class Communicator(Resource):
     backend: Backend
     device: int | None
     """The GPU's number, or None on the host backend."""
+
+    _collectives = _NOT_OPEN
 
     def __init__(
         self, id: bytes, size: int, rank: int, *, backend: Backend | None = None, device: int | None = None
@@ -84,56 +86,51 @@ class Communicator(Resource):
         """The ncclComm_t."""
         return self._pointer.value or 0
 
-    def _run(self, kind: int, x: object, out: object, stream: object, *details: int) -> Any:
-        if self._handle is None:
-            raise ValueError("the Communicator is not open")
-        return self._collectives.run(kind, x, out, None if stream is None else stream_number(stream), *details)
-
     def all_reduce(self, x: Array, op: Op = "sum", out: Array | None = None, *, stream: object = None) -> Array:
-        result: Array = self._run(_ALL_REDUCE, x, out, stream, 0 if op == "sum" else choice(op, "op", _OPS))
+        result: Array = self._collectives.run(_ALL_REDUCE, x, out, stream, 0 if op == "sum" else choice(op, "op", _OPS))
         return result
 
     def reduce(
         self, x: Array, op: Op = "sum", root: int = 0, out: Array | None = None, *, stream: object = None
     ) -> Array | None:
         """Returns None on the other ranks."""
-        result: Array | None = self._run(_REDUCE, x, out, stream, choice(op, "op", _OPS), root)
+        result: Array | None = self._collectives.run(_REDUCE, x, out, stream, choice(op, "op", _OPS), root)
         return result
 
     def reduce_scatter(self, x: Array, op: Op = "sum", out: Array | None = None, *, stream: object = None) -> Array:
         """Divides the outermost dimension among the ranks, and drops it if one element each is left."""
-        result: Array = self._run(_REDUCE_SCATTER, x, out, stream, choice(op, "op", _OPS))
+        result: Array = self._collectives.run(_REDUCE_SCATTER, x, out, stream, choice(op, "op", _OPS))
         return result
 
     def broadcast(self, x: Array, root: int = 0, out: Array | None = None, *, stream: object = None) -> Array:
         """On the other ranks, `x` gives only the shape and dtype."""
-        result: Array = self._run(_BROADCAST, x, out, stream, 0, root)
+        result: Array = self._collectives.run(_BROADCAST, x, out, stream, 0, root)
         return result
 
     def all_gather(self, x: Array, out: Array | None = None, nd_up: int = 1, *, stream: object = None) -> Array:
         """Adds `nd_up` outer dimensions, the outermost for the ranks. With 0, concatenates along the outermost."""
-        result: Array = self._run(_ALL_GATHER, x, out, stream, 0, 0, 0, nd_up)
+        result: Array = self._collectives.run(_ALL_GATHER, x, out, stream, 0, 0, 0, nd_up)
         return result
 
     def all_to_all(self, x: Array, out: Array | None = None, *, stream: object = None) -> Array:
         """Divides the outermost dimension into a block for each rank."""
-        result: Array = self._run(_ALL_TO_ALL, x, out, stream)
+        result: Array = self._collectives.run(_ALL_TO_ALL, x, out, stream)
         return result
 
     def send(self, x: object, peer: int, *, stream: object = None) -> None:
         """May wait for the peer's recv, so ranks that send to each other need send_recv."""
-        self._run(_SEND, x, None, stream, 0, peer)
+        self._collectives.run(_SEND, x, None, stream, 0, peer)
 
     def recv(self, peer: int, *, out: Array | None = None, like: Array | None = None, stream: object = None) -> Array:
         """Fills `out`, or a new array with the shape and dtype of `like`."""
         if (out is None) == (like is None):
             raise TypeError("recv takes either out= or like=")
-        result: Array = self._run(_RECV, out if like is None else like, out, stream, 0, peer)
+        result: Array = self._collectives.run(_RECV, out if like is None else like, out, stream, 0, peer)
         return result
 
     def send_recv(self, x: Array, peer: int, source: int, out: Array | None = None, *, stream: object = None) -> Array:
         """Sends `x` to `peer` while receiving one like it from `source`."""
-        result: Array = self._run(_SEND_RECV, x, out, stream, 0, peer, source)
+        result: Array = self._collectives.run(_SEND_RECV, x, out, stream, 0, peer, source)
         return result
 
     def flush(self) -> None:
@@ -148,7 +145,8 @@ class Communicator(Resource):
         """Collective. Ranks of one `color` form a communicator, ordered by `key`. None joins none."""
         if color is not None and color < 0:
             raise ValueError(f"color is {color}; it must be None, or at least 0")
-        child = ctypes.c_void_p()
+        # After an interrupt, a non-blocking communicator's thread may still store the child here.
+        child = self._last_child = ctypes.c_void_p()
         place = as_int(-1 if color is None else color, "color"), as_int(key, "key")
         call_waiting(self._pointer, "ncclCommSplit", self._pointer, *place, ctypes.byref(child), None)
         return Communicator.__new__(Communicator)._open(child, owns=True) if child else None
@@ -162,13 +160,18 @@ class Communicator(Resource):
         """End every wait, on any thread, and close."""
         if (handle := self._handle) is not None:
             library().ncclCommAbort(handle.pointer)
-        super().close()
+            handle.disown()
+        self._let_go()
 
     def close(self) -> None:
         """Wait for this rank's calls, and let go. It needs no peer to do the same."""
         if self._handle is not None and self._owns:
             with contextlib.suppress(Error, ValueError):  # The library has printed the fault already.
                 self.flush()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        self._collectives = _NOT_OPEN
         super().close()
 
     def __exit__(self, *exception: object) -> None:

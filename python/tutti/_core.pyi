@@ -13,7 +13,7 @@ class Collectives:
         kind: int,
         x: object,
         out: object,
-        stream: int | None,
+        stream: object,
         op: int = 0,
         peer: int = 0,
         source: int = 0,

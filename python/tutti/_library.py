@@ -6,12 +6,14 @@ import functools
 import operator
 import os
 import re
+import time
 from pathlib import Path
 
 from tutti import _core
 
 _PACKAGE = Path(__file__).parent
 _INVALID_ARGUMENT = 4
+_IN_PROGRESS = 7
 _TIMEOUT = 8
 
 
@@ -67,7 +69,7 @@ def preload() -> None:
     inherited = os.environ.get("LD_PRELOAD", "")
     # The loader cuts that list at spaces and colons, and has no way to escape them.
     if os.path.isabs(name) and name not in inherited and not re.search("[ :]", name):
-        os.environ["LD_PRELOAD"] = f"{name}:{inherited}" if inherited else name
+        os.environ["LD_PRELOAD"] = f"{inherited}:{name}" if inherited else name  # A sanitizer must stay first.
 
 
 def check(result: int) -> bool:
@@ -90,7 +92,18 @@ def call_waiting(comm: ctypes.c_void_p, name: str, *arguments: object) -> None:
         result = getattr(library(), name)(*arguments)
     finally:
         _core.end_wait()
-    check(result)
+    check(_outcome_in_background(comm) if result == _IN_PROGRESS else result)
+
+
+def _outcome_in_background(comm: ctypes.c_void_p) -> int:
+    """A communicator is non-blocking if it was borrowed from such a client, or by NCCL_COMM_BLOCKING=0."""
+    try:
+        while (state := ask_int("ncclCommGetAsyncError", comm)) == _IN_PROGRESS:
+            time.sleep(0.001)
+    except KeyboardInterrupt:
+        library().ncclCommAbort(comm)
+        raise
+    return state
 
 
 def _within(value: int, name: str, least: int, most: int) -> int:

@@ -21,9 +21,14 @@ class Handle:
 
     def __init__(self, pointer: ctypes.c_void_p, destroy: str | None) -> None:
         self.pointer = pointer
-        if destroy is not None:
-            # At exit, it could wait for peers that will never come.
-            weakref.finalize(self, getattr(library(), destroy), pointer).atexit = False
+        self._finalizer = weakref.finalize(self, getattr(library(), destroy), pointer) if destroy else None
+        if self._finalizer:
+            self._finalizer.atexit = False  # It could wait for peers that will never come.
+
+    def disown(self) -> None:
+        """For when the library has destroyed it already."""
+        if self._finalizer:
+            self._finalizer.detach()
 
 
 def create(comm: ctypes.c_void_p, kind: str, *arguments: object, verb: str = "Create") -> Handle:

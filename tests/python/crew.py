@@ -101,7 +101,7 @@ def finish(processes):
     return outputs
 
 
-def launch(arguments, ranks):
+def launch(arguments, ranks, **variables):
     """Starts Python for each rank, with the variables that torchrun sets."""
-    common = {"WORLD_SIZE": ranks, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    common = {"WORLD_SIZE": ranks, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()} | variables
     return [start(arguments, common | {"RANK": rank, "LOCAL_RANK": rank}) for rank in range(ranks)]

@@ -78,6 +78,44 @@ def test_fortran_order_divides_the_last_dimension_and_out_is_filled_in_place(com
         comm.all_reduce(x[:2])
 
 
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "jax" not in str(kind)])
+@on_ranks
+def test_an_array_is_read_alike_on_its_first_call_and_on_later_ones(comm, kind):
+    for dtype in ("int8", "int64", "float16"):
+        x, wanted = convert(kind, of_rank(comm.rank).astype(dtype)), everyones().astype(dtype)
+        for _ in range(2):
+            assert_array_equal(to_numpy(comm.all_reduce(x[1:], "max")), wanted.max(0)[1:], strict=True)
+            assert_array_equal(to_numpy(comm.all_gather(x[:1])), wanted[:, :1], strict=True)
+            assert_array_equal(to_numpy(comm.all_reduce(x[:0])), wanted[0, :0], strict=True)
+        with pytest.raises(ValueError, match="in C order, and the other in Fortran"):
+            comm.all_reduce(x, out=convert(kind, of_rank(0, order="F").astype(dtype)))
+        with pytest.raises(TypeError, match=f"out has dtype float32, but x has {dtype}"):
+            comm.all_reduce(x, out=convert(kind, of_rank(0)))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@on_ranks
+def test_results_share_no_memory(comm, kind):
+    results = [comm.all_reduce(convert(kind, np.array(value, np.float32))) for value in (1, 2)]
+    assert [to_numpy(result).item() for result in results] == [RANKS, 2 * RANKS]
+
+
+@needs("torch")
+@on_ranks
+def test_torchs_subclasses_and_views_are_not_taken_for_plain_tensors(comm):
+    import torch
+
+    class Marked(torch.Tensor):
+        pass
+
+    result = comm.all_gather(torch.ones(2, 3).t().as_subclass(Marked))
+    assert (type(result), result.shape, result.stride(), result.sum()) == (Marked, (3, 2, RANKS), (1, 3, 6), 6 * RANKS)
+    result = comm.all_reduce(torch.nn.Parameter(torch.ones(2)))
+    assert (type(result), result.requires_grad, result.tolist()) == (torch.Tensor, False, [RANKS] * 2)
+    with pytest.raises(ValueError, match="x is a conjugate view"):
+        comm.all_gather(torch.tensor([1j]).conj())
+
+
 @on_ranks
 def test_shapes_follow_nd_up_and_out(comm):
     x = of_rank(comm.rank, (RANKS, 2))

@@ -38,6 +38,26 @@ def test_split_orders_by_key_and_none_joins_nothing(comm):
         assert child.all_gather(np.array(comm.rank)).tolist() == [2, 0]
 
 
+def test_a_split_waits_even_if_the_communicator_is_non_blocking():
+    script = """
+import numpy, tutti
+with tutti.init(backend="host") as comm, comm.split(0, -comm.rank) as child:
+    print(child.all_gather(numpy.array(comm.rank)))
+"""
+    assert finish(launch(["-c", script], 2, NCCL_COMM_BLOCKING=0)) == ["[1 0]\n"] * 2
+
+
+def test_an_aborted_communicator_is_closed_without_a_warning():
+    script = """
+import numpy, pytest, tutti
+comm = tutti.init(backend="host")
+comm.abort()
+with pytest.raises(ValueError, match="not open"):
+    comm.all_reduce(numpy.array(4))
+"""
+    assert "WARN" not in finish([start(["-c", script], {"NCCL_DEBUG": "WARN"})])[0]
+
+
 def test_closing_twice_is_harmless_and_a_borrowed_handle_is_left_alone():
     with alone() as comm:
         handle = comm.handle
@@ -177,6 +197,7 @@ assert ctypes.CDLL("libnccl.so.2").tuttiCommBarrier and ctypes.CDLL(None).ncclAl
 print(os.environ["LD_PRELOAD"])
 """
     assert finish([start(["-c", script], {})]) == [tutti.library_path() + "\n"]
+    assert finish([start(["-c", script], {"LD_PRELOAD": "libm.so.6"})]) == [f"libm.so.6:{tutti.library_path()}\n"]
 
 
 def test_a_late_preload_says_so_and_the_package_still_works(tmp_path):
