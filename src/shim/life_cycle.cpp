@@ -8,6 +8,7 @@
 #include "comm/handles.hpp"
 #include "shim/arguments.hpp"
 #include "shim/config.hpp"
+#include "shim/encryption.hpp"
 #include "shim/entry.hpp"
 
 using namespace tutti;
@@ -19,6 +20,7 @@ std::shared_ptr<Communicator> prepare(const Seat& seat, Config config, std::opti
   if (seat.rank < 0 || seat.rank >= seat.size)
     fail(ncclInvalidArgument, "rank is {}; with nranks {} it must be from 0 to {}", seat.rank, seat.size,
          seat.size - 1);
+  if (seat.size > 1) require_clear_text_allowed();
   return std::make_shared<Communicator>(std::move(config), ordinal);
 }
 
@@ -51,6 +53,7 @@ ncclResult_t init(ncclComm_t* slot, const Seat& seat, const ncclConfig_t* config
 ncclResult_t derive(const std::shared_ptr<Communicator>& parent, ncclComm_t* slot, const ncclConfig_t* config,
                     const std::function<std::optional<Seat>()>& find_seat) {
   required(slot, "newcomm") = nullptr;
+  require_clear_text_allowed();
   const auto child = std::make_shared<Communicator>(*parent, read_config(config, parent->config()));
   return Group::current().add({parent, [=] {
                                  const std::optional<Seat> seat = find_seat();

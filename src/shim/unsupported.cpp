@@ -1,5 +1,5 @@
-// What NCCL offers and Tutti does not: encryption, and the API with which clients' own kernels communicate. Each entry
-// exists so that clients load, and refuses aloud. None writes to its outputs.
+// NCCL's device-side API, with which clients' own kernels communicate. Tutti has none: each entry exists so that
+// clients load, and refuses aloud. None writes to its outputs.
 #include <cstddef>
 
 #include "base/log.hpp"
@@ -29,18 +29,6 @@ Result refuse_with(Result nothing, const char* entry = __builtin_FUNCTION()) {
 }
 
 }  // namespace
-
-ncclResult_t ncclSetEncryption(const ncclEncryptionConfig_t* config) {
-  return guarded([&] {
-    if (required(config, "config").size < offsetof(ncclEncryptionConfig_t, psk) || config->magic != NCCL_API_MAGIC)
-      fail(ncclInvalidArgument, "config was not made with NCCL_ENCRYPTION_CONFIG_INITIALIZER");
-    if (config->mode == NCCL_ENCRYPTION_MODE_NONE) return;
-    const char* const message =
-        "ncclSetEncryption is not supported: Tutti cannot encrypt, and its traffic is clear text";
-    log::alert_once(message);
-    throw Error(ncclInvalidUsage, message);
-  });
-}
 
 // The two types that these entries take by value. All others are behind pointers, and so are void here.
 struct ncclTeam {

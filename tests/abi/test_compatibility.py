@@ -62,8 +62,19 @@ def test_each_function_listed_as_refused_fails_and_says_so():
         assert name in nccl.ncclGetLastError(None).decode()
 
 
-def test_asking_for_no_encryption_succeeds():
+def test_no_ranks_meet_while_encryption_is_asked_for(monkeypatch):
+    monkeypatch.setenv("TUTTI_BACKEND", "host")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    pair, alone, child = (ctypes.c_void_p * 2)(), (ctypes.c_void_p * 1)(), ctypes.c_void_p()
+    assert nccl.ncclSetEncryption(encryption(1)) == INVALID_USAGE
+    assert (nccl.ncclCommInitAll(pair, 2, None), list(pair)) == (INVALID_USAGE, [None, None])
+    assert b"asked for encryption" in nccl.ncclGetLastError(None)
+    assert nccl.ncclCommInitAll(alone, 1, None) == SUCCESS
+    assert nccl.ncclCommSplit(ctypes.c_void_p(alone[0]), 0, 0, ctypes.byref(child), None) == INVALID_USAGE
+
     assert nccl.ncclSetEncryption(encryption(0)) == SUCCESS
+    assert nccl.ncclCommInitAll(pair, 2, None) == SUCCESS
+    assert [nccl.ncclCommDestroy(ctypes.c_void_p(comm)) for comm in (*pair, *alone)] == [SUCCESS] * 3
 
 
 def parameter_keys():
