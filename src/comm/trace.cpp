@@ -69,17 +69,25 @@ void Tracer::end(const Engine& engine, const Submission& submission) noexcept {
 }
 
 std::string Tracer::events(const Engine& engine, const Submission& submission, Time ended) {
-  const bool is_group = calls_in(submission) != 1;
-  std::string all = is_group ? event(kGroupName, ended, text(R"("calls":{})", calls_in(submission))) : "";
+  const auto calls = static_cast<std::int64_t>(calls_in(submission));
+  std::string all;
+  if (calls == 1) {
+    for_each_call(submission,
+                  [&](const auto& call) { all = event(title_of(call), began_, ended, arguments(engine, call)); });
+    return all;
+  }
+  all = event(kGroupName, began_, ended, text(R"("calls":{})", calls));
+  std::int64_t done = 0;
   for_each_call(submission, [&](const auto& call) {
-    all += (is_group ? ",\n" : "") + event(title_of(call), is_group ? began_ : ended, arguments(engine, call));
+    const Time at = began_ + (ended - began_) * done++ / calls;  // Perfetto would nest events that share a moment.
+    all += ",\n" + event(title_of(call), at, at, arguments(engine, call));
   });
   return all;
 }
 
-std::string Tracer::event(std::string_view name, Time ended, std::string_view arguments) const {
+std::string Tracer::event(std::string_view name, Time began, Time ended, std::string_view arguments) const {
   return text(R"({{"name":"{}","cat":"tutti","ph":"X",{},"ts":{},"dur":{},"args":{{{}}}}})", name, track_,
-              in_microseconds(began_.time_since_epoch()), in_microseconds(ended - began_), arguments);
+              in_microseconds(began.time_since_epoch()), in_microseconds(ended - began), arguments);
 }
 
 std::string Tracer::arguments(const Engine& engine, const Work& work) {

@@ -47,7 +47,7 @@ class Tracer {
   void begin(const Submission& submission);
   void end(const Engine& engine, const Submission& submission) noexcept;
   std::string events(const Engine& engine, const Submission& submission, Time ended);
-  std::string event(std::string_view name, Time ended, std::string_view arguments) const;
+  std::string event(std::string_view name, Time began, Time ended, std::string_view arguments) const;
   std::string arguments(const Engine& engine, const Work& work);
   static std::string arguments(const Engine& engine, const OneSided& call);
 

@@ -1,5 +1,6 @@
 /* A small NCCL program: ranks [NAME [CALLS]]. With RANK and WORLD_SIZE it is one rank, and gets the id through a file
- * in the current folder. It prints the sum of rank + 1 over all ranks. With ONE_SIDED it also puts and signals. */
+ * in the current folder. It prints the sum of rank + 1 over all ranks. It then passes MESSAGES round a
+ * ring in one group, and with ONE_SIDED it also puts and signals. */
 #include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,8 +53,10 @@ int main(int count, char** arguments) {
   for (int call = 0; call < (count > 2 ? atoi(arguments[2]) : 1); ++call)
     check(ncclAllReduce(&mine, &sum, 1, ncclFloat, ncclSum, comm, NULL));
   check(ncclGroupStart());
-  check(ncclSend(&mine, 1, ncclFloat, (rank + 1) % ranks, comm, NULL));
-  check(ncclRecv(&received, 1, ncclFloat, (rank + ranks - 1) % ranks, comm, NULL));
+  for (int message = 0; message < number("MESSAGES", 1); ++message) {
+    check(ncclSend(&mine, 1, ncclFloat, (rank + 1) % ranks, comm, NULL));
+    check(ncclRecv(&received, 1, ncclFloat, (rank + ranks - 1) % ranks, comm, NULL));
+  }
   check(ncclGroupEnd());
   if (getenv("ONE_SIDED")) put_and_signal(comm, (rank + 1) % ranks, (rank + ranks - 1) % ranks);
   check(ncclCommDestroy(comm));

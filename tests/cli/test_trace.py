@@ -1,5 +1,6 @@
 """TUTTI_TRACE and NVTX."""
 
+import decimal
 import json
 import os
 import resource
@@ -31,6 +32,16 @@ def test_every_process_writes_its_calls_to_the_one_file(tutti, program):
         assert calls[0]["args"]["algorithm"].endswith("one-shot")
         assert calls[-2]["args"]["peer"] == (int(rank) + 1) % 3
         assert all(call["dur"] > 0 and began < call["ts"] / 1e6 < time.time() for call in calls[:51])
+
+
+def test_a_groups_calls_follow_each_other_within_it(tutti, program):
+    """Perfetto draws events that share a moment one below the other."""
+    tutti("run", "-n", 2, "--", program, TUTTI_TRACE="trace.json", MESSAGES=100)
+    exact = json.loads(Path("trace.json").read_text(), parse_float=decimal.Decimal)
+    group, *calls = exact[-201:]
+    times = [call["ts"] for call in calls]
+    assert group["args"] == {"calls": 200} and times == sorted(set(times))
+    assert group["ts"] <= times[0] and times[-1] < group["ts"] + group["dur"]
 
 
 def test_one_sided_calls_are_traced(tutti, program):
