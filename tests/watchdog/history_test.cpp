@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
+#include <malloc.h>
 
+#include "../control/expectations.hpp"
 #include "comm/watchdog/ledger.hpp"
 #include "fake_log.hpp"
 
@@ -67,6 +69,28 @@ TEST(History, CallsForgottenSinceTheQuestionRaiseNoAlarm) {
   EXPECT_TRUE(mine.may_agree(evidence));
 }
 
+TEST(History, KeepsEverySignatureThatARunStillNeeds) {
+  // Sizes come and go, and each recurs both soon and after many others.
+  const auto size_of_call = [](std::uint64_t number) { return number / 20 + number * number % 97; };
+  History history;
+  for (std::uint32_t number = 0; number < 20'000; ++number) {
+    history.add({number, {.bytes = size_of_call(number)}});
+    if (number % 333 != 0) continue;
+    history.forget_older_half();
+    const Evidence evidence = history.show(history.range(), true);
+    ASSERT_EQ(evidence.runs.size(), history.run_count());
+    for (const tutti::Run& run : evidence.runs) ASSERT_EQ(run.signature.bytes, size_of_call(run.first));
+  }
+}
+
+TEST(History, KeepsOnlyAPeriodOfLikeCalls) {
+  History history = history_of(0, 3);
+  for (std::uint64_t number = 3; number < History::kPeriod + 10; ++number)
+    history.add({static_cast<std::uint32_t>(number % History::kPeriod), {.bytes = 1}});
+  EXPECT_EQ(history.range(), (CallRange{10, History::kPeriod + 10}));
+  EXPECT_EQ(history.run_count(), 1);
+}
+
 TEST(Ledger, ResumesAtTheRightNumberAfterKernelsLapTheLog) {
   FakeLog log(2);
   Ledger ledger(log.entries());
@@ -93,6 +117,19 @@ TEST(Ledger, HoldsBoundedMemoryAndLessOnceCallsAreOld) {
   EXPECT_GE(ledger.collectives().run_count(), Ledger::kMaxRuns / 2);
   ledger.tidy(Clock::now() + std::chrono::seconds(10));
   EXPECT_EQ(ledger.collectives().run_count(), 1024);
+}
+
+TEST(Ledger, TakesLittleOverEightBytesForEachCallOfALoop) {
+  if (kSanitized) GTEST_SKIP() << "sanitizers have a heap of their own";
+  FakeLog log(2);
+  Ledger ledger(log.entries());
+  const std::size_t before = mallinfo2().uordblks;
+  for (std::uint64_t made = 0; made < Ledger::kMaxRuns; ++made) {
+    log.record({.bytes = made % 64});
+    ledger.catch_up();
+  }
+  ASSERT_EQ(ledger.collectives().run_count(), Ledger::kMaxRuns);
+  EXPECT_LE(mallinfo2().uordblks - before, 9 * Ledger::kMaxRuns);
 }
 
 }  // namespace

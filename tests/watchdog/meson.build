@@ -7,6 +7,8 @@ if is_variable('harness_dep')
     'mismatch_test.cpp', 'resources_test.cpp',
     dependencies: harness_dep, override_options: ['optimization=0'])
   test('faults', fault_tests, suite: 'gpu', timeout: 600)
+  test('a million small calls', fault_tests, args: ['--calls=1000000', '--gtest_filter=Leaks.NoneInManySmallCalls'],
+       suite: 'plain', timeout: 300, is_parallel: false)
   test('faults across hosts', fault_tests, timeout: 600,
        args: ['--split=2x2', '--gtest_filter=-InitFaults.*:Shortage.*:Stray*:*CutLink*'])
 

@@ -17,7 +17,7 @@ std::string describe(const NumberedCall& call);
 
 class Ledger {
  public:
-  /// Beyond one for each sequence. At 24 bytes a run, that is 3 MiB.
+  /// Beyond one for each sequence. That is 1 MiB, or up to 3 MiB if calls hardly ever recur.
   static constexpr std::size_t kMaxRuns = std::size_t{1} << 17;
 
   explicit Ledger(const LogEntry* log) : reader_(log) {}
