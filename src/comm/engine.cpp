@@ -148,6 +148,7 @@ void Engine::stop(const Error& reason) {
     fabric_->workspace->stop_kernels();
   else if (Primitives* const primitives = primitives_in_use())
     primitives->stop_alone();
+  if (fabric_ && fabric_->remote) fabric_->remote->network().hang_up();
 }
 
 void Engine::suspend() {

@@ -149,6 +149,27 @@ TEST_P(Contract, APeerThatLeftMayDeliverUntilAllThatItSentHasLanded) {
   EXPECT_EQ(receiver().semaphore(0), 2);
 }
 
+TEST_P(Contract, APeerThatHungUpDeliversWhatWasFlushedAndThenNothing) {
+  ASSERT_TRUE(transfer(sender(), route_, receiver(), 8, 1));
+  fill(sender().outbox(), 4 << 20, 2);
+  ASSERT_TRUE(sender().flush(sender().push({.route = route_, .bytes = 4 << 20, .signal = 0, .value = 2})));
+  sender().network().hang_up();
+  sender().push({.route = route_, .signal = 0, .value = 3});
+  ASSERT_TRUE(eventually([&] { return !receiver().network().may_deliver(0); }));
+  EXPECT_TRUE(holds(receiver().inbox(), 4 << 20, 2));
+  EXPECT_TRUE(receiver().flush(receiver().push({.route = receiver().route_to(0), .signal = 0, .value = 1})));
+  let_faults_surface();
+  EXPECT_EQ(receiver().semaphore(0), 2);
+  EXPECT_EQ(fault_of(sender()) + fault_of(receiver()), "");
+}
+
+TEST_P(Contract, APeerThatHungUpMakesNoNewConnection) {
+  receiver().network().hang_up();
+  receiver().route_to(0);
+  let_faults_surface();
+  EXPECT_FALSE(sender().network().may_deliver(1));
+}
+
 TEST_P(Contract, APutPastTheTargetIsAnErrorAndWritesNothing) {
   constexpr std::size_t kEnd = 4 << 20;
   fill(sender().outbox(), 16, 1);

@@ -86,6 +86,27 @@ TEST(Departure, ByDestroyOrAbortFailsThoseWhoWaitForThatRank) {
   }
 }
 
+TEST(Departure, ByRevokeFailsThoseWhoWaitWithoutAnyTimeLimit) {
+  const CapturedStderr printed;
+  // A wait that only a limit ends would be reported as this time-out.
+  Job(spread(), {{"TUTTI_TIMEOUT_SECONDS", "7"}}).run([](Rank& rank) {
+    const Sum sum(rank, 100'000);
+    NCCL_OK(sum.enqueue());
+    sum.expect_right();
+    rank.barrier();
+    // Across hosts, only ranks of other hosts are left to notice.
+    const bool revokes = rank.index < rank.size() / 2;
+    if (revokes) NCCL_OK(ncclCommRevoke(rank.comm, NCCL_REVOKE_DEFAULT));
+    rank.barrier();
+    if (!revokes) {
+      sum.enqueue();
+      expect_fault(rank, ncclRemoteError, {"has aborted or revoked its communicator"});
+      sum.expect_poisoned();
+    }
+    rank.barrier();
+  });
+}
+
 TEST(Departure, AfterTheLastCallIsNoErrorAndTheOthersCarryOn) {
   const CapturedStderr printed;
   Job().run([](Rank& rank) {

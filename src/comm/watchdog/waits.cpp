@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 /// A peer may leave after its last call while its bytes are still on their way, or just as a kernel reports the wait.
 constexpr auto kGrace = 350ms;
 constexpr int kSightingsOfProof = 4;
+/// Its connections close behind those bytes, so this limit matters only if their end is lost on the way.
 constexpr auto kGraceInFlight = 10s;
 constexpr auto kWaitEndsUnseenFor = 1s;
 

@@ -91,11 +91,18 @@ class Network::State {
   }
 
   ~State() {
+    hang_up();
+    const auto lock = proxy_->lock();
+    door_.reset();
+    transport_.reset();
+  }
+
+  void hang_up() {
     inquest_.leave();
     const auto lock = proxy_->lock();
     proxy_->remove(client_);
-    door_.reset();
-    transport_.reset();
+    transport_->hang_up();
+    has_hung_up_ = true;
   }
 
   const Transport& transport() const { return *transport_; }
@@ -138,7 +145,7 @@ class Network::State {
     peers_.insert(route.peer);
     const auto id = static_cast<RouteId>(routes_.size());
     routes_.push_back(route);
-    transport_->add_route(id, route);
+    if (!has_hung_up_) transport_->add_route(id, route);
     return id;
   }
 
@@ -232,6 +239,7 @@ class Network::State {
   NetworkKind kind_ = NetworkKind::Tcp;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Door> door_;
+  bool has_hung_up_ = false;
 };
 
 Network::Network(Control& control, Device& device, const Settings& settings, Fault& fault)
@@ -248,6 +256,7 @@ void Network::conceal(RegionId region) { state_->conceal(region); }
 RouteId Network::route(const Route& route) { return state_->route(route); }
 ProxyQueue Network::queue() const { return state_->queue(); }
 ProxyQueue Network::host_queue() const { return state_->host_queue(); }
+void Network::hang_up() { state_->hang_up(); }
 bool Network::may_deliver(int peer) const { return state_->may_deliver(peer); }
 void Network::wake() const { state_->wake(); }
 

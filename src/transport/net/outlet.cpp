@@ -36,9 +36,13 @@ void Outlet::send_whole(const void* message, std::size_t size) {
   if (sent.bytes != size) end(sent.ended ? sent.error : ENOBUFS);
 }
 
-void Outlet::end(int error) {
+void Outlet::close() {
   state_ = State::Ended;
   socket_.reset();
+}
+
+void Outlet::end(int error) {
+  close();
   site_.socket_ended(peer_, error);
 }
 

@@ -25,6 +25,8 @@ class Outlet {
   /// Call after writing to socket(), so that tick() checks that the other host acknowledges it.
   void expect_delivery() { undelivered_ = true; }
 
+  /// What was written still arrives.
+  void close();
   /// Closes the connection, and has the Site find out whether that is a fault.
   void end(int error);
 

@@ -59,6 +59,9 @@ class Transport {
   /// Takes a connection that `peer` made, and on which it has shown the secret.
   virtual void admit(int peer, Descriptor socket) = 0;
 
+  /// Closes the connections that this rank made. No job or route follows, and no call of progress() or tick().
+  virtual void hang_up() = 0;
+
   virtual bool may_deliver(int peer) const = 0;
 
   /// Only queues the job, so that progress() can send many at once. Each job's receipt is finished in the end.

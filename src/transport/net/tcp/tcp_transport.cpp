@@ -72,6 +72,7 @@ class Sender {
   }
 
   void tick() { outlet_.tick(); }
+  void hang_up() { outlet_.close(); }
 
  private:
   struct Parcel {
@@ -179,6 +180,10 @@ class TcpTransport : public Transport {
   }
 
   void admit(int peer, Descriptor socket) override { receivers_.try_emplace(peer, site_, peer, std::move(socket)); }
+
+  void hang_up() override {
+    for (auto& [peer, sender] : senders_) sender.hang_up();
+  }
 
   bool may_deliver(int peer) const override {
     const auto found = receivers_.find(peer);

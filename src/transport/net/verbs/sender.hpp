@@ -20,6 +20,7 @@ class VerbsSender {
   bool progress();
   void complete(std::size_t rail, const ibv_wc& completion);
   void tick();
+  void hang_up() { outlet_.close(); }
 
  private:
   struct Flying {

@@ -45,6 +45,10 @@ class VerbsTransport : public Transport {
     receivers_.try_emplace(peer, site_, receiving_, peer, std::move(socket));
   }
 
+  void hang_up() override {
+    for (auto& [peer, sender] : senders_) sender.hang_up();
+  }
+
   bool may_deliver(int peer) const override {
     const auto found = receivers_.find(peer);
     return found != receivers_.end() && (found->second.is_open() || receiving_.draining);
