@@ -74,6 +74,28 @@ TEST(Proxy, NapsGrowWithThePauseAndStayASmallShareOfIt) {
   EXPECT_EQ(nap_after(24h), 16ms);
 }
 
+TEST(Proxy, NapsStretchToPayForDearLooksWithinTheSameShare) {
+  EXPECT_EQ(nap_after(24h, -1s), 16ms);
+  EXPECT_EQ(nap_after(24h, 40ms), 40ms);
+  EXPECT_EQ(nap_after(24h, 1s), 100ms);
+  EXPECT_EQ(nap_after(320ms, 1s), 20ms);
+}
+
+TEST(Proxy, OwesSleepForTheProcessorTimeOfItsPresentPauseOnly) {
+  const Backoff::Clock::time_point start;
+  std::chrono::nanoseconds used = 5s;
+  Backoff backoff([&] { return used; });
+  EXPECT_EQ(backoff.nap(start + 1h), 16ms);
+  used += 140us;
+  EXPECT_EQ(backoff.nap(start + 1h + 16ms), 40ms);
+  used += 10us;
+  EXPECT_EQ(backoff.nap(start + 1h + 56ms), 16ms);
+  used += 1h;
+  backoff.note_work(start + 2h);
+  EXPECT_EQ(backoff.nap(start + 2h + 1ms), 0ms);
+  EXPECT_EQ(backoff.nap(start + 3h), 16ms);
+}
+
 TEST(Proxy, ServesTwoHundredAndFiftySixRanksOfOneProcess) {
   constexpr int kRanks = 256;
   const Peers peers = start_peers(std::vector<Peer::Plan>(kRanks, {.bytes = 4096}));

@@ -59,13 +59,13 @@ void Proxy::add(const Client& client) { clients_.push_back(&client); }
 void Proxy::remove(const Client& client) { std::erase(clients_, &client); }
 
 void Proxy::run() {
-  Clock::time_point last_active;
+  Backoff backoff;
   while (!stopping_) {
     const bool woken = woken_ && woken_.exchange(false);
     const Clock::time_point now = Clock::now();
     if (work(now) || woken)
-      last_active = Clock::now();
-    else if (const auto length = nap_after(now - last_active); length > 0ns)
+      backoff.note_work(Clock::now());
+    else if (const auto length = backoff.nap(now); length > 0ns)
       nap(length);
     else
       share_core(now);
