@@ -1,8 +1,10 @@
 // The parts that need no socket and no adapter.
 #include <cstring>
+#include <set>
 #include <thread>
 
 #include "expectations.hpp"
+#include "transport/net/hot_sockets.hpp"
 #include "transport/net/request_ring.hpp"
 #include "transport/net/tcp/frame.hpp"
 #include "transport/net/verbs/notice.hpp"
@@ -113,6 +115,22 @@ TEST_F(Notices, WaitForEveryCopyAndForTheirPredecessors) {
   EXPECT_EQ(semaphores_, (std::array<std::uint64_t, 2>{1, 2}));
   EXPECT_THROW(board.pin(striped), Error);
   EXPECT_THROW(board.pin({.sequence = 2 + NoticeBoard::kWindow}), Error);
+}
+
+TEST(HotSockets, AreTheOneOrTwoThatAllRecentInputCameFrom) {
+  using Turns = std::multiset<std::optional<HotSockets::Key>>;
+  HotSockets hot;
+  const auto turns_after = [&](std::initializer_list<HotSockets::Key> inputs) {
+    for (const HotSockets::Key key : inputs) hot.note_input(key);
+    return Turns{hot.next(), hot.next()};
+  };
+  const Turns none{std::nullopt, std::nullopt};
+  EXPECT_EQ(turns_after({5, 7, 5, 7, 5, 7, 5}), none);
+  EXPECT_EQ(turns_after({7}), (Turns{5, 7}));
+  EXPECT_EQ(turns_after({9}), none);
+  EXPECT_EQ(turns_after({9, 9, 9, 9, 9, 9, 9}), (Turns{9, 9}));
+  hot.forget();
+  EXPECT_EQ(turns_after({3}), none);
 }
 
 TEST(SendBudget, StopsAtTheQueuesDepthAndAtTheSharedRoom) {

@@ -113,6 +113,17 @@ TEST(Proxy, ServesTwoHundredAndFiftySixRanksOfOneProcess) {
   }
 }
 
+TEST(Proxy, HearsANewPeerWhileAnotherKeepsItBusy) {
+  const Peers peers = start_peers({{}, {}, {}});
+  const RouteId busy = peers[1]->route_to(0);
+  const std::jthread talker([&](const std::stop_token& token) {
+    for (std::uint64_t value = 1; !token.stop_requested(); ++value)
+      peers[1]->flush(peers[1]->push({.route = busy, .signal = 8, .value = value}));
+  });
+  ASSERT_TRUE(peers[0]->await(1, 1000));
+  EXPECT_TRUE(transfer(*peers[2], peers[2]->route_to(0), *peers[0], 4 << 20, 1));
+}
+
 TEST(Proxy, RefusesMorePeersThanTheSettingAllows) {
   Peer::Plan plan;
   plan.settings.max_net_peers = 1;

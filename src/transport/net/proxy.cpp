@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,8 +14,20 @@
 #include "transport/net/backoff.hpp"
 
 namespace tutti {
+namespace {
 
 using namespace std::chrono_literals;
+
+constexpr auto kLongestWaitOfColdSockets = 100us;
+
+/// How often the system has given the calling thread's core to another while this one could have run on.
+long displacements() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nivcsw;
+}
+
+}  // namespace
 
 std::shared_ptr<Proxy> Proxy::shared() {
   struct Current {
@@ -78,7 +91,7 @@ bool Proxy::work(Clock::time_point now) {
   const bool tick = now >= next_tick_;
   if (tick) next_tick_ = now + 100ms;
   const bool polled = poll_clients(tick);
-  return poll_sockets() || polled;
+  return poll_sockets(now) || polled;
 }
 
 bool Proxy::poll_clients(bool tick) {
@@ -95,8 +108,15 @@ bool Proxy::poll_clients(bool tick) {
   return active;
 }
 
-bool Proxy::poll_sockets() {
+// A pass makes one attempt, so a request waits in its queue for one system call at the most.
+bool Proxy::poll_sockets(Clock::time_point now) {
   if (std::exchange(sockets_were_quiet_, false)) return false;
+  if (const auto key = now < next_epoll_ ? hot_.next() : std::nullopt) {
+    const std::size_t inputs = hot_.inputs();
+    dispatch(*key, EPOLLIN);
+    return hot_.inputs() != inputs;
+  }
+  next_epoll_ = now + kLongestWaitOfColdSockets;
   std::array<epoll_event, 64> events;
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (int i = 0; i < count; ++i) dispatch(events[i].data.u64, events[i].events);
@@ -127,17 +147,25 @@ void Proxy::nap(std::chrono::nanoseconds length) {
   napping_ = false;
 }
 
-// With fewer cores than threads, the rank that we wait for may need ours. A yield that comes straight back shows that
-// nobody does, and then most passes do without that system call. One that takes a whole time slice shows a thread
-// that spins on our core, such as a client's wait for its stream; waking from a nap moves us to an idle core.
+// With fewer cores than threads, the rank that we wait for may need ours. While no other thread takes it when offered,
+// most passes do without that system call, and likewise for a moment after a yield that came straight back. One that
+// takes a whole time slice shows a thread that spins on our core, such as a client's wait for its stream; waking from
+// a nap moves us to an idle core.
 void Proxy::share_core(Clock::time_point now) {
   constexpr auto kQuick = 20us;
+  constexpr auto kCensusInterval = 250us;
   if (now < next_yield_) return;
   const Clock::time_point before = Clock::now();
   sched_yield();
-  const auto away = Clock::now() - before;
-  if (away < kQuick / 4) next_yield_ = before + kQuick;
-  if (away > 1ms) nap(kQuick);
+  const Clock::time_point after = Clock::now();
+  if (after - before < kQuick / 4) next_yield_ = before + kQuick;
+  if (after >= next_census_) {
+    next_census_ = after + kCensusInterval;
+    if (const long count = displacements(); std::exchange(displacements_, count) != count)
+      crowded_until_ = after + 10ms;
+    if (after >= crowded_until_) next_yield_ = next_census_;
+  }
+  if (after - before > 1ms) nap(kQuick);
 }
 
 Proxy::Socket::Socket(Proxy& proxy, Descriptor socket, std::uint32_t events, Fault& fault, Callback callback)
@@ -157,7 +185,9 @@ Descriptor Proxy::Socket::release() {
 }
 
 void Proxy::Socket::unwatch() {
-  if (proxy_.sockets_.erase(key_) != 0) epoll_ctl(proxy_.epoll_.get(), EPOLL_CTL_DEL, socket_.get(), nullptr);
+  if (proxy_.sockets_.erase(key_) == 0) return;
+  epoll_ctl(proxy_.epoll_.get(), EPOLL_CTL_DEL, socket_.get(), nullptr);
+  proxy_.hot_.forget();
 }
 
 }  // namespace tutti

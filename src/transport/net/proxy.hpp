@@ -12,6 +12,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/fault.hpp"
+#include "transport/net/hot_sockets.hpp"
 
 namespace tutti {
 
@@ -54,6 +55,9 @@ class Proxy {
     const Descriptor& descriptor() const { return socket_; }
     Descriptor release();
 
+    /// Says that the callback has read something. It may then be called with EPOLLIN when there is nothing to read.
+    void note_input() { proxy_.hot_.note_input(key_); }
+
    private:
     friend class Proxy;
     void unwatch();
@@ -69,7 +73,7 @@ class Proxy {
   void run();
   bool work(Clock::time_point now);
   bool poll_clients(bool tick);
-  bool poll_sockets();
+  bool poll_sockets(Clock::time_point now);
   void dispatch(std::uint64_t key, std::uint32_t events);
   void nap(std::chrono::nanoseconds length);
   void share_core(Clock::time_point now);
@@ -81,9 +85,14 @@ class Proxy {
   std::vector<const Client*> clients_;
   std::unordered_map<std::uint64_t, Socket*> sockets_;
   std::uint64_t next_key_ = 0;
+  HotSockets hot_;
 
   Clock::time_point next_tick_;
+  Clock::time_point next_epoll_;
   Clock::time_point next_yield_;
+  Clock::time_point next_census_;
+  Clock::time_point crowded_until_;
+  long displacements_ = 0;           // At the last census.
   bool sockets_were_quiet_ = false;  // Throughout the nap just ended, so the next pass need not ask again.
 
   std::atomic<int> lockers_ = 0;

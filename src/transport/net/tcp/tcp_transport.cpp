@@ -131,7 +131,9 @@ class Receiver {
  private:
   void receive() {
     try {
-      for (std::size_t turn = 0; turn < kBytesPerTurn && receive_once(turn);) continue;
+      std::size_t total = 0;
+      while (receive_once(total) && total < kBytesPerTurn) continue;
+      if (total != 0 && is_open()) socket_->note_input();
     } catch (const Error& error) {
       throw site_.link_error(peer_, site_.interface, text("it sent a bad frame: {}", error.what()));
     }
