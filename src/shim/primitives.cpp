@@ -15,7 +15,7 @@ using namespace tutti;
 
 namespace {
 
-constexpr Objects<tuttiConnection_t, Connection> kConnections("connection");
+constexpr Objects<tuttiConnection_t, PeerConnection> kConnections("connection");
 constexpr Objects<tuttiMemory_t, Region> kMemories("memory");
 constexpr Objects<tuttiPort_t, HostPort> kPorts("port");
 constexpr Objects<tuttiSemaphore_t, HostSemaphore> kSemaphores("semaphore");

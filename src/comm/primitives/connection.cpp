@@ -4,7 +4,7 @@
 
 namespace tutti {
 
-Connection::Connection(Home& home, const Watch& watch, const Boards& own, const Boards::Cards& theirs)
+PeerConnection::PeerConnection(Home& home, const Watch& watch, const Boards& own, const Boards::Cards& theirs)
     : home_(home),
       watch_(watch),
       own_(own),
@@ -18,7 +18,7 @@ Connection::Connection(Home& home, const Watch& watch, const Boards& own, const 
     fail(ncclSystemError, "cannot reach the semaphores of {}; NCCL_DEBUG=WARN shows why", home.control.describe(peer_));
 }
 
-Bytes Connection::exchange(std::string_view subject, const Bytes& letter) {
+Bytes PeerConnection::exchange(std::string_view subject, const Bytes& letter) {
   std::optional<Bytes> theirs;
   try {
     home_.courier.post(peer_, text("{}\n{}", subject, letter));
@@ -33,8 +33,8 @@ Bytes Connection::exchange(std::string_view subject, const Bytes& letter) {
   return theirs->substr(end + 1);
 }
 
-void Connection::write(const PeerRegion& target, std::size_t target_offset, const Region& source,
-                       std::size_t source_offset, std::size_t bytes) {
+void PeerConnection::write(const PeerRegion& target, std::size_t target_offset, const Region& source,
+                           std::size_t source_offset, std::size_t bytes) {
   check_within(source.card(), source_offset, bytes);
   check_within(target.card(), target_offset, bytes);
   home_.fault.check();
@@ -46,8 +46,8 @@ void Connection::write(const PeerRegion& target, std::size_t target_offset, cons
   home_.courier.write(target.spot(target_offset), from, bytes);
 }
 
-void Connection::read(const Region& target, std::size_t target_offset, const PeerRegion& source,
-                      std::size_t source_offset, std::size_t bytes) {
+void PeerConnection::read(const Region& target, std::size_t target_offset, const PeerRegion& source,
+                          std::size_t source_offset, std::size_t bytes) {
   check_within(target.card(), target_offset, bytes);
   check_within(source.card(), source_offset, bytes);
   home_.fault.check();
@@ -58,7 +58,7 @@ void Connection::read(const Region& target, std::size_t target_offset, const Pee
   home_.courier.read(to, source.spot(source_offset), bytes);
 }
 
-void Connection::store(const PeerRegion& target, std::size_t offset, std::uint64_t value) {
+void PeerConnection::store(const PeerRegion& target, std::size_t offset, std::uint64_t value) {
   check_within(target.card(), offset, sizeof value);
   home_.fault.check();
   if (target.data() != nullptr) return store_release(reinterpret_cast<std::uint64_t*>(target.data() + offset), value);
@@ -67,12 +67,12 @@ void Connection::store(const PeerRegion& target, std::size_t offset, std::uint64
   home_.courier.store(target.spot(offset), value);
 }
 
-void Connection::signal(int line, std::uint64_t value) {
+void PeerConnection::signal(int line, std::uint64_t value) {
   store(host_board_, line * sizeof(Line) + offsetof(Line, inbound), value);
 }
 
 /// The network says only that a request has left. A signal follows the others, so once it shows, they have landed.
-void Connection::settle() {
+void PeerConnection::settle() {
   const std::lock_guard lock(settling_);
   const std::uint64_t due = requests_;
   if (settled_ == due) return;
@@ -83,7 +83,7 @@ void Connection::settle() {
   settled_ = due;
 }
 
-Port Connection::port(const RegionCard& outbox, const PeerRegion& target) {
+Port PeerConnection::port(const RegionCard& outbox, const PeerRegion& target) {
   Port port{.outbox = outbox.base,
             .remote = target.data(),
             .outbox_bytes = outbox.bytes,
@@ -96,7 +96,7 @@ Port Connection::port(const RegionCard& outbox, const PeerRegion& target) {
   return port;
 }
 
-DeviceSemaphore Connection::signalling(DeviceSemaphore semaphore, int line, int their_line) {
+DeviceSemaphore PeerConnection::signalling(DeviceSemaphore semaphore, int line, int their_line) {
   semaphore.sent = &line_of(own_.device, line).sent;
   if (home_.is_neighbour(peer_)) {
     semaphore.channel.signals =
@@ -109,14 +109,14 @@ DeviceSemaphore Connection::signalling(DeviceSemaphore semaphore, int line, int 
   return semaphore;
 }
 
-Relay Connection::over_network(const ProxyQueue& queue, const RegionCard& source, const RegionCard& target) {
+Relay PeerConnection::over_network(const ProxyQueue& queue, const RegionCard& source, const RegionCard& target) {
   if (queue.ring == nullptr || home_.is_neighbour(peer_) || !source.exposed || !target.exposed) return {};
   const RegionId signals = target.on_host ? *target.exposed : *host_board_.card().exposed;
   home_.network()->wake();
   return {queue, home_.route({peer_, *source.exposed, *target.exposed, signals})};
 }
 
-bool Connection::try_network(const RegionCard& source, const PeerRegion& target, const Request& request) {
+bool PeerConnection::try_network(const RegionCard& source, const PeerRegion& target, const Request& request) {
   const Relay relay = over_network(home_.host_queue(), source, target.card());
   if (!relay.exists()) return false;
   if (!relay.complete(request, watch_, peer_)) home_.fault.check();
@@ -124,14 +124,14 @@ bool Connection::try_network(const RegionCard& source, const PeerRegion& target,
   return true;
 }
 
-void Connection::copy(std::byte* to, const std::byte* from, std::size_t bytes, bool on_host) const {
+void PeerConnection::copy(std::byte* to, const std::byte* from, std::size_t bytes, bool on_host) const {
   if (on_host)
     std::memmove(to, from, bytes);
   else if (bytes > 0)
     home_.device.copy(to, from, bytes);
 }
 
-HostPort::HostPort(Connection& connection, std::shared_ptr<Region> outbox, std::shared_ptr<Region> inbox)
+HostPort::HostPort(PeerConnection& connection, std::shared_ptr<Region> outbox, std::shared_ptr<Region> inbox)
     : connection_(connection),
       outbox_(std::move(outbox)),
       inbox_(std::move(inbox)),

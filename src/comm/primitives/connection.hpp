@@ -8,9 +8,9 @@
 namespace tutti {
 
 /// Safe to use from any thread.
-class Connection {
+class PeerConnection {
  public:
-  Connection(Home& home, const Watch& watch, const Boards& own, const Boards::Cards& theirs);
+  PeerConnection(Home& home, const Watch& watch, const Boards& own, const Boards::Cards& theirs);
 
   Home& home() const { return home_; }
   int peer() const { return peer_; }
@@ -64,7 +64,7 @@ inline bool signals_on_device(const Home& home, int peer) {
 class HostPort {
  public:
   /// Both ranks call it.
-  HostPort(Connection& connection, std::shared_ptr<Region> outbox, std::shared_ptr<Region> inbox);
+  HostPort(PeerConnection& connection, std::shared_ptr<Region> outbox, std::shared_ptr<Region> inbox);
 
   void put(std::size_t target, std::size_t source, std::size_t bytes) {
     connection_.write(remote_, target, *outbox_, source, bytes);
@@ -72,7 +72,7 @@ class HostPort {
   const Port& device_handle() const { return handle_; }
 
  private:
-  Connection& connection_;
+  PeerConnection& connection_;
   std::shared_ptr<Region> outbox_;
   std::shared_ptr<Region> inbox_;
   PeerRegion remote_;

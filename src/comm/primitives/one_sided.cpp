@@ -6,7 +6,7 @@ namespace {
 constexpr std::uint64_t kBytesPerBlock = 128 << 10;
 constexpr std::uint64_t kMostBlocks = 32;
 
-void add_put(OneSidedKernel::Arguments& arguments, const OneSided& call, Connection& connection,
+void add_put(OneSidedKernel::Arguments& arguments, const OneSided& call, PeerConnection& connection,
              const Windows& windows) {
   // The network sends only from registered memory. From anywhere else, the other ways still work.
   const RegionCard outbox = windows.card_of(call.source, call.bytes)
@@ -29,7 +29,7 @@ OneSidedLaunches::OneSidedLaunches(Primitives& primitives, const Windows& window
                                                          .signals = call.awaits == 0,
                                                          .awaits = call.awaits});
     if (!arguments.signals) continue;
-    Connection& connection = primitives.connection(call.peer);
+    PeerConnection& connection = primitives.connection(call.peer);
     arguments.semaphore = connection.signalling(arguments.semaphore, call.peer, primitives.home().control.rank());
     if (call.bytes > 0) add_put(arguments, call, connection, windows);
   }

@@ -28,7 +28,7 @@ Primitives::Primitives(Control& control, Device& device, Fabric* fabric, Fault& 
 
 Primitives::~Primitives() { stop_alone(); }  // A graph may outlive us.
 
-Connection& Primitives::connection(int peer) {
+PeerConnection& Primitives::connection(int peer) {
   home_.check_peer(peer);
   std::unique_lock lock(mutex_);
   if (const auto found = connections_.find(peer); found != connections_.end()) return *found->second;
@@ -36,17 +36,17 @@ Connection& Primitives::connection(int peer) {
   const auto cards = peer == home_.control.rank()
                          ? boards_.cards()
                          : from_bytes<Boards::Cards>(home_.control.look_up(peer, kBoardsKey, home_.fault).value);
-  auto made = std::make_unique<Connection>(home_, watch_, boards_, cards);
+  auto made = std::make_unique<PeerConnection>(home_, watch_, boards_, cards);
   lock.lock();
   return *connections_.try_emplace(peer, std::move(made)).first->second;
 }
 
 void Primitives::settle() {
-  std::vector<Connection*> all;
+  std::vector<PeerConnection*> all;
   std::unique_lock lock(mutex_);
   for (const auto& [peer, connection] : connections_) all.push_back(connection.get());
   lock.unlock();
-  for (Connection* const connection : all) connection->settle();
+  for (PeerConnection* const connection : all) connection->settle();
 }
 
 int Primitives::take_line() {

@@ -15,7 +15,7 @@ class Primitives {
   const Boards& boards() const { return boards_; }
 
   /// The first call for a peer waits until that peer has made its own Primitives.
-  Connection& connection(int peer);
+  PeerConnection& connection(int peer);
   /// Waits until everything that the host has written has landed.
   void settle();
 
@@ -41,7 +41,7 @@ class Primitives {
 
   std::mutex mutex_;
   int lines_taken_;
-  std::map<int, std::unique_ptr<Connection>> connections_;
+  std::map<int, std::unique_ptr<PeerConnection>> connections_;
 };
 
 }  // namespace tutti

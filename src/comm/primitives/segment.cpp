@@ -23,19 +23,19 @@ Segment::Segment(Primitives& primitives, std::size_t bytes, Place place)
                      std::make_unique<Region>(primitives.home(), TUTTI_NOTIFICATIONS * sizeof(Word), Place::Host)) {}
 
 void Segment::write(std::size_t offset, int peer, std::size_t peer_offset, std::size_t bytes) {
-  Connection& connection = primitives_.connection(peer);
+  PeerConnection& connection = primitives_.connection(peer);
   connection.write(memory_.of(peer), peer_offset, memory_.own(), offset, bytes);
 }
 
 void Segment::read(std::size_t offset, int peer, std::size_t peer_offset, std::size_t bytes) {
-  Connection& connection = primitives_.connection(peer);
+  PeerConnection& connection = primitives_.connection(peer);
   connection.read(memory_.own(), offset, memory_.of(peer), peer_offset, bytes);
 }
 
 void Segment::notify(int peer, int id, std::uint64_t value) {
   check_ids(id, 1);
   if (value == 0) fail(ncclInvalidArgument, "value is 0, which stands for no notification");
-  Connection& connection = primitives_.connection(peer);
+  PeerConnection& connection = primitives_.connection(peer);
   connection.store(notifications_.of(peer), id * sizeof(Word), value);
 }
 
@@ -47,7 +47,7 @@ std::optional<Segment::Notification> Segment::wait(int peer, int first, int coun
   primitives_.home().await(peer, seconds, [&] {
     for (int id = first; id < first + count && !taken; ++id) {
       if (load_relaxed(words + id) == 0) continue;
-      // Pairs with the release in Connection::store, or in the thread that carried it out.
+      // Pairs with the release in PeerConnection::store, or in the thread that carried it out.
       if (const Word value = std::atomic_ref(words[id]).exchange(0, std::memory_order_acquire)) taken = {id, value};
     }
     return taken.has_value();

@@ -10,7 +10,7 @@ std::string_view name_of(tuttiSemaphoreKind_t kind) {
 
 }  // namespace
 
-HostSemaphore::HostSemaphore(Primitives& primitives, Connection& connection, tuttiSemaphoreKind_t kind)
+HostSemaphore::HostSemaphore(Primitives& primitives, PeerConnection& connection, tuttiSemaphoreKind_t kind)
     : connection_(connection), kind_(kind) {
   const int line = primitives.take_line();
   their_line_ = from_bytes<int>(connection.exchange(name_of(kind), to_bytes(line)));

@@ -10,7 +10,7 @@ namespace tutti {
 class HostSemaphore {
  public:
   /// Both ranks call it.
-  HostSemaphore(Primitives& primitives, Connection& connection, tuttiSemaphoreKind_t kind);
+  HostSemaphore(Primitives& primitives, PeerConnection& connection, tuttiSemaphoreKind_t kind);
 
   void signal();
   /// Consumes one signal, or returns false after `seconds`.
@@ -20,7 +20,7 @@ class HostSemaphore {
  private:
   void require(bool allowed, std::string_view what) const;
 
-  Connection& connection_;
+  PeerConnection& connection_;
   const tuttiSemaphoreKind_t kind_;
   int their_line_;
   DeviceSemaphore handle_;
