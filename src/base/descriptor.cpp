@@ -8,16 +8,17 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/immortal.hpp"
 
 namespace tutti {
 namespace {
 
 class OpenDescriptors {
  public:
-  /// Never destroyed, since our threads may outlive static destructors.
-  static OpenDescriptors& instance() {
-    static auto* const all = new OpenDescriptors;
-    return *all;
+  OpenDescriptors() {
+    pthread_atfork([] { immortal<OpenDescriptors>().mutex_.lock(); },
+                   [] { immortal<OpenDescriptors>().mutex_.unlock(); },
+                   [] { immortal<OpenDescriptors>().disown_in_child(); });
   }
 
   void add(int number) {
@@ -32,11 +33,6 @@ class OpenDescriptors {
   }
 
  private:
-  OpenDescriptors() {
-    pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                   [] { instance().disown_in_child(); });
-  }
-
   /// The numbers stay taken, by /dev/null, so that the child's copies of their owners cannot close a stranger's file.
   void disown_in_child() {
     const int placeholder = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -52,11 +48,11 @@ class OpenDescriptors {
 }  // namespace
 
 Descriptor::Descriptor(int number) : number_(number) {
-  if (number_ >= 0) OpenDescriptors::instance().add(number_);
+  if (number_ >= 0) immortal<OpenDescriptors>().add(number_);
 }
 
 Descriptor::~Descriptor() {
-  if (number_ >= 0) OpenDescriptors::instance().close(number_);
+  if (number_ >= 0) immortal<OpenDescriptors>().close(number_);
 }
 
 Descriptor Descriptor::duplicate() const {

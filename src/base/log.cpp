@@ -11,6 +11,7 @@
 #include <set>
 
 #include "base/descriptor.hpp"
+#include "base/immortal.hpp"
 #include "base/settings.hpp"
 
 namespace tutti::log {
@@ -19,12 +20,6 @@ namespace {
 std::atomic<LogLevel> threshold = LogLevel::None;
 
 struct State {
-  /// Never destroyed, since our threads may outlive static destructors.
-  static State& instance() {
-    static auto* const state = new State;
-    return *state;
-  }
-
   std::mutex mutex;
   std::string file_pattern;
   std::set<std::string, std::less<>> alerted;
@@ -51,7 +46,7 @@ void write_line(int descriptor, std::string_view line) {
 }
 
 std::string file_path() {
-  State& state = State::instance();
+  auto& state = immortal<State>();
   const std::lock_guard lock(state.mutex);
   return expand_path(state.file_pattern);
 }
@@ -82,7 +77,7 @@ std::string expand_path(std::string_view pattern) {
 void configure(const Settings& settings) {
   threshold.store(settings.debug, std::memory_order_relaxed);
   {
-    State& state = State::instance();
+    auto& state = immortal<State>();
     const std::lock_guard lock(state.mutex);
     state.file_pattern = settings.debug_file;
   }
@@ -108,7 +103,7 @@ void alert(std::string_view message) {
 
 void alert_once(std::string_view message) {
   {
-    State& state = State::instance();
+    auto& state = immortal<State>();
     const std::lock_guard lock(state.mutex);
     if (!state.alerted.emplace(message).second) return;
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/scanning.hpp"
 #include "base/settings_table.hpp"
 
 namespace tutti {
@@ -60,7 +61,7 @@ bool equal_ignoring_case(std::string_view left, std::string_view right) {
 }
 
 std::optional<std::int64_t> parse_integer(std::string_view value) {
-  if (value.starts_with('+')) value.remove_prefix(1);
+  take_prefix(value, '+');
   const bool hexadecimal = equal_ignoring_case(value.substr(0, 2), "0x");
   if (hexadecimal) value.remove_prefix(2);
   std::int64_t number = 0;

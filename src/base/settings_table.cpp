@@ -5,6 +5,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "base/immortal.hpp"
+#include "base/scanning.hpp"
+
 namespace tutti {
 namespace {
 
@@ -62,7 +65,7 @@ SettingSyntax or_unset(SettingSyntax inner, int unset) {
 template <class Field>
 SettingSyntax seconds(Field Settings::*field) {
   return syntax(field, "a number of seconds from 0.001 to 1000000", [](std::string_view written) {
-    if (written.starts_with('+')) written.remove_prefix(1);
+    take_prefix(written, '+');
     double number = 0;
     const char* const end = written.data() + written.size();
     const bool good = std::from_chars(written.data(), end, number).ptr == end && number >= 1e-3 && number <= 1e6;
@@ -136,22 +139,19 @@ bool apply_net_plugin(Settings& settings, std::string_view written) {
   return true;
 }
 
-std::vector<std::string_view> split(std::string_view list, char separator) {
+std::vector<std::string_view> split(std::string_view list, std::string_view separator) {
   std::vector<std::string_view> items;
-  while (!list.empty()) {
-    const std::size_t length = std::min(list.find(separator), list.size());
-    if (const std::string_view item = trimmed(list.substr(0, length)); !item.empty()) items.push_back(item);
-    list.remove_prefix(std::min(length + 1, list.size()));
-  }
+  while (!list.empty())
+    if (const std::string_view item = trimmed(take_until(list, separator)); !item.empty()) items.push_back(item);
   return items;
 }
 
 /// Clauses look like "^LL128" or "allreduce:LL,Simple". One that rules LL128 out does so for every collective.
 bool apply_protocols(Settings& settings, std::string_view written) {
-  for (std::string_view clause : split(written, ';')) {
+  for (std::string_view clause : split(written, ";")) {
     clause = trimmed(clause.substr(clause.find(':') + 1));
-    const bool excludes = clause.starts_with('^');
-    const auto names = split(clause.substr(excludes ? 1 : 0), ',');
+    const bool excludes = take_prefix(clause, '^');
+    const auto names = split(clause, ",");
     const bool listed = std::any_of(names.begin(), names.end(),
                                     [](std::string_view name) { return equal_ignoring_case(name, "LL128"); });
     if (listed == excludes) settings.wide_packets = false;
@@ -234,8 +234,10 @@ std::vector<Setting> make_table() {
 }  // namespace
 
 const std::vector<Setting>& setting_table() {
-  static const auto* const table = new std::vector(make_table());  // Our threads may outlive static destructors.
-  return *table;
+  struct Table {
+    std::vector<Setting> rows = make_table();
+  };
+  return immortal<Table>().rows;
 }
 
 }  // namespace tutti

@@ -2,6 +2,7 @@
 #include "algos/names.hpp"
 #include "comm/watchdog/messages.hpp"
 #include "fuzz.hpp"
+#include "transport/control/wire.hpp"
 
 namespace tutti {
 

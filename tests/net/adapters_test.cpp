@@ -53,6 +53,8 @@ TEST(Pci, LocationsComeFromSysfsLinks) {
 TEST(Adapters, TheFilterTakesPrefixesWholeNamesPortsAndNegation) {
   EXPECT_TRUE(hca_allows("", "mlx5_10", 1));
   EXPECT_TRUE(hca_allows("mlx4,mlx5_1", "mlx5_10", 1));
+  EXPECT_TRUE(hca_allows("mlx4:1, mlx5_1:1", "mlx5_10", 1));
+  EXPECT_FALSE(hca_allows("^mlx4, mlx5_1", "mlx5_10", 1));
   EXPECT_FALSE(hca_allows("=mlx5_1", "mlx5_10", 1));
   EXPECT_TRUE(hca_allows("=mlx5_0:1,mlx5_1:2", "mlx5_1", 2));
   EXPECT_FALSE(hca_allows("=mlx5_0:1,mlx5_1:2", "mlx5_1", 1));

@@ -1,15 +1,13 @@
 // The proxy and the data port, over loopback.
 #include <dirent.h>
-#include <net/if.h>
 #include <poll.h>
-#include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <fstream>
 #include <set>
 #include <thread>
 
+#include "../watchdog/private_network.hpp"
 #include "expectations.hpp"
 #include "transport/control/socket.hpp"
 #include "transport/net/backoff.hpp"
@@ -82,7 +80,7 @@ TEST(Proxy, NapsStretchToPayForDearLooksWithinTheSameShare) {
 }
 
 TEST(Proxy, OwesSleepForTheProcessorTimeOfItsPresentPauseOnly) {
-  const Backoff::Clock::time_point start;
+  const Clock::time_point start;
   std::chrono::nanoseconds used = 5s;
   Backoff backoff([&] { return used; });
   EXPECT_EQ(backoff.nap(start + 1h), 16ms);
@@ -165,26 +163,17 @@ TEST(Tcp, AConnectionThatEndsWhileThePeerLivesNamesPeerAndInterface) {
   expect_remote_fault(*peers[1], {"to " + peers[0]->control().describe(0), "over lo"});
 }
 
-void set_loopback_flags(short flags) {
-  const Descriptor handle(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq request{.ifr_ifrn = {"lo"}, .ifr_ifru = {.ifru_flags = flags}};
-  ASSERT_EQ(ioctl(handle.get(), SIOCSIFFLAGS, &request), 0);
-}
-
 TEST(Tcp, ALinkThatGoesSilentNamesPeerAndInterfaceOnBothSides) {
-  in_threads(1, [](int) {  // Only this thread, and those that it starts, move to the new namespace.
-    if (unshare(CLONE_NEWNET) != 0) GTEST_SKIP() << "this user may not create network namespaces";
-    set_loopback_flags(IFF_UP);
-    Peer::Plan plan;
-    plan.settings.heartbeat_seconds = 2;
-    Peers peers;
-    ASSERT_NO_THROW(peers = start_peers({plan, plan}));
-    const RouteId route = peers[0]->route_to(1);
-    ASSERT_TRUE(transfer(*peers[0], route, *peers[1], 8, 1));
-    set_loopback_flags(0);
-    peers[0]->push({.route = route, .signal = 0, .value = 2});
-    for (const int rank : {0, 1}) expect_remote_fault(*peers[rank], {text("to rank {} (", 1 - rank), "over lo"});
-  });
+  const test::PrivateNetwork network;
+  if (!network.works()) GTEST_SKIP() << "may not create a network namespace";
+  Peer::Plan plan;
+  plan.settings.heartbeat_seconds = 2;
+  const Peers peers = start_peers({plan, plan});
+  const RouteId route = peers[0]->route_to(1);
+  ASSERT_TRUE(transfer(*peers[0], route, *peers[1], 8, 1));
+  ASSERT_TRUE(network.set_link(false));
+  peers[0]->push({.route = route, .signal = 0, .value = 2});
+  for (const int rank : {0, 1}) expect_remote_fault(*peers[rank], {text("to rank {} (", 1 - rank), "over lo"});
 }
 
 TEST(Tcp, APutToConcealedMemoryIsDropped) {

@@ -1,6 +1,7 @@
 #include "comm/watchdog/ledger.hpp"
 
 #include "algos/names.hpp"
+#include "base/text.hpp"
 
 namespace tutti {
 namespace {

@@ -1,9 +1,10 @@
 // All that a rank remembers of its own calls.
 #pragma once
 #include <map>
+#include <string>
 
+#include "base/clock.hpp"
 #include "comm/watchdog/history.hpp"
-#include "transport/control/wire.hpp"
 
 namespace tutti {
 

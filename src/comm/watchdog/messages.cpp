@@ -1,5 +1,7 @@
 #include "comm/watchdog/messages.hpp"
 
+#include "transport/control/wire.hpp"
+
 namespace tutti {
 namespace {
 

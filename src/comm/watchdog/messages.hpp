@@ -2,6 +2,7 @@
 #pragma once
 #include <variant>
 
+#include "base/bytes.hpp"
 #include "comm/watchdog/ledger.hpp"
 
 namespace tutti {

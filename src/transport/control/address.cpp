@@ -12,6 +12,7 @@
 #include <tuple>
 
 #include "base/error.hpp"
+#include "base/scanning.hpp"
 
 namespace tutti {
 namespace {
@@ -19,12 +20,9 @@ namespace {
 /// NCCL_SOCKET_IFNAME: a comma list of prefixes. A leading ^ excludes them, and a leading = asks for whole names.
 class NameFilter {
  public:
-  explicit NameFilter(std::string_view list) : excludes_(take(list, '^')), exact_(take(list, '=')) {
-    while (!list.empty()) {
-      const std::size_t end = std::min(list.find_first_of(", "), list.size());
-      if (end > 0) names_.push_back(list.substr(0, end));
-      list.remove_prefix(std::min(end + 1, list.size()));
-    }
+  explicit NameFilter(std::string_view list) : excludes_(take_prefix(list, '^')), exact_(take_prefix(list, '=')) {
+    while (!list.empty())
+      if (const std::string_view name = take_until(list, ", "); !name.empty()) names_.push_back(name);
   }
 
   bool allows(std::string_view name) const { return names_.empty() || (position(name) < names_.size()) != excludes_; }
@@ -36,12 +34,6 @@ class NameFilter {
   }
 
  private:
-  static bool take(std::string_view& list, char mark) {
-    if (!list.starts_with(mark)) return false;
-    list.remove_prefix(1);
-    return true;
-  }
-
   bool excludes_;
   bool exact_;
   std::vector<std::string_view> names_;

@@ -8,6 +8,7 @@
 
 namespace tutti {
 
+/// For a connection that ended with the errno `error`, or zero if the peer closed it.
 Parting parting_of(int error);
 
 /// Waits under `lock` until `done`, and returns false at `deadline`. Throws a raised fault, and the board's starvation,

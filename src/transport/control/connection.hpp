@@ -2,6 +2,7 @@
 #include <deque>
 #include <optional>
 
+#include "base/clock.hpp"
 #include "transport/control/frame.hpp"
 #include "transport/control/socket.hpp"
 
@@ -13,7 +14,6 @@ class Connection {
   Connection(Descriptor socket, bool local) : socket_(std::move(socket)), local_(local) {}
 
   const Descriptor& socket() const { return socket_; }
-  bool is_local() const { return local_; }
 
   /// Goes out in front of the first message.
   void greet(const Greeting& greeting);

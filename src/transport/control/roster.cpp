@@ -1,20 +1,19 @@
 #include "transport/control/roster.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+#include "base/text_file.hpp"
 
 namespace tutti {
 namespace {
 
 /// Empty where there is no /proc.
 std::string boot_id() {
-  const Descriptor file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-  if (!file && (errno == EMFILE || errno == ENFILE)) fail_errno("cannot read this host's boot id");
-  std::array<char, 64> id{};
-  const ssize_t size = file ? read(file.get(), id.data(), id.size()) : 0;
-  return {id.data(), size > 0 ? static_cast<std::size_t>(size) : 0};
+  std::optional<std::string> id = read_file("/proc/sys/kernel/random/boot_id", 64);
+  if (!id && (errno == EMFILE || errno == ENFILE)) fail_errno("cannot read this host's boot id");
+  return std::move(id).value_or("");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "transport/control/address.hpp"
 #include "transport/control/control.hpp"
 #include "transport/control/frame.hpp"

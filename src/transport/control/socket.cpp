@@ -8,9 +8,10 @@
 #include <sys/un.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <system_error>
+
+#include "base/clock.hpp"
 
 namespace tutti {
 namespace {
@@ -118,8 +119,7 @@ Descriptor connect_to(const Address& address, double seconds, const Fault& fault
 }
 
 bool wait_for(const Descriptor& socket, short events, double seconds, const Fault& fault) {
-  using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
+  const Clock::time_point deadline = Clock::now() + from_seconds(seconds);
   while (true) {
     fault.check();
     pollfd watched{.fd = socket.get(), .events = events};

@@ -1,6 +1,5 @@
 // The fields of control messages. Reading checks every length against the bytes that are there before it allocates.
 #pragma once
-#include <chrono>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -8,14 +7,6 @@
 #include "base/bytes.hpp"
 
 namespace tutti {
-
-using Clock = std::chrono::steady_clock;
-
-inline Clock::duration from_seconds(double seconds) {
-  constexpr double kForever = 1e9;  // Far from overflowing a time point.
-  return std::chrono::duration_cast<Clock::duration>(
-      std::chrono::duration<double>(seconds < kForever ? seconds : kForever));
-}
 
 /// FNV-1a. It finds accidents and tells things apart; it hides nothing.
 std::uint64_t fingerprint(std::string_view bytes);

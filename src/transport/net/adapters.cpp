@@ -3,23 +3,11 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/scanning.hpp"
 #include "base/text.hpp"
 
 namespace tutti {
 namespace {
-
-bool take_prefix(std::string_view& from, char prefix) {
-  const bool found = from.starts_with(prefix);
-  if (found) from.remove_prefix(1);
-  return found;
-}
-
-/// Returns what comes before `separator`, and leaves what comes after it.
-std::string_view take_until(std::string_view& from, char separator) {
-  const std::string_view taken = from.substr(0, from.find(separator));
-  from.remove_prefix(std::min(from.size(), taken.size() + 1));
-  return taken;
-}
 
 auto preference(const Gid& gid) {
   constexpr std::array<std::uint8_t, 12> kIpv4Prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
@@ -48,9 +36,9 @@ bool hca_allows(std::string_view filter, std::string_view name, int port) {
   const bool whole = take_prefix(filter, '=');
   if (filter.empty()) return true;
   while (!filter.empty()) {
-    std::string_view entry = take_until(filter, ',');
-    const std::string_view wanted = take_until(entry, ':');
-    const std::string_view wanted_port = take_until(entry, ':');
+    std::string_view entry = take_until(filter, ", ");
+    const std::string_view wanted = take_until(entry, ":");
+    const std::string_view wanted_port = take_until(entry, ":");
     const bool name_matches = !wanted.empty() && (whole ? name == wanted : name.starts_with(wanted));
     if (name_matches && (wanted_port.empty() || wanted_port == std::to_string(port))) return !inverted;
   }

@@ -6,6 +6,8 @@
 #include <functional>
 #include <optional>
 
+#include "base/clock.hpp"
+
 namespace tutti {
 
 /// A nap is at most this share of the pause so far, which bounds what it adds to the program's time.
@@ -32,7 +34,6 @@ inline std::chrono::nanoseconds processor_time_of_this_thread() {
 /// takes tens of microseconds, and several times that in a sandbox or with many communicators to look at.
 class Backoff {
  public:
-  using Clock = std::chrono::steady_clock;
   using Meter = std::function<std::chrono::nanoseconds()>;
 
   explicit Backoff(Meter used = processor_time_of_this_thread) : used_(std::move(used)) {}

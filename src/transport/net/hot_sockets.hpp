@@ -11,8 +11,6 @@ namespace tutti {
 class HotSockets {
  public:
   using Key = std::uint64_t;
-  static constexpr std::size_t kMost = 2;
-  static constexpr std::size_t kInputsJudged = 8;
 
   void note_input(Key key) {
     recent_[inputs_++ % kInputsJudged] = key;
@@ -37,6 +35,9 @@ class HotSockets {
   }
 
  private:
+  static constexpr std::size_t kMost = 2;
+  static constexpr std::size_t kInputsJudged = 8;
+
   std::array<Key, kInputsJudged> recent_{};
   std::array<Key, kInputsJudged> hot_{};
   std::size_t count_ = 0;

@@ -16,7 +16,7 @@ Inquest::Inquest(Control& control, const Secret& secret)
 }
 
 void Inquest::open(int peer, const Secret& secret, Error error) {
-  cases_.push_back({peer, secret, std::move(error), std::chrono::steady_clock::now() + kDelay});
+  cases_.push_back({peer, secret, std::move(error), Clock::now() + kDelay});
 }
 
 void Inquest::tick() {
@@ -25,7 +25,7 @@ void Inquest::tick() {
 
 bool Inquest::has_left(Case& about) {
   if (!about.inquiry) {
-    if (std::chrono::steady_clock::now() < about.due) return false;
+    if (Clock::now() < about.due) return false;
     about.inquiry = control_.inquire(about.peer);
     about.inquiry->ask(Topic::Network, to_bytes(about.secret));
   }

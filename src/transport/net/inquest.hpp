@@ -2,10 +2,10 @@
 // rank's last credit may well go to a peer that has finished, and the watchdog reports a dead peer that is awaited.
 #pragma once
 #include <atomic>
-#include <chrono>
 #include <list>
 #include <memory>
 
+#include "base/clock.hpp"
 #include "transport/control/control.hpp"
 #include "transport/control/frame.hpp"
 
@@ -33,7 +33,7 @@ class Inquest {
     int peer;
     Secret secret;
     Error error;
-    std::chrono::steady_clock::time_point due;
+    Clock::time_point due;
     std::unique_ptr<Inquiry> inquiry;
   };
   bool has_left(Case& about);

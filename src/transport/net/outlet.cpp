@@ -48,7 +48,7 @@ void Outlet::end(int error) {
 
 void Outlet::tick() {
   const double limit = site_.settings.heartbeat_seconds;
-  bool silent = state_ == State::Connecting && Proxy::Clock::now() - started_ > std::chrono::duration<double>(limit);
+  bool silent = state_ == State::Connecting && Clock::now() - started_ > std::chrono::duration<double>(limit);
   if (is_open() && undelivered_) {
     const Delivery delivery = check_delivery(socket(), limit);
     undelivered_ = delivery != Delivery::Done;

@@ -40,7 +40,7 @@ class Outlet {
   int peer_;
   std::function<void()> changed_;
   State state_ = State::Connecting;
-  Proxy::Clock::time_point started_ = Proxy::Clock::now();
+  Clock::time_point started_ = Clock::now();
   bool undelivered_ = false;
   std::optional<Proxy::Socket> socket_;
 };

@@ -10,6 +10,7 @@
 #include <array>
 #include <utility>
 
+#include "base/immortal.hpp"
 #include "base/thread.hpp"
 #include "transport/net/backoff.hpp"
 
@@ -35,12 +36,11 @@ std::shared_ptr<Proxy> Proxy::shared() {
     std::weak_ptr<Proxy> proxy;
     pid_t process = 0;  // A forked child inherits the object without its thread.
   };
-  static auto* const current = new Current;  // Never destroyed, since communicators may outlive static destructors.
-
-  const std::lock_guard lock(current->mutex);
-  std::shared_ptr<Proxy> proxy = current->process == getpid() ? current->proxy.lock() : nullptr;
-  if (!proxy) current->proxy = proxy = std::make_shared<Proxy>();
-  current->process = getpid();
+  auto& current = immortal<Current>();
+  const std::lock_guard lock(current.mutex);
+  std::shared_ptr<Proxy> proxy = current.process == getpid() ? current.proxy.lock() : nullptr;
+  if (!proxy) current.proxy = proxy = std::make_shared<Proxy>();
+  current.process = getpid();
   return proxy;
 }
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "base/fault.hpp"
 #include "transport/net/hot_sockets.hpp"
@@ -19,8 +20,6 @@ namespace tutti {
 /// All that the thread touches, in any class, is guarded by lock(). Callbacks run with it held and never block.
 class Proxy {
  public:
-  using Clock = std::chrono::steady_clock;
-
   /// The process's proxy. Its thread runs for as long as somebody holds it.
   static std::shared_ptr<Proxy> shared();
 

@@ -1,9 +1,9 @@
 #include "transport/net/verbs/gpu_path.hpp"
 
-#include <chrono>
 #include <cstring>
 #include <numeric>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 
 namespace tutti {
@@ -56,11 +56,10 @@ void GpuPath::read(std::uint32_t bytes) {
 // Nothing leaves the adapter, so this takes about two microseconds and is worth spinning for.
 void GpuPath::wait() {
   const Rail& rail = loop_.rail();
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  const auto deadline = Clock::now() + std::chrono::seconds(2);
   loop_.post();
   ibv_wc completion{};
-  for (bool late = false; rail.poll(completions_, {&completion, 1}).empty();
-       late = std::chrono::steady_clock::now() > deadline)
+  for (bool late = false; rail.poll(completions_, {&completion, 1}).empty(); late = Clock::now() > deadline)
     if (late) fail(ncclSystemError, "{} got no answer from the GPU", rail.name());
   if (completion.status != IBV_WC_SUCCESS)
     fail(ncclSystemError, "{} cannot reach the GPU: {}", rail.name(), verbs().wc_status_str(completion.status));

@@ -150,13 +150,12 @@ void VerbsSender::complete(std::size_t rail, const ibv_wc& completion) {
   if (completion.status == IBV_WC_SUCCESS)
     pair.complete(completion);
   else
-    breakage_ = {site_.link_error(peer_, pair.rail().name(), verbs().wc_status_str(completion.status)),
-                 Proxy::Clock::now()};
+    breakage_ = {site_.link_error(peer_, pair.rail().name(), verbs().wc_status_str(completion.status)), Clock::now()};
 }
 
 void VerbsSender::tick() {
   outlet_.tick();
-  if (breakage_ && !outlet_.has_ended() && Proxy::Clock::now() - breakage_->since >= kTimeToLeave)
+  if (breakage_ && !outlet_.has_ended() && Clock::now() - breakage_->since >= kTimeToLeave)
     site_.fault.raise(breakage_->error);
 }
 

@@ -29,7 +29,7 @@ class VerbsSender {
   };
   struct Breakage {
     Error error;
-    Proxy::Clock::time_point since;
+    Clock::time_point since;
   };
 
   void converse();
