@@ -12,6 +12,7 @@
 #include "transport/control/socket.hpp"
 #include "transport/net/backoff.hpp"
 #include "transport/net/door.hpp"
+#include "transport/net/outlet.hpp"
 
 namespace tutti {
 namespace {
@@ -174,6 +175,28 @@ TEST(Tcp, ALinkThatGoesSilentNamesPeerAndInterfaceOnBothSides) {
   ASSERT_TRUE(network.set_link(false));
   peers[0]->push({.route = route, .signal = 0, .value = 2});
   for (const int rank : {0, 1}) expect_remote_fault(*peers[rank], {text("to rank {} (", 1 - rank), "over lo"});
+}
+
+TEST(Tcp, AProcessThatWasStoppedWhileItConnectedDoesNotBlameTheLink) {
+  Settings settings = tcp_settings();
+  settings.heartbeat_seconds = 0.1;
+  Fault fault;
+  Control control({}, settings, fault);
+  const Listener listener = listen_on(choose_interface(settings).address);
+  const std::vector<NetworkCard> cards{{.address = listener.address}};
+  const std::string interface = "lo";
+  const std::shared_ptr<Proxy> proxy = Proxy::shared();
+  Regions regions;
+  Inquest inquest(control, {});
+  const Site site{control, settings, fault, *proxy, regions, inquest, cards, interface};
+
+  const auto proxy_is_stopped = proxy->lock();
+  Outlet outlet(site, 0, [] {});
+  ASSERT_TRUE(wait_for(outlet.socket(), POLLOUT, 10, fault));
+  std::this_thread::sleep_for(200ms);
+  outlet.tick();
+  EXPECT_FALSE(outlet.has_ended());
+  EXPECT_FALSE(fault.raised());
 }
 
 TEST(Tcp, APutToConcealedMemoryIsDropped) {

@@ -58,6 +58,11 @@ struct Envelope {
   msghdr header{.msg_iov = &buffer, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
+bool becomes_ready(const Descriptor& socket, short events, int milliseconds) {
+  pollfd watched{.fd = socket.get(), .events = events};
+  return poll(&watched, 1, milliseconds) > 0;
+}
+
 Moved moved(ssize_t result) {
   if (result >= 0) return {.bytes = static_cast<std::size_t>(result)};
   if (errno == EAGAIN || errno == EINTR) return {};
@@ -118,12 +123,13 @@ Descriptor connect_to(const Address& address, double seconds, const Fault& fault
   return std::move(socket);
 }
 
+bool is_ready(const Descriptor& socket, short events) { return becomes_ready(socket, events, 0); }
+
 bool wait_for(const Descriptor& socket, short events, double seconds, const Fault& fault) {
   const Clock::time_point deadline = Clock::now() + from_seconds(seconds);
   while (true) {
     fault.check();
-    pollfd watched{.fd = socket.get(), .events = events};
-    if (poll(&watched, 1, kFaultPollMilliseconds) > 0) return true;
+    if (becomes_ready(socket, events, kFaultPollMilliseconds)) return true;
     if (Clock::now() >= deadline) return false;
   }
 }

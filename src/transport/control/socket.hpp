@@ -37,6 +37,9 @@ int pending_error(const Descriptor& socket);
 /// Gives up when `fault` is raised. A refusal, or `seconds` without an answer, is an ncclRemoteError.
 Descriptor connect_to(const Address& address, double seconds, const Fault& fault);
 
+/// Whether `socket` has any of the poll() `events`, or an error, right now.
+bool is_ready(const Descriptor& socket, short events);
+
 /// Waits for poll() `events` or an error on `socket`. Returns false after `seconds`, and throws a raised `fault`.
 bool wait_for(const Descriptor& socket, short events, double seconds, const Fault& fault);
 

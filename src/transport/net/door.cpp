@@ -23,10 +23,7 @@ Door::Door(Proxy& proxy, Descriptor listener, Fault& fault, Rules rules)
   setsockopt(listener_.descriptor().get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
 }
 
-bool Door::has_caller() const {
-  pollfd watched{.fd = listener_.descriptor().get(), .events = POLLIN};
-  return poll(&watched, 1, 0) > 0;
-}
+bool Door::has_caller() const { return is_ready(listener_.descriptor(), POLLIN); }
 
 void Door::accept() {
   Descriptor socket = accept_from(listener_.descriptor());

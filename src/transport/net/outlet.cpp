@@ -1,5 +1,6 @@
 #include "transport/net/outlet.hpp"
 
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include "transport/control/socket.hpp"
@@ -48,7 +49,9 @@ void Outlet::end(int error) {
 
 void Outlet::tick() {
   const double limit = site_.settings.heartbeat_seconds;
-  bool silent = state_ == State::Connecting && Clock::now() - started_ > std::chrono::duration<double>(limit);
+  // The time may have passed with this process stopped, and the connection made long ago.
+  bool silent =
+      state_ == State::Connecting && Clock::now() - started_ > from_seconds(limit) && !is_ready(socket(), POLLOUT);
   if (is_open() && undelivered_) {
     const Delivery delivery = check_delivery(socket(), limit);
     undelivered_ = delivery != Delivery::Done;

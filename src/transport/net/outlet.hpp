@@ -16,7 +16,7 @@ class Outlet {
   bool is_open() const { return state_ == State::Open; }
   bool has_ended() const { return state_ == State::Ended; }
 
-  /// Only while open.
+  /// Only until it has ended.
   const Descriptor& socket() const { return socket_->descriptor(); }
 
   /// Sends a message so small, and so seldom, that the socket has room for it.
