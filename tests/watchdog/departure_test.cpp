@@ -1,4 +1,5 @@
 // Peers that leave. Tests with "Kill" in their name end or stop a process abruptly, which CUDA MPS does not survive.
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -55,6 +56,29 @@ TEST(Kill, IsNotHiddenByAForkedChild) {
     const CapturedStderr printed;
     ncclRecv(values.data, 1, ncclInt32, kVictim, rank.comm, rank.stream);
     expect_fault(rank, ncclRemoteError, {named(kVictim, pid)});
+  });
+}
+
+TEST(Kill, OfOnePeerAndSigstopOfAnotherDoNotHoldUpAnAbort) {
+  run_as_processes(spread(3), {}, [](Rank& rank) {
+    const int frozen = gather_pids(rank)[2];
+    const Sum sum(rank, 256);
+    rank.barrier();
+    // Under ThreadSanitizer die() lingers for a second, and this rank would still be there at the abort.
+    if (rank.index == kVictim) syscall(SYS_exit_group, 0);
+    const CapturedStderr printed;
+    if (rank.index != 0) {
+      sum.enqueue();
+      return expect_fault(rank, ncclRemoteError, {"It was awaited by"});
+    }
+    kill(frozen, SIGSTOP);
+    {
+      const std::jthread aborter([&] { std::this_thread::sleep_for(300ms), NCCL_OK(ncclCommAbort(rank.comm)); });
+      sum.enqueue();
+    }
+    rank.comm = nullptr;
+    kill(frozen, SIGCONT);
+    sum.expect_poisoned();
   });
 }
 
@@ -190,12 +214,11 @@ TEST(Destroy, NeedsNoOrderAndLeavesACapturedGraphHarmless) {
 }
 
 TEST(Exit, WithoutDestroyIsClean) {
-  const CapturedStderr printed;
-  run_as_processes(spread(), {}, [](Rank& rank) {
+  const std::string printed = printed_by_processes(spread(), {}, [](Rank& rank) {
     sum_rightly(rank);
     rank.comm = nullptr;
   });
-  EXPECT_EQ(printed.text(), "");
+  EXPECT_EQ(printed, "");
 }
 
 TEST(Fork, AChildThatTidiesUpLeavesItsParentsCommunicatorAlone) {

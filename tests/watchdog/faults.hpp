@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "../control/expectations.hpp"
+#include "captured_stderr.hpp"
 #include "harness/harness.hpp"
 
 namespace tutti::test {
@@ -83,6 +84,15 @@ inline std::string named(int rank, int pid = getpid()) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   return join("rank ", rank, " (", host.data(), ", pid ", pid, ")");
+}
+
+/// Runs the ranks as processes, and returns what they wrote to stderr. Each of them runs the test again, and must not
+/// capture its own.
+inline std::string printed_by_processes(const Layout& layout, const Variables& variables, const Body& body) {
+  std::optional<CapturedStderr> printed;
+  if (!options().child) printed.emplace();
+  run_as_processes(layout, variables, body);
+  return printed->text();
 }
 
 inline void abort_comm(Rank& rank) { NCCL_OK(ncclCommAbort(std::exchange(rank.comm, nullptr))); }

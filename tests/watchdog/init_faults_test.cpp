@@ -75,6 +75,17 @@ TEST(InitFaults, AGarbledIdIsAnInvalidArgument) {
   expect_init_to_fail({}, {{0, 2}}, ncclInvalidArgument, {"not made by Tutti"});
 }
 
+TEST(InitFaults, APluginGetsOneWarningAProcessThatNamesTheTransport) {
+  const Variables variables{{"NCCL_NET_PLUGIN", "aws-ofi"}, {"NCCL_IB_DISABLE", "1"}, {"TUTTI_BACKEND", "host"}};
+  const std::string printed = printed_by_processes(Layout::even(2, 2), variables, [](Rank& rank) {
+    ncclComm_t child = nullptr;
+    NCCL_OK(ncclCommSplit(rank.comm, 0, 0, &child, nullptr));
+    verify(rank, rank.adopt(child, {0, 1}), {{.count = 10}});
+  });
+  const std::string warning = "tutti: the network plugin \"aws-ofi\" is not used. The network is TCP (lo)\n";
+  EXPECT_EQ(printed, warning + warning);
+}
+
 std::set<int> listening_sockets() {
   std::set<int> found;
   for (int number = 0; number < 4096; ++number) {
