@@ -11,9 +11,11 @@ namespace {
 /// Enough calls to hide a batch's launch, and few enough that a whole sweep takes seconds.
 int choose_calls(const Cell& cell, int ranks, double microseconds_a_call) {
   constexpr double kBytesInBatch = 1 << 30;
+  constexpr double kFewestCalls = 20;
   constexpr double kMostCalls = 256;
   constexpr double kLongestBatchMicroseconds = 20'000;
-  const double by_size = std::clamp(kBytesInBatch / static_cast<double>(cell.bytes * ranks + 1), 3.0, kMostCalls);
+  const double by_size =
+      std::clamp(kBytesInBatch / static_cast<double>(cell.bytes * ranks + 1), kFewestCalls, kMostCalls);
   return static_cast<int>(std::clamp(kLongestBatchMicroseconds / (microseconds_a_call + 1), 1.0, by_size));
 }
 
@@ -134,7 +136,12 @@ Timing measure(const Crew& crew, const Contender& contender, const Cell& cell, c
   const double rough =
       measurement.time(Batch(crew, contender, with_launches(cell, 0), std::max(1, plan.warm_up_calls)), 1);
 
-  const Batch batch(crew, contender, cell, plan.calls > 0 ? plan.calls : choose_calls(cell, ranks, rough));
+  int calls = plan.calls > 0 ? plan.calls : choose_calls(cell, ranks, rough);
+  // A rank that started late makes that time far too long, so a short batch gets a second opinion.
+  if (plan.calls == 0 && calls < choose_calls(cell, ranks, 0))
+    calls = choose_calls(cell, ranks, measurement.time(Batch(crew, contender, cell, calls), 1));
+
+  const Batch batch(crew, contender, cell, calls);
   Timing timing{.microseconds = measurement.time(batch, kTimedBatches), .calls = batch.calls()};
   if (!plan.check) return timing;
   const Data changed(cell, ranks, 1);
