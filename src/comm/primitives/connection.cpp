@@ -23,9 +23,10 @@ Bytes PeerConnection::exchange(std::string_view subject, const Bytes& letter) {
   try {
     home_.courier.post(peer_, text("{}\n{}", subject, letter));
   } catch (const Error&) {
-    if (!(theirs = home_.courier.collect(peer_))) throw;  // Otherwise the peer had our letter, and has left since.
+    if (!(theirs = home_.courier.depot().collect(peer_)))
+      throw;  // Otherwise the peer had our letter, and has left since.
   }
-  home_.await(peer_, -1, [&] { return theirs || (theirs = home_.courier.collect(peer_)); });
+  home_.await(peer_, -1, [&] { return theirs || (theirs = home_.courier.depot().collect(peer_)); });
   const std::size_t end = theirs->find('\n');
   if (theirs->substr(0, end) != subject)
     fail(ncclInvalidUsage, "this rank is creating {}, but {} is creating {}. Both must create the same, in order",

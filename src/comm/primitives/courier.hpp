@@ -1,14 +1,11 @@
 // Reaches memory that can be neither mapped nor exposed to the network, such as a GPU's on another host without
 // GPUDirect. Data is staged through both hosts and travels on the control plane, so the target makes no call.
 #pragma once
-#include <atomic>
 #include <condition_variable>
-#include <deque>
-#include <map>
-#include <span>
 #include <thread>
 #include <tutti/relay.hpp>
 
+#include "comm/primitives/depot.hpp"
 #include "transport/control/control.hpp"
 #include "transport/net/request_ring.hpp"
 
@@ -20,10 +17,7 @@ class Courier {
   Courier(Control& control, Device& device, Fault& fault);
   ~Courier();
 
-  /// Lets peers reach `memory`, under the number returned. Numbers are never reused.
-  std::uint64_t admit(std::span<std::byte> memory, bool on_host);
-  /// Returns once no peer is touching it.
-  void dismiss(std::uint64_t region);
+  Depot& depot() { return depot_; }
 
   struct Spot {
     int peer;
@@ -36,9 +30,8 @@ class Courier {
   void store(Spot target, std::uint64_t value);
   std::uint64_t load(Spot source);
 
-  /// Letters from one peer keep their order.
+  /// Letters from one peer keep their order in its depot.
   void post(int peer, const Bytes& letter);
-  std::optional<Bytes> collect(int peer);
 
   /// Allocates what relay() needs, at a moment when that cannot wait for a running kernel.
   void prepare_for_kernels();
@@ -48,38 +41,16 @@ class Courier {
   void wake();
 
  private:
-  enum class Errand : std::uint64_t { Write, Read, Store, Load, Letter };
-  struct Order {
-    Errand errand;
-    std::uint64_t region;
-    std::uint64_t offset;
-    std::uint64_t bytes;
-  };
-  struct Admitted {
-    std::span<std::byte> memory;
-    bool on_host;
-    std::uint64_t allocation_id;
-  };
+  using Errand = Order::Errand;
 
   Bytes ask(Errand errand, Spot spot, std::size_t bytes, const Bytes& payload = {});
-  Bytes answer(int from, std::string_view request);
-  std::byte* locate(const Order& order) const;
-  Bytes unload(const Memory& stage, const std::byte* from, std::size_t bytes);
-  void deliver(const Memory& stage, std::byte* to, std::string_view payload);
   void serve_kernels();
 
   Control& control_;
   Device& device_;
   Fault& fault_;
-
-  std::mutex asking_;  // Guards the stage.
-  std::unique_ptr<Memory> asking_stage_;
-
-  std::mutex answering_;  // Guards these four.
-  std::unique_ptr<Memory> answering_stage_;
-  std::map<std::uint64_t, Admitted> admitted_;
-  std::uint64_t admissions_ = 0;
-  std::map<int, std::deque<Bytes>> letters_;
+  LoadingBay bay_;
+  Depot depot_;
 
   std::mutex relaying_;  // Guards all that follows.
   std::condition_variable roused_;

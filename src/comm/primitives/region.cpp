@@ -63,7 +63,7 @@ Region::Region(Home& home, void* base, std::size_t bytes)
 
 void Region::open(Descriptor shared) {
   card_.rank = home_.control.rank();
-  card_.number = home_.courier.admit({card_.base, card_.bytes}, card_.on_host);
+  card_.number = home_.courier.depot().admit({card_.base, card_.bytes}, card_.on_host);
   if (shared) home_.control.publish(key_of(card_), {}, std::move(shared));
   Network* const network = home_.network();
   if (network == nullptr || !memory_ || (memory_->on_gpu() && network->payload_place() != Place::Device)) return;
@@ -76,7 +76,7 @@ void Region::open(Descriptor shared) {
 
 Region::~Region() {
   withdraw();
-  home_.courier.dismiss(card_.number);
+  home_.courier.depot().dismiss(card_.number);
   if (card_.exposed) home_.network()->conceal(*card_.exposed);
 }
 

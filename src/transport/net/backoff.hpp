@@ -43,8 +43,10 @@ class Backoff {
     start_.reset();
   }
 
+  Clock::duration idle(Clock::time_point now) const { return now - last_work_; }
+
   std::chrono::nanoseconds nap(Clock::time_point now) {
-    const Clock::duration idle = now - last_work_;
+    const Clock::duration idle = this->idle(now);
     if (idle < kPausePerNap * kUsualNap) return nap_after(idle);
     const std::chrono::nanoseconds used = used_();
     if (!start_) start_ = {now, used};
