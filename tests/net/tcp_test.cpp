@@ -11,6 +11,7 @@
 #include "expectations.hpp"
 #include "transport/control/socket.hpp"
 #include "transport/net/backoff.hpp"
+#include "transport/net/courtesy.hpp"
 #include "transport/net/door.hpp"
 #include "transport/net/outlet.hpp"
 
@@ -93,6 +94,28 @@ TEST(Proxy, OwesSleepForTheProcessorTimeOfItsPresentPauseOnly) {
   backoff.note_work(start + 2h);
   EXPECT_EQ(backoff.nap(start + 2h + 1ms), 0ms);
   EXPECT_EQ(backoff.nap(start + 3h), 16ms);
+}
+
+TEST(Proxy, YieldsSeldomWhileNobodyTakesItsCore) {
+  const Clock::time_point start = Clock::time_point() + 1h;
+  long displacements = 0;
+  Courtesy courtesy([&] { return displacements; });
+  EXPECT_EQ(courtesy.step(start, 0us), Courtesy::Step::Yield);
+  courtesy.note_yield(start, start + 1us);
+  EXPECT_EQ(courtesy.step(start + 200us, 200us), Courtesy::Step::Spin);
+  EXPECT_EQ(courtesy.step(start + 300us, 300us), Courtesy::Step::Yield);
+  ++displacements;
+  courtesy.note_yield(start + 300us, start + 400us);
+  EXPECT_EQ(courtesy.step(start + 401us, 401us), Courtesy::Step::Yield);
+}
+
+TEST(Proxy, NapsRatherThanYieldsToAThreadThatKeepsTheCore) {
+  const Clock::time_point start = Clock::time_point() + 1h;
+  Courtesy courtesy([] { return 1; });
+  courtesy.note_yield(start, start + 3ms);
+  EXPECT_EQ(courtesy.step(start + 4ms, 10us), Courtesy::Step::Spin);
+  EXPECT_EQ(courtesy.step(start + 90ms, 60us), Courtesy::Step::Nap);
+  EXPECT_EQ(courtesy.step(start + 110ms, 60us), Courtesy::Step::Yield);
 }
 
 TEST(Proxy, ServesTwoHundredAndFiftySixRanksOfOneProcess) {

@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -20,13 +19,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kLongestWaitOfColdSockets = 100us;
-
-/// How often the system has given the calling thread's core to another while this one could have run on.
-long displacements() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nivcsw;
-}
 
 }  // namespace
 
@@ -73,6 +65,7 @@ void Proxy::remove(const Client& client) { std::erase(clients_, &client); }
 
 void Proxy::run() {
   Backoff backoff;
+  Courtesy courtesy;
   while (!stopping_) {
     const bool woken = woken_ && woken_.exchange(false);
     const Clock::time_point now = Clock::now();
@@ -81,7 +74,7 @@ void Proxy::run() {
     else if (const auto length = backoff.nap(now); length > 0ns)
       nap(length);
     else
-      share_core(now);
+      share_core(courtesy, now, backoff.idle(now));
   }
 }
 
@@ -147,25 +140,13 @@ void Proxy::nap(std::chrono::nanoseconds length) {
   napping_ = false;
 }
 
-// With fewer cores than threads, the rank that we wait for may need ours. While no other thread takes it when offered,
-// most passes do without that system call, and likewise for a moment after a yield that came straight back. One that
-// takes a whole time slice shows a thread that spins on our core, such as a client's wait for its stream; waking from
-// a nap moves us to an idle core.
-void Proxy::share_core(Clock::time_point now) {
-  constexpr auto kQuick = 20us;
-  constexpr auto kCensusInterval = 250us;
-  if (now < next_yield_) return;
+void Proxy::share_core(Courtesy& courtesy, Clock::time_point now, Clock::duration idle) {
+  const Courtesy::Step step = courtesy.step(now, idle);
+  if (step == Courtesy::Step::Nap) nap(Courtesy::kNap);
+  if (step != Courtesy::Step::Yield) return;
   const Clock::time_point before = Clock::now();
   sched_yield();
-  const Clock::time_point after = Clock::now();
-  if (after - before < kQuick / 4) next_yield_ = before + kQuick;
-  if (after >= next_census_) {
-    next_census_ = after + kCensusInterval;
-    if (const long count = displacements(); std::exchange(displacements_, count) != count)
-      crowded_until_ = after + 10ms;
-    if (after >= crowded_until_) next_yield_ = next_census_;
-  }
-  if (after - before > 1ms) nap(kQuick);
+  courtesy.note_yield(before, Clock::now());
 }
 
 Proxy::Socket::Socket(Proxy& proxy, Descriptor socket, std::uint32_t events, Fault& fault, Callback callback)

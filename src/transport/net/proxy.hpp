@@ -13,6 +13,7 @@
 #include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "base/fault.hpp"
+#include "transport/net/courtesy.hpp"
 #include "transport/net/hot_sockets.hpp"
 
 namespace tutti {
@@ -75,7 +76,7 @@ class Proxy {
   bool poll_sockets(Clock::time_point now);
   void dispatch(std::uint64_t key, std::uint32_t events);
   void nap(std::chrono::nanoseconds length);
-  void share_core(Clock::time_point now);
+  void share_core(Courtesy& courtesy, Clock::time_point now, Clock::duration idle);
 
   Descriptor epoll_;
   Descriptor alarm_;
@@ -88,10 +89,6 @@ class Proxy {
 
   Clock::time_point next_tick_;
   Clock::time_point next_epoll_;
-  Clock::time_point next_yield_;
-  Clock::time_point next_census_;
-  Clock::time_point crowded_until_;
-  long displacements_ = 0;           // At the last census.
   bool sockets_were_quiet_ = false;  // Throughout the nap just ended, so the next pass need not ask again.
 
   std::atomic<int> lockers_ = 0;
