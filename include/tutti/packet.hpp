@@ -62,6 +62,11 @@ struct NarrowPackets {
 
   TUTTI_HD static std::uint32_t staleness(const Row& /*row*/, std::uint64_t /*flag*/) { return 0; }
 
+  /// Whether a row has begun to arrive. One thread may ask by itself.
+  TUTTI_HD static bool is_arriving(const std::byte* slot, std::uint64_t flag) {
+    return load_relaxed(reinterpret_cast<const std::uint64_t*>(slot)) >> 32 == narrow(flag);
+  }
+
  private:
   TUTTI_HD static std::uint32_t narrow(std::uint64_t flag) { return static_cast<std::uint32_t>(flag) | 1U << 31; }
 };
@@ -87,7 +92,7 @@ struct LinePackets {
                  : "memory");
 #else
     copy_bytes(slot, &row, kPayloadBytes);
-    store_release(reinterpret_cast<std::uint64_t*>(slot + kPayloadBytes), flag);
+    store_release(reinterpret_cast<std::uint64_t*>(slot + kFlagOffset), flag);
 #endif
   }
 
@@ -98,7 +103,7 @@ struct LinePackets {
                  : "l"(slot + PlainRows::share_offset())
                  : "memory");
 #else
-    if (load_acquire(reinterpret_cast<const std::uint64_t*>(slot + kPayloadBytes)) != flag) return false;
+    if (load_acquire(reinterpret_cast<const std::uint64_t*>(slot + kFlagOffset)) != flag) return false;
     copy_bytes(&row, slot, kPayloadBytes);
 #endif
     return true;
@@ -112,6 +117,13 @@ struct LinePackets {
     return 0;
 #endif
   }
+
+  TUTTI_HD static bool is_arriving(const std::byte* slot, std::uint64_t flag) {
+    return load_relaxed(reinterpret_cast<const std::uint64_t*>(slot + kFlagOffset)) == flag;
+  }
+
+ private:
+  static constexpr int kFlagOffset = kWarpThreads == 1 ? kPayloadBytes : 7 * Row::kBytes;
 };
 
 /// For a word that tells a peer that this warp has finished reading its packets. On a GPU that needs no fence: the warp

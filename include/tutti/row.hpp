@@ -1,6 +1,6 @@
 // A message as a sequence of rows, and rows in their plainest wire format.
 #pragma once
-#include <tutti/share.hpp>
+#include <tutti/realign.hpp>
 #include <type_traits>
 
 namespace tutti {
@@ -45,7 +45,7 @@ class Rows {
   /// stretch only by multiples of `stride`.
   TUTTI_HD Rows(const std::byte* start, std::int64_t bytes, int reach = kHorizon, std::int64_t stride = 0)
       : at_(const_cast<std::byte*>(start) + Format::share_offset()),
-        valid_(Format::has_share() ? within_horizon(bytes) - Format::share_offset() : 0),
+        valid_(within_horizon(bytes) - Format::share_offset()),
         tidy_(((reinterpret_cast<std::intptr_t>(start) | stride | lesser(within_horizon(bytes), reach)) & 15) == 0) {}
 
   /// The same stretch of another block, `distance` away.
@@ -77,17 +77,28 @@ class Rows {
   template <bool kTidy>
   TUTTI_HD void store(const Row& row, std::bool_constant<kTidy> /*tidy*/) const {
 #ifdef __CUDA_ARCH__
-    if constexpr (!kTidy) return store_untidy(at_, valid_, row);
+    const int offset = Format::share_offset();
+    if constexpr (!kTidy) return detail::store_realigned<Format>(at_ - offset, valid_ + offset, row);
 #endif
-    store_row<kTidy>(at_, share_bytes(), row);
+    store_row<true>(at_, share_bytes(), row);
   }
 
-  /// Consecutive rows, all in flight at once.
+  /// Loads many rows with few waits. `each(visit)` must call `visit(place, row, number)` for each, with a place as
+  /// tidy as this one and a number below kCount that is a constant after unrolling.
+  template <int kCount, class Each>
+  TUTTI_HD void load_together(const Each& each) const {
+#ifdef __CUDA_ARCH__
+    if (!tidy_) return load_untidy<kCount>(each);
+#endif
+    each([](const Rows& place, Row& row, int) { place.load(row, std::true_type{}); });
+  }
+
+  /// Consecutive rows.
   template <int kCount>
   TUTTI_HD void load(Row (&rows)[kCount]) const {
-    access([&](auto tidy) {
+    load_together<kCount>([&](const auto& visit) {
       TUTTI_UNROLL
-      for (int i = 0; i < kCount; ++i) after(i).load(rows[i], tidy);
+      for (int i = 0; i < kCount; ++i) visit(after(i), rows[i], i);
     });
   }
 
@@ -104,16 +115,25 @@ class Rows {
       : at_(other.at_ + distance), valid_(other.valid_ - consumed), tidy_(other.tidy_) {}
 
 #ifdef __CUDA_ARCH__
-  static TUTTI_HD_COLD void store_untidy(std::byte* to, int valid, Row row) {
-    const bool whole = Warp::all(valid >= Row::kBytes || !Format::has_share());
-    if (!whole || detail::misalignment(to, Row::kBytes) == 0) return store_row<false>(to, valid, row);
-    const unsigned sharers_below = __ballot_sync(~0U, Format::has_share()) & ((1U << Warp::thread()) - 1);
-    detail::store_shifted(to, row, 31 - __clz(sharers_below), Format::has_share(),
-                          Format::has_share() && Format::share_offset() + Row::kBytes == Format::kPayloadBytes);
+  /// Goes in waves, since an untidy row in flight takes more registers than a tidy one.
+  template <int kCount, class Each>
+  TUTTI_HD void load_untidy(const Each& each) const {
+    constexpr int kWave = 4;
+    TUTTI_UNROLL
+    for (int wave = 0; wave * kWave < kCount; ++wave) {
+      detail::WordLoad loads[kWave];
+      each([&](const Rows& place, Row& row, int i) {
+        if (i / kWave == wave) loads[i % kWave].begin(row, place.at_, place.valid_);
+      });
+      each([&](const Rows& place, Row& row, int i) {
+        if (i / kWave == wave) loads[i % kWave].finish(row, place.at_);
+      });
+    }
   }
 #endif
 
   TUTTI_HD int share_bytes() const {
+    if (!Format::has_share()) return 0;
     return Row::kBytes > Format::kPayloadBytes ? lesser(valid_, Format::kPayloadBytes) : valid_;
   }
 

@@ -23,6 +23,20 @@ inline void copy_bytes(void* to, const void* from, std::size_t bytes) {
   asm("" : "+r"(bytes));
   std::memcpy(to, from, bytes);
 }
+
+template <bool kToWrite>
+inline void prefetch_row(const std::byte* row) {
+  constexpr int kCacheLine = 64;
+  for (int at = 0; at < kRowBytes; at += kCacheLine) {
+#ifdef __x86_64__
+    if constexpr (kToWrite) {
+      asm volatile("prefetchw %0" ::"m"(row[at]));  // The builtin would need a newer -march for this.
+      continue;
+    }
+#endif
+    __builtin_prefetch(row + at, kToWrite ? 1 : 0);
+  }
+}
 #else
 namespace detail {
 
@@ -30,55 +44,57 @@ TUTTI_HD unsigned misalignment(const void* address, unsigned unit) {
   return static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address)) % unit;
 }
 
-/// Never touches a byte outside [from, from + valid).
-TUTTI_HD_COLD Row load_ragged(const std::byte* from, int valid) {
-  Row row{};
-  if (valid >= Row::kBytes && misalignment(from, 2) == 0) {
-    const auto* halves = reinterpret_cast<const std::uint16_t*>(from);
-    TUTTI_UNROLL
-    for (int i = 0; i < Row::kBytes / 2; ++i) row.word[i / 2] |= std::uint32_t{__ldca(halves + i)} << i % 2 * 16;
-    return row;
-  }
-  const auto* bytes = reinterpret_cast<const std::uint8_t*>(from);
-  TUTTI_UNROLL
-  for (int i = 0; i < Row::kBytes; ++i)
-    if (i < valid) row.word[i / 4] |= std::uint32_t{__ldca(bytes + i)} << i % 4 * 8;
-  return row;
+/// A message is read and written once. Marking it as streaming leaves the L2 cache to the inboxes.
+TUTTI_HD void load_vector(Row& row, const std::byte* from) {
+  asm volatile("ld.global.cs.v4.u32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(row.word[0]), "=r"(row.word[1]), "=r"(row.word[2]), "=r"(row.word[3])
+               : "l"(from)
+               : "memory");
 }
+
+TUTTI_HD void store_vector(std::byte* to, const Row& row) {
+  asm volatile("st.global.cs.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(row.word[0]), "r"(row.word[1]),
+               "r"(row.word[2]), "r"(row.word[3])
+               : "memory");
+}
+
+/// Loads a share from any address, as the five aligned words that cover it. It has two halves, so that many loads can
+/// be begun before the first is waited for. Between them, the row holds the first four words.
+class WordLoad {
+ public:
+  /// Reads nothing past the `valid` bytes.
+  TUTTI_HD void begin(Row& row, const std::byte* from, int valid) {
+    const int offset = misalignment(from, 4), end = valid + offset;
+    const auto* const words = reinterpret_cast<const std::uint32_t*>(from - offset);
+    TUTTI_UNROLL
+    for (int i = 0; i <= Row::kWords; ++i) word(row, i) = end >= 4 * i + 4 ? __ldcs(words + i) : 0;
+    if (valid <= 0 || end >= Row::kBytes + 4 || end % 4 == 0) return;
+
+    const auto* const rest = reinterpret_cast<const std::uint8_t*>(words + end / 4);
+    std::uint32_t last = 0;
+    TUTTI_UNROLL
+    for (int i = 0; i < 3; ++i) last |= i < end % 4 ? std::uint32_t{__ldca(rest + i)} << 8 * i : 0;
+    TUTTI_UNROLL
+    for (int i = 0; i <= Row::kWords; ++i) word(row, i) = i == end / 4 ? last : word(row, i);
+  }
+
+  TUTTI_HD void finish(Row& row, const std::byte* from) {
+    TUTTI_UNROLL
+    for (int i = 0; i < Row::kWords; ++i)
+      row.word[i] = __funnelshift_r(word(row, i), word(row, i + 1), 8 * misalignment(from, 4));
+  }
+
+ private:
+  TUTTI_HD std::uint32_t& word(Row& row, int i) { return i < Row::kWords ? row.word[i] : fifth_; }
+
+  std::uint32_t fifth_;
+};
 
 TUTTI_HD void store_ragged(std::byte* to, int valid, Row row) {
   auto* const bytes = reinterpret_cast<std::uint8_t*>(to);
   TUTTI_UNROLL
   for (int i = 0; i < Row::kBytes; ++i)
     if (i < valid) __stwb(bytes + i, static_cast<std::uint8_t>(row.word[i / 4] >> i % 4 * 8));
-}
-
-/// Stores a whole row at an unaligned address, as aligned vectors between a short head and tail. Each thread's vector
-/// starts with the end of the share before its own, which thread `previous` holds.
-TUTTI_HD void store_shifted(std::byte* to, Row row, int previous, bool has_share, bool is_last) {
-  const unsigned tail = misalignment(to, Row::kBytes), head = Row::kBytes - tail;
-  const bool is_first = Warp::thread() == 0;
-  std::uint32_t words[2 * Row::kWords];
-  TUTTI_UNROLL
-  for (int i = 0; i < Row::kWords; ++i) {
-    words[i] = __shfl_sync(~0U, row.word[i], previous);
-    words[Row::kWords + i] = row.word[i];
-  }
-  TUTTI_UNROLL
-  for (int skipped = 0; skipped < Row::kWords; ++skipped) {
-    const auto word = [&](int i) { return __funnelshift_r(words[skipped + i], words[skipped + i + 1], head % 4 * 8); };
-    if (head / 4 == skipped && has_share && !is_first)
-      __stcs(reinterpret_cast<uint4*>(to - tail), {word(0), word(1), word(2), word(3)});
-  }
-  const auto store_ends = [&](auto unit) {
-    TUTTI_UNROLL
-    for (unsigned at = 0; at < Row::kBytes; at += sizeof unit)
-      if (at < head ? is_first : is_last)
-        __stcs(reinterpret_cast<decltype(unit)*>(to + at), static_cast<decltype(unit)>(row.word[at / 4] >> at % 4 * 8));
-  };
-  if (tail % 4 == 0) return store_ends(std::uint32_t{});
-  if (tail % 2 == 0) return store_ends(std::uint16_t{});
-  store_ends(std::uint8_t{});
 }
 
 }  // namespace detail
@@ -90,13 +106,11 @@ template <bool kTidy>
 TUTTI_HD void load_row(Row& row, const std::byte* from, int valid) {
 #ifdef __CUDA_ARCH__
   if (kTidy ? valid > 0 : valid >= Row::kBytes && detail::misalignment(from, Row::kBytes) == 0) {
-    // A message is read once. Marking it as streaming leaves the L2 cache to the inboxes.
-    asm volatile("ld.global.cs.v4.u32 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(row.word[0]), "=r"(row.word[1]), "=r"(row.word[2]), "=r"(row.word[3])
-                 : "l"(from)
-                 : "memory");
+    detail::load_vector(row, from);
   } else if (!kTidy && valid > 0) {
-    row = detail::load_ragged(from, valid);
+    detail::WordLoad load;
+    load.begin(row, from, valid);
+    load.finish(row, from);
   }
 #else
   if (valid < Row::kBytes) row = {};
@@ -109,9 +123,7 @@ template <bool kTidy>
 TUTTI_HD void store_row(std::byte* to, int valid, const Row& row) {
 #ifdef __CUDA_ARCH__
   if (kTidy ? valid > 0 : valid >= Row::kBytes && detail::misalignment(to, Row::kBytes) == 0) {
-    asm volatile("st.global.cs.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(to), "r"(row.word[0]), "r"(row.word[1]),
-                 "r"(row.word[2]), "r"(row.word[3])
-                 : "memory");
+    detail::store_vector(to, row);
   } else if (!kTidy && valid > 0) {
     detail::store_ragged(to, valid, row);
   }

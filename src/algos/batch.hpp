@@ -10,6 +10,13 @@ struct Step {
   int rows;
 };
 
+/// A round, or a part of one. Over a whole round each member of a group tells every other, and hears from it, once.
+struct Round {
+  std::uint64_t number;
+  Others tell;
+  Others hear;
+};
+
 /// Always eight rows, so that as many loads are in flight in a small group as in a large one. All indices are
 /// compile-time constants after unrolling, which keeps the rows in registers.
 template <int kMembers>
@@ -17,6 +24,11 @@ class Batch {
  public:
   static constexpr int kWidth = kMembers;
   static constexpr int kDepth = kMaxPeers / kWidth;
+
+  /// A load may skip rows, so the compiler would otherwise keep all of the last step's in registers.
+  TUTTI_HD void forget() {
+    if constexpr (kWarpThreads > 1) *this = {};
+  }
 
   /// Calls `visit(row, depth)` for each own row of `step`.
   template <class Visit>
@@ -43,10 +55,15 @@ class Batch {
     each(others, step, [&](Row&, int other, int depth) { visit(own_[depth], other, depth); });
   }
 
-  template <class Format>
-  TUTTI_HD void load_own(Step step, const Rows<Format>& source) {
-    source.access([&](auto tidy) {
-      each_own(step, [&](Row& row, int depth) { source.after(step.first + depth).load(row, tidy); });
+  /// Loads the rows of `others`, and the own ones if `own`. `source(rank)` gives each member's, all equally tidy.
+  template <class Source>
+  TUTTI_HD void load(Seating seat, bool own, Others others, Step step, const Source& source) {
+    source(seat.rank).template load_together<kMaxPeers>([&](const auto& visit) {
+      if (own)
+        each_own(step, [&](Row& row, int depth) { visit(source(seat.rank).after(step.first + depth), row, depth); });
+      each(others, step, [&](Row& row, int other, int depth) {
+        visit(source(seat.rank_of(other)).after(step.first + depth), row, (other + 1) * kDepth + depth);
+      });
     });
   }
 
@@ -54,15 +71,6 @@ class Batch {
   TUTTI_HD void store_own(Step step, const Rows<Format>& target) {
     target.access([&](auto tidy) {
       each_own(step, [&](Row& row, int depth) { target.after(step.first + depth).store(row, tidy); });
-    });
-  }
-
-  /// `source(other)` gives the Rows of each. They must be equally tidy.
-  template <class Source>
-  TUTTI_HD void load(Others others, Step step, const Source& source) {
-    source(0).access([&](auto tidy) {
-      each(others, step,
-           [&](Row& row, int other, int depth) { source(other).after(step.first + depth).load(row, tidy); });
     });
   }
 
@@ -100,14 +108,10 @@ class Batch {
   Row others_[kDepth][kWidth - 1];
 };
 
-/// Has a warp ask for a batch's worth of a later tile, so that its loads will find it in the cache. The batch is one
-/// stretch from `start`, or one for each of `blocks` that lie `stride` apart.
-template <int kWidth>
-TUTTI_HD void prefetch_batch(const std::byte* start, int bytes, int blocks = 1, std::int64_t stride = 0) {
-  constexpr int kLine = 128, kLinesPerBlock = 32 / kWidth;
-  const int block = blocks == 1 ? 0 : Warp::thread() / kLinesPerBlock;
-  const int offset = (Warp::thread() - block * kLinesPerBlock) * kLine;
-  if (block < blocks && offset < bytes) prefetch_line(start + block * stride + offset);
+/// Has a warp ask for up to 4 KiB of a later tile, so that its loads will find them in the cache.
+TUTTI_HD void prefetch_tile(const std::byte* start, int bytes) {
+  constexpr int kLine = 128;
+  if (Warp::thread() * kLine < bytes) prefetch_line(start + Warp::thread() * kLine);
 }
 
 }  // namespace tutti

@@ -58,6 +58,9 @@ TUTTI_HD constexpr bool gathers(Kind kind) {
 TUTTI_HD constexpr bool from_root(Kind kind) { return kind == Kind::Broadcast || kind == Kind::Scatter; }
 TUTTI_HD constexpr bool to_root(Kind kind) { return kind == Kind::Reduce || kind == Kind::Gather; }
 
+/// How many ranks own a slice of a message that is cut among them. See two_shot.hpp.
+TUTTI_HD constexpr int owners_of(Kind kind, int ranks) { return has_root(kind) ? ranks - 1 : ranks; }
+
 /// One collective call.
 struct Call {
   const std::byte* send;

@@ -20,8 +20,10 @@ struct Algorithm {
   bool performs(Kind kind, int ranks) const {
     // Gather's and scatter's root may work in place, so the ranks' offsets in a window need not agree.
     if (protocol == Protocol::Direct) return kind != Kind::Gather && kind != Kind::Scatter;
-    // Between two ranks, a second step would save no bytes.
-    return !two_shot || (ranks > 2 && !scatters(kind) && !gathers(kind));
+    if (!two_shot) return true;
+    // Between two ranks a second step saves no link bytes, only a staged all-reduce's second reading of its input.
+    if (ranks == 2) return protocol == Protocol::Staged && kind == Kind::AllReduce;
+    return !scatters(kind) && !gathers(kind);
   }
   /// Whether TUTTI_ALGO=`wish` asks for it: a protocol, a shape, or both.
   bool answers_to(std::string_view wish) const;

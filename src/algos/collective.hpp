@@ -39,10 +39,11 @@ struct CallKernel {
     const Context& context = arguments.context;
     const Call& call = arguments.call;
     grid.once([&] { record(context, call.signature); });
+    const int lane = Wire::lane_of(grid, call.lanes);
     grid.take_turn(arguments.hand_over);
-    if (Wire::lane_of(grid) >= call.lanes) return;
+    if (lane >= call.lanes) return;
 
-    Wire wire(context, arguments.mesh, grid);
+    Wire wire(context, arguments.mesh, grid, lane);
     const Flow flow(Kinds::kind(call), call, wire.seat());
     const Reducer reducer(call, flow.seat.ranks);
     bool completed;
@@ -64,13 +65,14 @@ struct SeriesKernel {
     grid.once([&] {
       if (Warp::thread() == 0) context.log.record(arguments.count, [&](int i) { return arguments.calls[i].signature; });
     });
+    const int lane = Wire::lane_of(grid, arguments.lanes);
     grid.take_turn(arguments.hand_over);
-    if (Wire::lane_of(grid) >= arguments.lanes) return;
+    if (lane >= arguments.lanes) return;
 
-    Wire wire(context, arguments.mesh, grid);
+    Wire wire(context, arguments.mesh, grid, lane);
     for (int i = 0; i < arguments.count; ++i) {
       const Call& call = arguments.calls[i];
-      if (wire.lane() >= call.lanes) continue;
+      if (lane >= call.lanes) continue;
       if (!(reduces(call.signature.kind) ? perform<AnyReducer>(wire, call) : perform<Copier>(wire, call)))
         return poison(context, Wire::crew(grid, arguments.lanes), arguments.calls, arguments.count);
     }

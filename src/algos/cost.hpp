@@ -10,7 +10,7 @@ std::string_view name_of(LinkClass link);
 
 /// Times are in microseconds and rates in bytes a microsecond.
 struct LinkCosts {
-  double launch;       ///< An empty call.
+  double launch;       ///< An empty call that overlaps the one before.
   double crossing;     ///< From a packet's store to its being seen.
   double semaphore;    ///< The same for a fence and a signal.
   double link_rate;    ///< Out of one rank, or into it.
@@ -29,6 +29,7 @@ struct Attempt {
   std::int64_t bytes;  ///< Of one block of the message.
   std::int64_t tiles;  ///< That a lane handles one after another.
   int max_blocks;
+  bool overlaps;  ///< The launch may start before the one before it has ended.
 };
 
 /// In microseconds.

@@ -7,6 +7,7 @@ namespace tutti {
 /// A call as one rank sees it.
 struct Flow {
   Seating seat;
+  bool rooted;
   bool sends;
   bool receives;
   Others senders;
@@ -18,6 +19,7 @@ struct Flow {
 
   TUTTI_HD Flow(Kind kind, const Call& call, Seating seating)
       : seat(seating),
+        rooted(has_root(kind)),
         sends(!from_root(kind) || seat.rank == call.signature.peer),
         receives(!to_root(kind) || seat.rank == call.signature.peer),
         senders(from_root(kind) ? seat.only(call.signature.peer) : seat.all()),

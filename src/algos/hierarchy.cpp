@@ -55,4 +55,15 @@ std::vector<Hierarchy::Group> Hierarchy::groups_of(int rank) const {
   return groups;
 }
 
+Ladder Hierarchy::ladder_of(int rank) const {
+  Ladder ladder{.top = levels() - 1, .position = position(rank)};
+  for (const auto& [index, members] : groups_of(rank)) {
+    const int height = ladder.levels++;
+    Level& level = ladder.level[height];
+    level = {.index = index, .members = static_cast<int>(members.size()), .owners = owners(height)};
+    std::ranges::transform(members, level.below, &Member::below);
+  }
+  return ladder;
+}
+
 }  // namespace tutti

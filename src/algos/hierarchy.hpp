@@ -37,6 +37,8 @@ class Hierarchy {
   };
   /// A rank's groups, from level 0 up to the first at which it is no owner.
   std::vector<Group> groups_of(int rank) const;
+  /// The same for the levels kernel, with no memory filled in.
+  Ladder ladder_of(int rank) const;
 
  private:
   struct Cut {

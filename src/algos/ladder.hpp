@@ -52,6 +52,10 @@ struct Chunking {
   int chunk_blocks;  ///< In a chunk.
   bool swap_at_top;  ///< The top group sends everything to everyone, one step instead of two.
   bool undivided;    ///< One owner takes all of it at each level, which saves network messages.
+
+  TUTTI_HD std::int64_t chunks(std::int64_t block_bytes) const {
+    return divide_up(block_bytes, piece_bytes) * divide_up(blocks, chunk_blocks);
+  }
 };
 
 }  // namespace tutti

@@ -85,9 +85,7 @@ Chunking LadderPlan::chunking(Kind kind, std::int64_t bytes) const {
 }
 
 int LadderPlan::lanes_for(const Chunking& chunking, std::int64_t bytes) const {
-  const std::int64_t chunks =
-      divide_up(bytes, chunking.piece_bytes) * divide_up(chunking.blocks, chunking.chunk_blocks);
-  return static_cast<int>(std::min<std::int64_t>(chunks, lanes_));
+  return static_cast<int>(std::min<std::int64_t>(chunking.chunks(bytes), lanes_));
 }
 
 LadderPlan::Traffic LadderPlan::all_reduce_traffic(int bytes) const {

@@ -1,259 +1,238 @@
-// Collectives over a hierarchy of groups (see hierarchy.hpp). A lane takes a chunk of the message up the levels, where
-// each group splits it among its owners, and down again, where the owners hand their slices back.
-//
-// That is an all-reduce. The other collectives are the same walk with most messages left empty: a member sends only
-// what the ranks below it have, and is sent only what they want.
+// Collectives over a hierarchy of groups (see hierarchy.hpp). Each block is a lane, and takes one chunk at a time
+// through its itinerary by the staged protocol.
 #pragma once
-#include "algos/ladder.hpp"
+#include "algos/itinerary.hpp"
 #include "algos/poison.hpp"
 #include "algos/reducers.hpp"
 
 namespace tutti {
 
-struct Climb {
-  Call call;
-  Chunking chunking;
-  int root_position;
-};
-
 /// As many as fit in 4 KiB of kernel parameters.
 inline constexpr int kMaxClimbs = 48;
+
+/// One for each member of a group.
+inline constexpr int kLevelsWarps = kMaxPeers;
 
 struct LevelsArguments {
   Context context;
   const Ladder* ladder;
   ProxyQueue queue;
+  bool hand_over;
   int count;
   Climb climbs[kMaxClimbs];
 };
 
-/// One lane's walk.
+/// What a lane's threads share. A small call is one long chain of waits, so all that can be worked out beforehand is,
+/// by many threads at once.
+struct LaneNotes {
+  struct Exchange {
+    Range outgoing[kMaxPeers];
+    Range incoming[kMaxPeers];
+    bool taken;
+  };
+
+  Ladder ladder;
+  Chunk chunk;
+  Range input;   ///< The chunk's blocks that this rank has.
+  Range output;  ///< And those that it wants.
+  Exchange exchanges[2 * Ladder::kMaxLevels];
+  std::uint64_t rounds[Ladder::kMaxLevels];
+  ProxyQueue::Ticket tickets[Ladder::kMaxLevels][kMaxPeers];  ///< The last request for each member.
+};
+
+/// One lane's part in one call.
 template <class Reducer>
 class Climber {
  public:
-  TUTTI_HD Climber(const LevelsArguments& arguments, const Climb& climb, const Grid& grid)
+  TUTTI_HD Climber(const LevelsArguments& arguments, const Climb& climb, const Grid& grid, LaneNotes& notes)
       : arguments_(arguments),
         climb_(climb),
         call_(climb.call),
-        ladder_(*arguments.ladder),
-        lane_(grid.block),
-        warp_(grid.warp_in_block),
-        work_(ladder_.workspace + std::int64_t{lane_} * ladder_.chunk_bytes) {}
+        grid_(grid),
+        notes_(notes),
+        ladder_(notes.ladder),
+        work_(ladder_.workspace + std::int64_t{grid.block} * ladder_.chunk_bytes) {}
 
   TUTTI_HD bool run() {
-    const Chunking& chunking = climb_.chunking;
-    const int groups = divide_up(chunking.blocks, chunking.chunk_blocks);
-    const std::int64_t chunks = divide_up(call_.bytes(), chunking.piece_bytes) * groups;
-    for (std::int64_t chunk = lane_; chunk < chunks; chunk += call_.lanes) {
-      offset_ = chunk / groups * chunking.piece_bytes;
-      piece_ = static_cast<int>(lesser<std::int64_t>(chunking.piece_bytes, call_.bytes() - offset_));
-      const int first = static_cast<int>(chunk % groups) * chunking.chunk_blocks;
-      blocks_ = {first, lesser(first + chunking.chunk_blocks, chunking.blocks)};
-      take_input();
-      if (!walk()) return false;
+    const std::int64_t chunks = climb_.chunking.chunks(call_.bytes());
+    for (std::int64_t chunk = grid_.block; chunk < chunks; chunk += call_.lanes) {
+      plan(chunk);
+      if (!set_out()) return false;
+      TUTTI_NO_UNROLL
+      for (int leg = 0; leg < Itinerary::legs(ladder_); ++leg)
+        if (notes_.exchanges[leg].taken && !exchange(Itinerary::leg(ladder_, leg), notes_.exchanges[leg])) return false;
       give_output();
     }
-    return flush();
+    return true;
   }
 
  private:
   TUTTI_HD Kind kind() const { return call_.signature.kind; }
-  TUTTI_HD int pitch() const { return round_up(piece_, kSliceUnit); }
-  TUTTI_HD Range whole() const { return {0, blocks_.size() * pitch()}; }
-  TUTTI_HD Range myself() const { return {ladder_.position, ladder_.position + 1}; }
-
-  TUTTI_HD Range blocks_of(Range positions) const {
-    const Range present = positions.within(blocks_);
-    if (present.size() == 0) return {};
-    return {(present.begin - blocks_.begin) * pitch(), (present.end - blocks_.begin) * pitch()};
-  }
-
   TUTTI_HD int ranks() const { return arguments_.context.ranks; }
+  TUTTI_HD int warp() const { return grid_.warp_in_block; }
 
-  TUTTI_HD Range held_by(Range positions) const {
-    if (kind() == Kind::AllToAll) return blocks_of({positions.begin * ranks(), positions.end * ranks()});
-    if (gathers(kind())) return blocks_of(positions);
-    return !from_root(kind()) || positions.has(climb_.root_position) ? whole() : Range{};
-  }
-
-  /// An all-to-all gathers every rank's whole input, which is worth it only when that is small.
-  TUTTI_HD Range wanted_by(Range positions) const {
-    if (scatters(kind()) && kind() != Kind::AllToAll) return blocks_of(positions);
-    return !to_root(kind()) || positions.has(climb_.root_position) ? whole() : Range{};
-  }
-
-  /// Calls `visit(place in the chunk, block, crew)` for each piece in `range`.
-  template <class Visit>
-  TUTTI_HD void each_piece(Range range, const Visit& visit) const {
-    const int first = range.begin / pitch(), count = range.size() / pitch();
-    const bool one_a_warp = count >= Block::warps();
-    for (int i = one_a_warp ? warp_ : 0; i < count; i += one_a_warp ? Block::warps() : 1)
-      visit(work_ + (first + i) * pitch(), blocks_.begin + first + i,
-            one_a_warp ? Crew{0, 1} : Crew{warp_, Block::warps()});
+  TUTTI_HD void plan(std::int64_t chunk) {
+    for (int i = Block::thread(); i < Itinerary::legs(ladder_) * kMaxPeers; i += Block::threads()) {
+      const Leg leg = Itinerary::leg(ladder_, i / kMaxPeers);
+      const int member = i % kMaxPeers, self = ladder_.level[leg.height].index;
+      if (member >= ladder_.level[leg.height].members) continue;
+      const Itinerary itinerary(ladder_, climb_, ranks(), chunk);
+      LaneNotes::Exchange& exchange = notes_.exchanges[i / kMaxPeers];
+      exchange.outgoing[member] = itinerary.message(leg, self, member);
+      exchange.incoming[member] = itinerary.message(leg, member, self);
+      if (member == 0) exchange.taken = itinerary.takes(leg);
+      if (i > 0) continue;
+      notes_.chunk = itinerary.chunk();
+      notes_.input = notes_.chunk.blocks_in(itinerary.input());
+      notes_.output = notes_.chunk.blocks_in(itinerary.output());
+    }
     Block::sync();
   }
 
+  /// Refuses after a fault. Looking only at the end lets the input's loads overlap the load of that flag.
+  TUTTI_HD bool set_out() {
+    grid_.take_turn(arguments_.hand_over);
+    const std::uint64_t broken = load_relaxed(arguments_.context.broken);
+    if (warp() == Block::warps() - 1)
+      for (int height = Warp::thread(); height < ladder_.levels; height += kWarpThreads)
+        notes_.rounds[height] = ladder_.level[height].mesh.rounds[grid_.block];
+    take_input();
+    return Block::all(broken == 0);
+  }
+
+  /// Calls `visit(its piece in the workspace, block, crew)` for each of `blocks`.
+  template <class Visit>
+  TUTTI_HD void each_piece(Range blocks, const Visit& visit) const {
+    const Chunk& chunk = notes_.chunk;
+    const bool one_a_warp = blocks.size() >= Block::warps();
+    TUTTI_NO_UNROLL
+    for (int block = blocks.begin + (one_a_warp ? warp() : 0); block < blocks.end;
+         block += one_a_warp ? Block::warps() : 1)
+      visit(aligned(work_ + (block - chunk.blocks.begin) * chunk.pitch()), block,
+            one_a_warp ? Crew{0, 1} : Crew{warp(), Block::warps()});
+  }
+
   TUTTI_HD void take_input() const {
-    each_piece(held_by(myself()), [&](std::byte* piece, int block, Crew crew) {
+    const Chunk& chunk = notes_.chunk;
+    each_piece(notes_.input, [&](std::byte* piece, int block, Crew crew) {
       const int receiver = kind() == Kind::AllToAll ? block % ranks() : scatters(kind()) ? ladder_.rank_at[block] : 0;
-      copy_rows(piece, call_.send + receiver * call_.bytes() + offset_, piece_, crew.warp, crew.warps);
+      copy_rows(piece, call_.send + receiver * call_.bytes() + chunk.offset, chunk.piece, crew.warp, crew.warps);
     });
     const Reducer reducer(call_, ranks());
     if (!reducer.alters_input()) return;
-    for (int at = warp_ * kRowBytes; at < whole().end; at += Block::warps() * kRowBytes) {
-      const Rows<PlainRows> rows(work_ + at, whole().end - at);
+    Block::sync();
+    for (int at = warp() * kRowBytes; at < chunk.whole().end; at += Block::warps() * kRowBytes) {
+      const Rows<PlainRows> rows(aligned(work_ + at), in_units(chunk.whole().end - at));
       Row row{};
       rows.load(row);
       reducer.prepare(row);
       rows.store(row);
     }
-    Block::sync();
   }
 
   TUTTI_HD void give_output() const {
-    each_piece(wanted_by(myself()), [&](std::byte* piece, int block, Crew crew) {
+    const Chunk& chunk = notes_.chunk;
+    each_piece(notes_.output, [&](std::byte* piece, int block, Crew crew) {
       if (kind() == Kind::AllToAll && block % ranks() != arguments_.context.rank) return;
       const int sender = gathers(kind()) ? ladder_.rank_at[kind() == Kind::AllToAll ? block / ranks() : block] : 0;
-      copy_rows(call_.recv + sender * call_.bytes() + offset_, piece, piece_, crew.warp, crew.warps);
+      copy_rows(call_.recv + sender * call_.bytes() + chunk.offset, piece, chunk.piece, crew.warp, crew.warps);
     });
-  }
-
-  TUTTI_HD int owners(int height) const { return climb_.chunking.undivided ? 1 : ladder_.level[height].owners; }
-
-  /// The part of the chunk that this rank brings to level `height`.
-  TUTTI_HD Range share_at(int height) const {
-    Range share = whole();
-    for (int i = 0; i < height; ++i) share = share.slice(ladder_.level[i].index, owners(i));
-    return share;
-  }
-
-  TUTTI_HD bool swaps(int height) const { return height == ladder_.top && climb_.chunking.swap_at_top; }
-
-  TUTTI_HD bool walk() {
-    TUTTI_NO_UNROLL
-    for (int step = 0; step < 2 * ladder_.levels; ++step) {
-      const bool up = step < ladder_.levels;
-      const int height = up ? step : 2 * ladder_.levels - 1 - step;
-      if ((up || !swaps(height)) && !exchange(height, up)) return false;
-    }
-    return true;
-  }
-
-  /// What member `from` sends member `to`.
-  TUTTI_HD Range message(int height, bool up, Range share, int from, int to) const {
-    const Level& level = ladder_.level[height];
-    const Range held = held_by(level.below[from]), wanted = wanted_by(level.below[to]);
-    if (swaps(height)) return share.within(held).within(wanted);
-    return up ? share.slice(to, owners(height)).within(held) : share.slice(from, owners(height)).within(wanted);
+    Block::sync();
   }
 
   /// One round of the staged protocol, with a message of its own size for each member.
-  TUTTI_HD bool exchange(int height, bool up) {
-    const Level& level = ladder_.level[height];
-    const Range share = share_at(height);
-    if (share.size() == 0) return true;  // The whole group has the same share.
-    const auto outgoing = [&](int member) { return message(height, up, share, level.index, member); };
-    const auto incoming = [&](int member) { return message(height, up, share, member, level.index); };
-    const std::uint64_t round = level.mesh.rounds[lane_] + 1, slot = level.mesh.slot(lane_, round);
-
-    each_other(level, [&](int member, const Channel& channel) {
-      const Range range = outgoing(member);
-      copy_rows(channel.outbox + slot, work_ + range.begin, range.size(), warp_, Block::warps());
+  TUTTI_HD bool exchange(Leg leg, const LaneNotes::Exchange& exchange) {
+    const Level& level = ladder_.level[leg.height];
+    const std::uint64_t round = notes_.rounds[leg.height] + 1, slot = level.mesh.slot(grid_.block, round);
+    each_message(level, exchange.outgoing, [&](const Channel& channel, Range range, Crew crew) {
+      copy(channel.outbox + slot, work_ + range.begin, range.size(), crew);
     });
-    if (!deliver(height, round, outgoing)) return false;
+    if (!deliver(leg.height, round, exchange)) return false;
 
-    if (Reducer::kReduces && up && reduces(kind())) {
-      if constexpr (Reducer::kReduces) reduce(height, slot, incoming(level.index));
+    if (Reducer::kReduces && leg.up && reduces(kind())) {
+      if constexpr (Reducer::kReduces) reduce(leg.height, slot, exchange.incoming[level.index]);
     } else {
-      each_other(level, [&](int member, const Channel& channel) {
-        const Range range = incoming(member);
-        copy_rows(work_ + range.begin, channel.inbox + slot, range.size(), warp_, Block::warps());
+      each_message(level, exchange.incoming, [&](const Channel& channel, Range range, Crew crew) {
+        copy(work_ + range.begin, channel.inbox + slot, range.size(), crew);
       });
     }
     Block::sync();
     return true;
   }
 
+  /// Calls `visit(channel, range, crew)` for each other member. Small messages get a warp each.
   template <class Visit>
-  TUTTI_HD static void each_other(const Level& level, const Visit& visit) {
+  TUTTI_HD void each_message(const Level& level, const Range* ranges, const Visit& visit) const {
+    const bool apart = climb_.chunking.undivided;
     TUTTI_NO_UNROLL
-    for (int member = 0; member < level.members; ++member)
-      if (member != level.index) visit(member, level.mesh.channel[member]);
+    for (int member = apart ? warp() : 0; member < level.members; member += apart ? Block::warps() : 1)
+      if (member != level.index)
+        visit(level.mesh.channel[member], ranges[member], apart ? Crew{0, 1} : Crew{warp(), Block::warps()});
   }
 
   /// Thread m of the block speaks to member m.
-  template <class Visit>
-  TUTTI_HD static void thread_each_other(const Level& level, const Visit& visit) {
-    for (int member = Block::thread(); member < level.members; member += Block::threads())
-      if (member != level.index) visit(member, level.mesh.channel[member]);
-  }
-
-  template <class Outgoing>
-  TUTTI_HD bool deliver(int height, std::uint64_t round, const Outgoing& outgoing) {
+  TUTTI_HD bool deliver(int height, std::uint64_t round, const LaneNotes::Exchange& exchange) {
     const Level& level = ladder_.level[height];
     const Watch& watch = arguments_.context.watch;
-    const int semaphore = lane_ * StagedMesh::kSemaphoreSpacing;
+    const int semaphore = grid_.block * StagedMesh::kSemaphoreSpacing;
+    const auto thread_each_other = [&](const auto& visit) {
+      for (int member = Block::thread(); member < level.members; member += Block::threads())
+        if (member != level.index) visit(member, level.mesh.channel[member]);
+    };
     Block::sync();
-    if (Block::thread() == 0) level.mesh.rounds[lane_] = round;
-    thread_each_other(level, [&](int member, const Channel& channel) {
-      const auto bytes = static_cast<std::uint64_t>(outgoing(member).size());
-      ticket(height, member) =
-          channel.post({level.mesh.slot(lane_, round), bytes, semaphore, round}, arguments_.queue, watch);
+    if (Block::thread() == 0) level.mesh.rounds[grid_.block] = notes_.rounds[height] = round;
+    thread_each_other([&](int member, const Channel& channel) {
+      const auto bytes = static_cast<std::uint64_t>(exchange.outgoing[member].size());
+      notes_.tickets[height][member] =
+          channel.post({level.mesh.slot(grid_.block, round), bytes, semaphore, round}, arguments_.queue, watch);
     });
     bool heard = true;
-    thread_each_other(level, [&](int, const Channel& channel) { heard &= channel.wait(semaphore, round, watch); });
+    thread_each_other([&](int, const Channel& channel) { heard &= channel.wait(semaphore, round, watch); });
     return Block::all(heard);
   }
 
   TUTTI_HD void reduce(int height, std::uint64_t slot, Range range) const {
     const Level& level = ladder_.level[height];
     const Reducer reducer(call_, ranks(), {.first = height == 0, .last = height == ladder_.top});
-    std::byte* const own = work_ + range.begin;
-    for (int at = warp_ * kRowBytes; at < range.size(); at += Block::warps() * kRowBytes) {
-      const Seating seat{level.index, level.members};
-      const Rows<PlainRows> rows(own + at, range.size() - at);
+    const Seating seat{level.index, level.members};
+    for (int at = warp() * kRowBytes; at < range.size(); at += Block::warps() * kRowBytes) {
+      const auto rows_of = [&](int member) {
+        const std::byte* start = member == seat.rank ? work_ + range.begin : level.mesh.channel[member].inbox + slot;
+        return Rows<PlainRows>(aligned(start + at), in_units(range.size() - at));
+      };
       const Step step{0, 1};
       Batch<kMaxPeers> batch;
-      batch.load_own(step, rows);
-      batch.load(seat.all(), step,
-                 [&](int other) { return rows.moved(level.mesh.channel[seat.rank_of(other)].inbox + slot - own); });
+      batch.load(seat, true, seat.all(), step, rows_of);
       batch.reduce(seat, step, reducer);
-      batch.store_own(step, rows);
+      batch.store_own(step, rows_of(seat.rank));
     }
   }
 
-  /// A rank may exit as soon as its kernel ends, so what it has sent must be on its way by then.
-  TUTTI_HD bool flush() {
-    bool flushed = true;
-    for (int height = 0; height < ladder_.levels; ++height) {
-      thread_each_other(ladder_.level[height], [&](int member, const Channel& channel) {
-        if (channel.is_remote())
-          flushed &= arguments_.queue.flush(ticket(height, member), arguments_.context.watch, channel.peer);
-      });
-    }
-    return Block::all(flushed);
+  // The workspace and the boxes hold whole units. Saying so leaves the code for untidy rows out of their copies.
+  template <class Byte>
+  TUTTI_HD static Byte* aligned(Byte* address) {
+    return static_cast<Byte*>(__builtin_assume_aligned(address, kSliceUnit));
   }
-
-  TUTTI_HD ProxyQueue::Ticket& ticket(int height, int member) { return tickets_[height][member / kWarpThreads]; }
+  TUTTI_HD static int in_units(int bytes) { return bytes & -kSliceUnit; }
+  TUTTI_HD static void copy(std::byte* to, const std::byte* from, int bytes, Crew crew) {
+    copy_rows(aligned(to), aligned(from), in_units(bytes), crew.warp, crew.warps);
+  }
 
   const LevelsArguments& arguments_;
   const Climb& climb_;
   const Call& call_;
+  const Grid& grid_;
+  LaneNotes& notes_;
   const Ladder& ladder_;
-  int lane_;
-  int warp_;
   std::byte* work_;
-
-  std::int64_t offset_ = 0;  // Of the present chunk's piece in each block.
-  int piece_ = 0;
-  Range blocks_;
-  ProxyQueue::Ticket tickets_[Ladder::kMaxLevels][divide_up(kMaxPeers, kWarpThreads)]{};
 };
 
 /// Calls one after another. The kernel with AnyReducer takes any mixture of reductions and copies.
 template <class Reducer>
-struct LevelsKernel {
+class LevelsKernel {
+ public:
   using Arguments = LevelsArguments;
+  static constexpr int kWarps = kLevelsWarps;
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     const Context& context = arguments.context;
@@ -261,15 +240,42 @@ struct LevelsKernel {
       if (Warp::thread() == 0)
         context.log.record(arguments.count, [&](int i) { return arguments.climbs[i].call.signature; });
     });
-    grid.take_turn(false);
-    bool completed = Block::all(load_relaxed(context.broken) == 0);
+    BlockShared<LaneNotes> notes;
+    begin_notes(*notes, *arguments.ladder);
+    bool completed = true, has_climbed = false;
     for (int i = 0; completed && i < arguments.count; ++i) {
       const Climb& climb = arguments.climbs[i];
-      if (grid.block < climb.call.lanes) completed = Climber<Reducer>(arguments, climb, grid).run();
+      if (grid.block >= climb.call.lanes) continue;
+      completed = Climber<Reducer>(arguments, climb, grid, *notes).run();
+      has_climbed = true;
     }
-    if (completed) return;
+    if (completed && (has_climbed ? flush(*notes, arguments) : is_healthy(grid, arguments))) return;
     const Poison poison(context, grid.crew());
     for (int i = 0; i < arguments.count; ++i) poison.fill(arguments.climbs[i].call, context);
+  }
+
+ private:
+  TUTTI_HD static void begin_notes(LaneNotes& notes, const Ladder& ladder) {
+    copy_in_block(notes.ladder, ladder);
+    for (int i = Block::thread(); i < Ladder::kMaxLevels * kMaxPeers; i += Block::threads())
+      notes.tickets[i / kMaxPeers][i % kMaxPeers] = 0;
+    Block::sync();
+  }
+
+  TUTTI_HD static bool is_healthy(const Grid& grid, const Arguments& arguments) {
+    grid.take_turn(arguments.hand_over);
+    return Block::all(load_relaxed(arguments.context.broken) == 0);
+  }
+
+  /// A rank may exit as soon as its kernel ends, so what it has sent must be on its way by then.
+  TUTTI_HD static bool flush(const LaneNotes& notes, const Arguments& arguments) {
+    bool flushed = true;
+    for (int i = Block::thread(); i < notes.ladder.levels * kMaxPeers; i += Block::threads()) {
+      const int height = i / kMaxPeers, member = i % kMaxPeers;
+      flushed &= arguments.queue.flush(notes.tickets[height][member], arguments.context.watch,
+                                       notes.ladder.level[height].mesh.channel[member].peer);
+    }
+    return Block::all(flushed);
   }
 };
 

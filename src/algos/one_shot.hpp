@@ -21,20 +21,19 @@ TUTTI_HD bool one_shot(Wire& wire, const Call& call, const Flow& flow, const Red
     const int rows = divide_up(lesser(tile_bytes, left), kPayload);
     const Rows input(call.send + at, left, tile_bytes, flow.send_stride);
     const Rows output(call.recv + at, left, tile_bytes, flow.recv_stride);
-    const std::uint64_t round = wire.open_round();
+    const Round round = wire.open_round();
     typename Wire::Batch batch;
 
     const auto load = [&](Step step, bool own, Others others) {
-      if (own) batch.load_own(step, input.moved(seat.rank * flow.send_stride));
-      batch.load(others, step, [&](int other) { return input.moved(seat.rank_of(other) * flow.send_stride); });
+      batch.load(seat, own, others, step, [&](int rank) { return input.moved(rank * flow.send_stride); });
       batch.prepare(own, others, step, reducer);
     };
     const auto send = [&](Step step) {
       load(step, flow.sends && (flow.same_for_all || Wire::kOneStep), apart);
       if (!wire.send(round, to, step, batch, flow.same_for_all)) return false;
-      if (Wire::kOneStep && flow.sends && left > lap_bytes)
-        prefetch_batch<Wire::Batch::kWidth>(call.send + at + lap_bytes, lesser(left - lap_bytes, tile_bytes),
-                                            flow.same_for_all ? 1 : seat.ranks, flow.send_stride);
+      // With a block for each receiver, enough loads are in flight already.
+      if (Wire::kOneStep && flow.sends && flow.same_for_all && left > lap_bytes)
+        prefetch_tile(call.send + at + lap_bytes, lesser(left - lap_bytes, tile_bytes));
       return true;
     };
     const auto finish = [&](Step step) {
@@ -49,7 +48,8 @@ TUTTI_HD bool one_shot(Wire& wire, const Call& call, const Flow& flow, const Red
         batch.store_own(step, output.moved(seat.rank * flow.recv_stride));
       return true;
     };
-    if (!wire.each_step(rows, send) || !wire.deliver(round) || !wire.each_step(rows, finish)) return false;
+    if (!wire.each_step(rows, batch, send) || !wire.deliver(round) || !wire.each_step(rows, batch, finish))
+      return false;
   }
   return true;
 }

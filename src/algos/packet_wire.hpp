@@ -33,13 +33,19 @@ class PacketWire {
   using Batch = tutti::Batch<Size::kWidth>;
   static constexpr bool kOneStep = true;  ///< A batch still holds this rank's own rows when the others' arrive.
 
-  TUTTI_HD static int lane_of(const Grid& grid) { return grid.warp(); }
+  /// A message's last lap may need only the first few lanes. If all warps are lanes, those are dealt out to all blocks.
+  TUTTI_HD static int lane_of(const Grid& grid, int lanes) {
+    constexpr unsigned kHand = 4;  // Neighbouring lanes share cache lines.
+    const unsigned warp = grid.warp_in_block;
+    if (lanes != grid.blocks * kMaxWarpsPerBlock || kWarpThreads == 1) return grid.warp();
+    return static_cast<int>((warp / kHand * grid.blocks + grid.block) * kHand + warp % kHand);
+  }
   TUTTI_HD static Crew crew(const Grid& grid, int lanes) { return {grid.warp(), lanes}; }
 
-  TUTTI_HD PacketWire(const Context& context, const Mesh& mesh, const Grid& grid)
+  TUTTI_HD PacketWire(const Context& context, const Mesh& mesh, const Grid& /*grid*/, int lane)
       : context_(context),
         mesh_(mesh),
-        lane_(lane_of(grid)),
+        lane_(lane),
         round_(mesh.rounds[lane_]),
         broken_(load_relaxed(context.broken) != 0) {}
 
@@ -49,43 +55,45 @@ class PacketWire {
 
   TUTTI_HD int lane() const { return lane_; }
   TUTTI_HD Seating seat() const { return Size::seat(context_); }
-  TUTTI_HD std::uint64_t open_round() { return ++round_; }
+  TUTTI_HD Round open_round() { return {++round_, seat().all(), seat().all()}; }
 
   template <class Body>
-  TUTTI_HD bool each_step(int rows, const Body& body) const {
+  TUTTI_HD bool each_step(int rows, Batch& /*batch*/, const Body& body) const {
     return body(Step{0, rows});
   }
 
   /// Refuses after a fault. Looking only here lets the input's loads overlap the load of that flag.
-  TUTTI_HD bool send(std::uint64_t round, Others to, Step step, Batch& batch, bool send_own) const {
+  TUTTI_HD bool send(Round round, Others to, Step step, Batch& batch, bool send_own) const {
     if (!Warp::all(!broken_)) return false;
     const unsigned buffer = buffer_offset(round);
     if constexpr (Format::kFlagsWrap)
-      if (round % kRefreshPeriod < 2) refresh(round);
+      if (round.number % kRefreshPeriod < 2) refresh(round);
     batch.each_outgoing(to, step, send_own, [&](const Row& row, int other, int depth) {
-      Format::write(mesh_.outbox[other] + buffer + depth * Format::kWireBytes, row, round);
+      Format::write(mesh_.outbox[other] + buffer + depth * Format::kWireBytes, row, round.number);
     });
-    each_except(to, [&](int other) {
-      store_ordered(reinterpret_cast<std::uint64_t*>(mesh_.token_outbox[other] + buffer), round);
+    thread_each(round.tell.without(to), [&](int other) {
+      store_ordered(reinterpret_cast<std::uint64_t*>(mesh_.token_outbox[other] + buffer), round.number);
     });
     return true;
   }
 
   /// Packets announce themselves.
-  TUTTI_HD bool deliver(std::uint64_t /*round*/) const { return true; }
+  TUTTI_HD bool deliver(Round /*round*/) const { return true; }
 
-  TUTTI_HD bool receive(std::uint64_t round, Others from, Step step, Batch& batch) const {
+  TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) const {
     const std::byte* const slots = mesh_.inbox + buffer_offset(round);
     for (Patience patience;;) {
       // Issue every load before testing any, to pay one memory latency rather than one a peer.
-      Poll<Format> poll(round);
+      Poll<Format> poll(round.number);
       batch.each(from, step, [&](Row& row, int other, int depth) {
         poll.fetch(row, slots + other * kSenderBytes + depth * Format::kWireBytes);
       });
-      each_except(from, [&](int other) { poll.require(has_token(slots, other, round)); });
+      thread_each(round.hear.without(from), [&](int other) { poll.require(has_token(slots, other, round)); });
       batch.each(from, step, [&](const Row& row, int, int) { poll.inspect(row); });
       if (poll.is_complete()) return true;
-      if (patience.wears_thin() && !Warp::all(report_missing(context_, slots, round))) return false;
+      if (!patience.wears_thin()) continue;
+      report_missing(slots, round);
+      if (!Warp::all(!context_.watch.stopped())) return false;
     }
   }
 
@@ -93,42 +101,37 @@ class PacketWire {
   static constexpr std::uint64_t kRefreshPeriod = 1 << 29;
   static constexpr int kSenderBytes = Batch::kDepth * Format::kWireBytes;
 
-  TUTTI_HD unsigned buffer_offset(std::uint64_t round) const {
-    return (lane_ * 2 + static_cast<unsigned>(round) % 2) * kMaxPeers * Format::kWireBytes;
+  TUTTI_HD unsigned buffer_offset(Round round) const {
+    return (lane_ * 2 + static_cast<unsigned>(round.number) % 2) * kMaxPeers * Format::kWireBytes;
   }
 
   /// Thread i of the warp sees to other i.
   template <class Visit>
-  TUTTI_HD void each_except(Others some, const Visit& visit) const {
-    const Others rest = seat().all().without(some);
-    if (rest.empty()) return;
+  TUTTI_HD static void thread_each(Others others, const Visit& visit) {
+    if (others.empty()) return;
     for (int other = Warp::thread(); other < kMaxPeers - 1; other += kWarpThreads)
-      if (rest.has(other)) visit(other);
+      if (others.has(other)) visit(other);
   }
 
-  TUTTI_HD static bool has_token(const std::byte* slots, int other, std::uint64_t round) {
-    return load_ordered(
-               reinterpret_cast<const std::uint64_t*>(slots + Mesh::token_offset(other, Format::kWireBytes))) == round;
+  TUTTI_HD static bool has_token(const std::byte* slots, int other, Round round) {
+    const std::byte* const token = slots + Mesh::token_offset(other, Format::kWireBytes);
+    return load_ordered(reinterpret_cast<const std::uint64_t*>(token)) == round.number;
   }
 
   /// Overwrites the slots that some calls never touch, before their old flags can come round again.
-  TUTTI_HD void refresh(std::uint64_t round) const {
+  TUTTI_HD void refresh(Round round) const {
     TUTTI_NO_UNROLL
     for (int other = 0; other < seat().ranks - 1; ++other)
-      for (int depth = 0; depth < Batch::kDepth; ++depth)
-        Format::write(mesh_.outbox[other] + buffer_offset(round) + depth * Format::kWireBytes, {}, round - 2);
+      for (int depth = 0; round.tell.has(other) && depth < Batch::kDepth; ++depth)
+        Format::write(mesh_.outbox[other] + buffer_offset(round) + depth * Format::kWireBytes, {}, round.number - 2);
   }
 
-  /// Returns whether to keep waiting.
-  static TUTTI_HD_COLD bool report_missing(const Context& context, const std::byte* slots, std::uint64_t round) {
-    const Seating seat{context.rank, context.ranks};
-    TUTTI_NO_UNROLL
-    for (int other = 0; other < seat.ranks - 1; ++other) {
-      Row row{};
-      if (!try_read<Format>(row, slots + other * kSenderBytes, round) && !has_token(slots, other, round))
-        context.watch.report_waiting_for(seat.rank_of(other));
-    }
-    return !context.watch.stopped();
+  /// Inline, since a call from the polling loop would push the batch's rows out of their registers.
+  TUTTI_HD void report_missing(const std::byte* slots, Round round) const {
+    thread_each(round.hear, [&](int other) {
+      if (!Format::is_arriving(slots + other * kSenderBytes, round.number) && !has_token(slots, other, round))
+        context_.watch.report_waiting_for(seat().rank_of(other));
+    });
   }
 
   const Context& context_;

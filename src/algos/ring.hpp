@@ -142,7 +142,7 @@ class LineRing : public RingEnd {
       credit_ = load_credit();
       return false;
     }
-    Row held[kPieceRows];
+    Row held[kPieceRows]{};
     Rows<LinePackets>(data, bytes).load(held);
     credit_ = load_credit();  // For the next move, while these loads are in flight anyway.
     std::byte* const slot = box_ + first_row(kPieceRows) * kRowBytes;
@@ -155,7 +155,7 @@ class LineRing : public RingEnd {
   TUTTI_HD bool try_receive(std::byte* data, int bytes) {
     const int rows = rows_for(bytes, kPayload);
     const std::byte* const slot = box_ + first_row(kPieceRows) * kRowBytes;
-    Row held[kPieceRows];
+    Row held[kPieceRows]{};
     Poll<LinePackets> poll(position_ + 1);
     each_row(rows, [&](int i) { poll.fetch(held[i], slot + i * kRowBytes); });
     each_row(rows, [&](int i) { poll.inspect(held[i]); });

@@ -31,13 +31,13 @@ class StagedWire {
   using Batch = tutti::Batch<Size::kWidth>;
   static constexpr bool kOneStep = false;
 
-  TUTTI_HD static int lane_of(const Grid& grid) { return grid.block; }
+  TUTTI_HD static int lane_of(const Grid& grid, int /*lanes*/) { return grid.block; }
   TUTTI_HD static Crew crew(const Grid& grid, int /*lanes*/) { return grid.crew(); }
 
-  TUTTI_HD StagedWire(const Context& context, const Mesh& mesh, const Grid& grid)
+  TUTTI_HD StagedWire(const Context& context, const Mesh& mesh, const Grid& grid, int lane)
       : context_(context),
         mesh_(mesh),
-        lane_(lane_of(grid)),
+        lane_(lane),
         warp_(grid.warp_in_block),
         round_(mesh.rounds[lane_]),
         healthy_(Block::all(load_relaxed(context.broken) == 0)) {}
@@ -48,49 +48,64 @@ class StagedWire {
 
   TUTTI_HD int lane() const { return lane_; }
   TUTTI_HD Seating seat() const { return Size::seat(context_); }
-  TUTTI_HD std::uint64_t open_round() { return ++round_; }
+  TUTTI_HD Round open_round() { return {++round_, seat().all(), seat().all()}; }
 
   /// Shares a tile's rows among the block's warps. Refuses after a fault.
   template <class Body>
-  TUTTI_HD bool each_step(int rows, const Body& body) const {
+  TUTTI_HD bool each_step(int rows, Batch& batch, const Body& body) const {
     if (!healthy_) return false;
-    for (int first = warp_ * Batch::kDepth; first < rows; first += Block::warps() * Batch::kDepth)
+    for (int first = warp_ * Batch::kDepth; first < rows; first += Block::warps() * Batch::kDepth) {
+      batch.forget();
       body(Step{first, rows - first});
+    }
     return true;
   }
 
-  TUTTI_HD bool send(std::uint64_t round, Others to, Step step, Batch& batch, bool send_own) const {
+  TUTTI_HD bool send(Round round, Others to, Step step, Batch& batch, bool send_own) const {
     const std::uint32_t first = offset(round, step.first);
     batch.each_outgoing(to, step, send_own, [&](const Row& row, int other, int depth) {
-      Format::write(mesh_.channel[other].outbox + first + depth * kRowBytes, row);
+      std::byte* const slot = mesh_.channel[other].outbox + first + depth * kRowBytes;
+      look_ahead<true>(slot, step.rows - depth);
+      Format::write(slot, row);
     });
     return true;
   }
 
   /// The sync orders the whole block's writes before one thread's release, and the closing one passes each thread's
   /// acquire on to the whole block.
-  TUTTI_HD bool deliver(std::uint64_t round) const {
+  TUTTI_HD bool deliver(Round round) const {
     const int semaphore = lane_ * Mesh::kSemaphoreSpacing, others = seat().ranks - 1;
     Block::sync();
     for (int other = Block::thread(); other < others; other += Block::threads())
-      mesh_.channel[other].signal(semaphore, round);
+      if (round.tell.has(other)) mesh_.channel[other].signal(semaphore, round.number);
     bool heard = true;
     for (int other = Block::thread(); other < others; other += Block::threads())
-      heard &= mesh_.channel[other].wait(semaphore, round, context_.watch);
+      if (round.hear.has(other)) heard &= mesh_.channel[other].wait(semaphore, round.number, context_.watch);
     return Block::all(heard);
   }
 
-  TUTTI_HD bool receive(std::uint64_t round, Others from, Step step, Batch& batch) const {
+  TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) const {
     const std::uint32_t first = offset(round, step.first);
     batch.each(from, step, [&](Row& row, int other, int depth) {
-      Format::read(row, mesh_.channel[other].inbox + first + depth * kRowBytes);
+      const std::byte* const slot = mesh_.channel[other].inbox + first + depth * kRowBytes;
+      look_ahead<false>(slot, step.rows - depth);
+      Format::read(row, slot);
     });
     return true;
   }
 
  private:
-  TUTTI_HD std::uint32_t offset(std::uint64_t round, int row) const {
-    return static_cast<std::uint32_t>(mesh_.slot(lane_, round)) + row * kRowBytes;
+  /// On a CPU a slot's lines are in the peer's cache, and one thread can wait for few of them at a time.
+  template <bool kToWrite>
+  TUTTI_HD static void look_ahead([[maybe_unused]] const std::byte* slot, [[maybe_unused]] int rows_left) {
+#ifndef __CUDA_ARCH__
+    constexpr int kRowsAhead = 4;
+    if (rows_left > kRowsAhead) prefetch_row<kToWrite>(slot + std::ptrdiff_t{kRowsAhead} * kRowBytes);
+#endif
+  }
+
+  TUTTI_HD std::uint32_t offset(Round round, int row) const {
+    return static_cast<std::uint32_t>(mesh_.slot(lane_, round.number)) + row * kRowBytes;
   }
 
   const Context& context_;

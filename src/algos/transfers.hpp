@@ -186,6 +186,7 @@ class TransferKernel {
           continue;
         }
         turn = Turn::Moved;
+        patience = {};
         offset += move;
         left_in_piece -= move;
         if (left_in_piece == 0) {

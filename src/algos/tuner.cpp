@@ -14,12 +14,10 @@ int at_most(std::int64_t wanted, int limit) { return static_cast<int>(std::min<s
 }  // namespace
 
 Blocks spread_warps(int lanes, Blocks limit) {
-  // Overlapping saves more than somewhat fuller blocks cost.
-  if (lanes <= limit.overlapping * limit.warps / 2) limit.count = std::min(limit.count, limit.overlapping);
+  // Overlapping saves more than fuller blocks cost.
+  if (lanes <= limit.overlapping * limit.warps) limit.count = std::min(limit.count, limit.overlapping);
   const int count = std::min(divide_up(lanes, std::min(kWarpsBeforeNextBlock, limit.warps)), limit.count);
-  const int warps = std::min(divide_up(lanes, count), limit.warps);
-  const bool has_spare = limit.warps > 1 && count < limit.count;
-  return {has_spare ? count + 1 : count, warps, limit.overlapping};
+  return {count, std::min(divide_up(lanes + 1, count), limit.warps), limit.overlapping};
 }
 
 Tuner::Tuner(const GroupShape& shape, std::string_view wish) : shape_(shape) {
@@ -38,7 +36,8 @@ Choice Tuner::lay_out(const Algorithm& algorithm, const Question& question) cons
   const bool sliced =
       algorithm.two_shot || (algorithm.protocol == Protocol::Direct && question.kind == Kind::AllReduce);
   const int payload = algorithm.protocol == Protocol::Line ? LinePackets::kPayloadBytes : kRowBytes;
-  const std::int64_t rows = divide_up(question.bytes, payload * (sliced ? shape_.ranks : 1));
+  const int slices = sliced ? owners_of(question.kind, shape_.ranks) : 1;
+  const std::int64_t rows = divide_up(question.bytes, payload * slices);
   const int depth = batch_depth(algorithm.protocol, shape_.ranks);
 
   Choice choice{.algorithm = &algorithm};
@@ -59,7 +58,8 @@ Choice Tuner::lay_out(const Algorithm& algorithm, const Question& question) cons
   const bool in_one_go = algorithm.protocol == Protocol::Direct;
   const std::int64_t tiles = in_one_go ? 1 : divide_up(rows, std::int64_t{choice.tile_rows} * choice.lanes);
   choice.microseconds =
-      predict({algorithm, question.kind, shape_.ranks, question.bytes, tiles, limit.count}, shape_.link);
+      predict({algorithm, question.kind, shape_.ranks, question.bytes, tiles, limit.count, choice.blocks.may_overlap()},
+              shape_.link);
   return choice;
 }
 

@@ -18,7 +18,7 @@ struct Blocks {
   int all_warps() const { return count * warps; }
 };
 
-/// A launch within `limit` that has a warp for each of `lanes`, and a spare block to log the call if there is room.
+/// A launch within `limit` that has a warp for each of `lanes`, and a spare one to log the call if there is room.
 Blocks spread_warps(int lanes, Blocks limit);
 
 /// What a group's ranks have agreed on.

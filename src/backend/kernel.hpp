@@ -10,6 +10,12 @@ namespace tutti {
 inline constexpr int kMaxWarpsPerBlock = 16;
 inline constexpr int kBlocksPerMultiprocessor = 2;
 
+/// A kernel that needs more registers for each thread declares a smaller `kWarps`.
+template <class Kernel>
+inline constexpr int kMostWarps = kMaxWarpsPerBlock;
+template <class Kernel>
+requires(Kernel::kWarps > 0) inline constexpr int kMostWarps<Kernel> = Kernel::kWarps;
+
 /// One warp among those that share a piece of work.
 struct Crew {
   int warp;
@@ -25,25 +31,55 @@ struct Grid {
   TUTTI_HD int warp() const { return block * Block::warps() + warp_in_block; }
   TUTTI_HD Crew crew() const { return {warp(), blocks * Block::warps()}; }
 
-  /// Has one warp call `log`. On a GPU it is the last, whose block small launches leave without other work. The sync
-  /// keeps that block from letting the next launch start, and log its call, before this one's is in.
+  /// Has one warp call `log`. On a GPU it is the last, which small launches leave without other work.
   template <class Log>
   TUTTI_HD void once(const Log& log) const {
-    if (block != (kWarpThreads == 1 ? 0 : blocks - 1)) return;
-    if (warp_in_block == Block::warps() - 1) log();
-    Block::sync();
+    if (block != (kWarpThreads == 1 ? 0 : blocks - 1) || warp_in_block != Block::warps() - 1) return;
+    log();
+    Warp::sync();
   }
 
   /// A launch may start while the kernel before it is still running. This waits for that kernel's end, and must come
   /// before any access to memory that it could write. With `hand_over`, the next launch may then start early too;
   /// allowing that before the wait would let grids pile up until a peer on the same GPU finds no room.
+  /// One warp speaks for its block. It is the one that logs, so that the next call's entry comes after this one's.
   TUTTI_HD void take_turn([[maybe_unused]] bool hand_over) const {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
-    if (hand_over) asm volatile("griddepcontrol.launch_dependents;");
+    if (hand_over && warp_in_block == Block::warps() - 1) asm volatile("griddepcontrol.launch_dependents;");
 #endif
   }
 };
+
+/// One T for a whole block, and the same one for every BlockShared<T> of a kernel. It starts uninitialised. On a GPU it
+/// lies in shared memory, which unlike the cache survives an acquire.
+template <class T>
+class BlockShared {
+ public:
+#ifdef __CUDA_ARCH__
+  TUTTI_HD T& operator*() {
+    alignas(T) __shared__ std::byte bytes[sizeof(T)];
+    return *reinterpret_cast<T*>(bytes);
+  }
+#else
+  TUTTI_HD T& operator*() { return value_; }
+
+ private:
+  T value_;
+#endif
+};
+
+/// The whole block calls it, and syncs before it reads `to`.
+template <class T>
+TUTTI_HD void copy_in_block(T& to, const T& from) {
+#ifdef __CUDA_ARCH__
+  static_assert(alignof(T) >= sizeof(std::uint64_t));
+  for (unsigned i = Block::thread(); i < sizeof(T) / sizeof(std::uint64_t); i += Block::threads())
+    reinterpret_cast<std::uint64_t*>(&to)[i] = reinterpret_cast<const std::uint64_t*>(&from)[i];
+#else
+  to = from;
+#endif
+}
 
 struct HostKernel {
   const char* name;
@@ -73,7 +109,7 @@ void run_on_host(const Grid& grid, const void* arguments) {
 #ifdef __CUDACC__
 #define TUTTI_BEGIN_MODULE(module)
 #define TUTTI_KERNEL(name, ...) \
-  extern "C" __global__ void __launch_bounds__(kMaxWarpsPerBlock * 32, kBlocksPerMultiprocessor) \
+  extern "C" __global__ void __launch_bounds__(kMostWarps<__VA_ARGS__> * 32, kBlocksPerMultiprocessor) \
   tutti_##name(const __grid_constant__ __VA_ARGS__::Arguments arguments) { \
     __VA_ARGS__::run({static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x), Block::warp()}, arguments); \
   }

@@ -6,29 +6,24 @@
 namespace tutti {
 namespace {
 
-Level describe_level(Fabric& fabric, int height, const Hierarchy::Group& group) {
+StagedMesh connect_level(Fabric& fabric, int height, const Hierarchy::Group& group) {
   const MemoryPlan& plan = fabric.plan;
-  Level level{.index = group.index,
-              .members = static_cast<int>(group.members.size()),
-              .owners = fabric.hierarchy.owners(height)};
-  level.mesh.rounds =
-      fabric.workspace->at<std::uint64_t>(plan.local.staged_rounds) + std::ptrdiff_t{height} * plan.limit.count;
-  level.mesh.slot_bytes = plan.ladder->slot_bytes(height);
-  const int our_set = height * kMaxPeers + group.index;
-  for (int member = 0; member < level.members; ++member) {
-    const auto [rank, below] = group.members[member];
-    level.below[member] = below;
+  StagedMesh mesh{.rounds = fabric.workspace->at<std::uint64_t>(plan.local.staged_rounds) +
+                            std::ptrdiff_t{height} * plan.limit.count,
+                  .slot_bytes = static_cast<std::uint32_t>(plan.ladder->slot_bytes(height))};
+  const int members = static_cast<int>(group.members.size()), our_set = height * kMaxPeers + group.index;
+  for (int member = 0; member < members; ++member) {
     if (member == group.index) continue;
-    const std::size_t box = plan.ladder->box_offset(height, Seating{group.index, level.members}.other_of(member));
-    const std::size_t our_box = plan.ladder->box_offset(height, Seating{member, level.members}.other_of(group.index));
-    const int set = height * kMaxPeers + member;
-    level.mesh.channel[member] =
+    const std::size_t box = plan.ladder->box_offset(height, Seating{group.index, members}.other_of(member));
+    const std::size_t our_box = plan.ladder->box_offset(height, Seating{member, members}.other_of(group.index));
+    const int rank = group.members[member].rank, set = height * kMaxPeers + member;
+    mesh.channel[member] =
         fabric.topology.is_neighbour(rank)
             ? fabric.neighbour_channel(rank, fabric.staged_berth(box, set), fabric.staged_berth(our_box, our_set))
             : fabric.remote->channel(rank, fabric.remote->level_berth(box, set),
                                      fabric.remote->level_berth(our_box, our_set));
   }
-  return level;
+  return mesh;
 }
 
 const Ladder* upload_ladder(Fabric& fabric) {
@@ -36,14 +31,12 @@ const Ladder* upload_ladder(Fabric& fabric) {
   const Hierarchy& hierarchy = fabric.hierarchy;
   const std::vector<Hierarchy::Group> groups = hierarchy.groups_of(fabric.control.rank());
   auto* const rank_at = fabric.workspace->at<std::int32_t>(plan.local.rank_at);
-  Ladder ladder{.levels = static_cast<int>(groups.size()),
-                .top = hierarchy.levels() - 1,
-                .position = hierarchy.position(fabric.control.rank()),
-                .rank_at = rank_at,
-                .workspace = fabric.workspace->at(plan.local.chunks),
-                .chunk_bytes = plan.ladder->chunk_bytes()};
+  Ladder ladder = hierarchy.ladder_of(fabric.control.rank());
+  ladder.rank_at = rank_at;
+  ladder.workspace = fabric.workspace->at(plan.local.chunks);
+  ladder.chunk_bytes = plan.ladder->chunk_bytes();
   for (int height = 0; height < ladder.levels; ++height)
-    ladder.level[height] = describe_level(fabric, height, groups[height]);
+    ladder.level[height].mesh = connect_level(fabric, height, groups[height]);
   auto* const uploaded = fabric.workspace->at<Ladder>(plan.local.ladder);
   fabric.device.copy(uploaded, &ladder, sizeof ladder);
   fabric.device.copy(rank_at, hierarchy.rank_at().data(), hierarchy.ranks() * sizeof *rank_at);
@@ -105,7 +98,7 @@ class LevelCollectives : public Collectives {
   bool is_small(const Work& work) const { return work.call.bytes() <= kSmallBytes && !goes_by_pairs(work); }
 
   void climb(std::span<const Work> works, Launcher& launcher) const {
-    LevelsArguments arguments{fabric_.context(), ladder_, fabric_.proxy_queue(), 0};
+    LevelsArguments arguments{fabric_.context(), ladder_, fabric_.proxy_queue()};
     int blocks = 1;
     for (const Work& work : works) {
       const Signature& signature = work.call.signature;
@@ -116,7 +109,10 @@ class LevelCollectives : public Collectives {
       blocks = std::max<int>(blocks, climb.call.lanes);
     }
     const Kernel kernel = works.size() == 1 ? kernels_[works[0].call.signature] : any_kernel_;
-    launcher.launch({kernel, blocks, fabric_.plan.limit.warps, &arguments, blocks <= fabric_.plan.limit.overlapping});
+    const Blocks& limit = fabric_.plan.limit;
+    if (limit.warps > 1 && blocks < limit.count) ++blocks;  // To log the calls.
+    arguments.hand_over = blocks <= limit.overlapping && is_small(works[0]);
+    launcher.launch({kernel, blocks, std::min(limit.warps, kLevelsWarps), &arguments, blocks <= limit.overlapping});
   }
 
   int lanes_for(const Work& work) const {

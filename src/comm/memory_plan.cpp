@@ -14,7 +14,7 @@ constexpr std::size_t kStagedBudget = 24 << 20;
 constexpr std::size_t kRingBudget = 14 << 20;
 constexpr std::size_t kNetworkRingBudget = 16 << 20;
 
-constexpr int kLargestGpuSlotRows = 1024;
+constexpr int kLargestGpuSlotRows = 2048;
 constexpr int kHostSlotRows = 128;  // Small enough to stay in a core's cache.
 constexpr int kHostRingLanes = 16;
 constexpr int kPlainPieceRows = 32;
@@ -109,6 +109,10 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) {
 int MemoryPlan::packet_lanes(bool lines) const {
   const std::size_t per_lane = packet_bytes_per_lane(lines ? LinePackets::kWireBytes : NarrowPackets::kWireBytes);
   return static_cast<int>(packet_bytes / per_lane);
+}
+
+std::size_t MemoryPlan::network_inbox_bytes() const {
+  return ladder->inbox_bytes() - ladder->box_offset(1, 0) + network_rings * network_ring.box_bytes();
 }
 
 RingShape MemoryPlan::neighbour_ring(bool lines) const {

@@ -20,6 +20,10 @@ struct MemoryPlan {
   int packet_lanes(bool lines) const;
   RingShape neighbour_ring(bool lines) const;
 
+  /// For the levels above the host, and for the rings. Each inbox has an outbox of the same size beside it.
+  std::size_t network_inbox_bytes() const;
+  std::size_t network_bytes() const { return 2 * network_inbox_bytes(); }
+
   Blocks limit;
   std::optional<LadderPlan> ladder;  ///< Set if the ranks form more than one group.
   int staged_slot_rows = 0;          ///< If they form one.

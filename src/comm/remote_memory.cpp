@@ -6,10 +6,10 @@ RemoteMemory::RemoteMemory(Control& control, Device& device, const Settings& set
                            Fault& fault)
     : plan_(plan),
       first_level_box_(plan.ladder->box_offset(1, 0)),
-      inbox_bytes_(ring_berth(plan.network_rings).box),
+      inbox_bytes_(plan.network_inbox_bytes()),
       network_(control, device, settings, fault),
       rank_(control.rank()) {
-  payload_ = device.allocate(2 * inbox_bytes_, network_.payload_place());
+  payload_ = device.allocate(plan.network_bytes(), network_.payload_place());
   signals_ = device.allocate(ring_berth(plan.network_rings).semaphore * sizeof(std::uint64_t), Place::Host);
   const Regions own{network_.expose(*payload_), network_.expose(*signals_)};
   for (const Bytes& theirs : control.all_gather(to_bytes(own), fault)) regions_.push_back(from_bytes<Regions>(theirs));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "algos/itinerary.hpp"
 #include "comm/memory_plan.hpp"
 #include "layout.hpp"
 
@@ -16,30 +17,24 @@ struct Walk {
   std::int64_t sent = 0;  // To other hosts.
 };
 
-/// One chunk's way up and down, with the messages of Climber::message.
-Walk walk(const Topology& topology, const Hierarchy& hierarchy, const Chunking& chunking, int rank) {
+/// The first chunk's way up and down.
+Walk walk(const Topology& topology, const Hierarchy& hierarchy, const Climb& climb, int rank) {
+  const Ladder ladder = hierarchy.ladder_of(rank);
+  const std::vector<Hierarchy::Group> groups = hierarchy.groups_of(rank);
+  const Itinerary itinerary(ladder, climb, hierarchy.ranks(), 0);
   Walk walk;
-  Range share{0, chunking.piece_bytes};
-  int level = 0;
-  for (const auto& [index, members] : hierarchy.groups_of(rank)) {
-    const int owners = hierarchy.owners(level);
-    const bool swaps = ++level == hierarchy.levels() && chunking.swap_at_top;
-    const Range own = share.slice(index, owners);
+  for (int number = 0; number < Itinerary::legs(ladder); ++number) {
+    const Leg leg = Itinerary::leg(ladder, number);
+    if (!itinerary.takes(leg)) continue;
+    ++walk.steps;
+    const auto& [index, members] = groups[leg.height];
     for (int member = 0; member < std::ssize(members); ++member) {
       if (topology.host_of[members[member].rank] == topology.host_of[rank]) continue;
-      ++walk.connections;
-      walk.sent += swaps ? share.size() : share.slice(member, owners).size() + own.size();
+      walk.connections += leg.up ? 1 : 0;
+      walk.sent += itinerary.message(leg, index, member).size();
     }
-    walk.steps += swaps ? 1 : 2;
-    share = own;
   }
   return walk;
-}
-
-/// RemoteMemory has an inbox and an outbox for each level above the host, and for each ring.
-std::size_t network_bytes(const MemoryPlan& plan) {
-  return 2 * (plan.ladder->inbox_bytes() - plan.ladder->box_offset(1, 0) +
-              plan.network_rings * plan.network_ring.box_bytes());
 }
 
 }  // namespace
@@ -49,11 +44,12 @@ Scale model_all_reduce(int hosts) {
   const Hierarchy hierarchy(topology.host_of);
   const MemoryPlan plan(topology, hierarchy);
   const Chunking chunking = plan.ladder->chunking(Kind::AllReduce, kMessageBytes);
+  const Climb climb{{.signature = {.bytes = kMessageBytes}}, chunking};
   const double least_for_all = 2.0 * (hosts - 1) * chunking.piece_bytes;
 
-  Scale scale{.gpu_bytes = plan.shared.bytes + plan.local.bytes, .network_bytes = network_bytes(plan)};
+  Scale scale{.gpu_bytes = plan.shared.bytes + plan.local.bytes, .network_bytes = plan.network_bytes()};
   for (int rank = 0; rank < hierarchy.ranks(); ++rank) {
-    const Walk one = walk(topology, hierarchy, chunking, rank);
+    const Walk one = walk(topology, hierarchy, climb, rank);
     scale.connections = std::max(scale.connections, one.connections);
     scale.steps = std::max(scale.steps, one.steps);
     scale.adapter_load =

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "harness/harness.hpp"
 
 namespace tutti::test {
@@ -52,6 +54,32 @@ TEST(Collectives, WorkInPlaceOrNotAtAnyAlignment) {
       }
     }
     verify_on_shared_job(ranks, calls);
+  }
+}
+
+TEST(Collectives, TakeEveryPairOfByteOffsetsAndLeaveTheBytesAroundAlone) {
+  constexpr int kVector = 16, kSlot = 1200, kPairs = kVector * kVector;
+  constexpr std::uint8_t kUntouched = 0xEE;
+  // Ends on either side of a row's end, in both formats.
+  const auto count_of = [](int pair) { return (pair % 2 == 0 ? 2 * 448 : 2 * 512) + pair % 37 - 18; };
+  const auto value = [](int rank, int at) { return static_cast<std::uint8_t>(at % 251 + 7 * rank); };
+  for (const char* const protocol : {"line", "staged"}) {
+    Job(spread(), {{"TUTTI_ALGO", protocol}}).run([&](Rank& rank) {
+      std::vector<std::uint8_t> own(kSlot), expected(std::size_t{kPairs} * kSlot, kUntouched);
+      for (int at = 0; at < kSlot; ++at) own[at] = value(rank.index, at);
+      const auto input = rank.array(own), output = rank.array(expected);
+      rank.barrier();
+      for (int pair = 0; pair < kPairs; ++pair) {
+        const int from = pair / kVector, to = pair * kSlot + pair % kVector;
+        NCCL_OK(ncclAllReduce(input.data + from, output.data + to, count_of(pair), ncclUint8, ncclSum, rank.comm,
+                              rank.stream));
+        std::fill_n(expected.begin() + to, count_of(pair), 0);
+        for (int peer = 0; peer < rank.size(); ++peer)
+          for (int i = 0; i < count_of(pair); ++i) expected[to + i] += value(peer, from + i);
+      }
+      const std::vector<std::uint8_t> got = rank.read(output);
+      EXPECT_EQ(std::ranges::mismatch(got, expected).in1 - got.begin(), std::ssize(got)) << protocol;
+    });
   }
 }
 

@@ -106,6 +106,18 @@ TEST(SendRecv, MakeAnUnevenAllToAllWithEmptyParts) {
   }
 }
 
+TEST(SendRecv, AnEmptyMessageMayPointAnywhere) {
+  Job::shared().run([](Rank& rank) {
+    void* const nowhere = reinterpret_cast<void*>(3);  // NOLINT(performance-no-int-to-ptr)
+    const int next = (rank.index + 1) % rank.size(), previous = (rank.index + rank.size() - 1) % rank.size();
+    grouped([&] {
+      NCCL_OK(ncclSend(nowhere, 0, ncclUint8, next, rank.comm, rank.stream));
+      NCCL_OK(ncclRecv(nowhere, 0, ncclUint8, previous, rank.comm, rank.stream));
+    });
+    verify(rank, {{.kind = Kind::Shift, .count = 10, .root = 1}});
+  });
+}
+
 TEST(SendRecv, MessagesToSelfMatchInOrder) {
   Job::shared().run([](Rank& rank) {
     Mail mail(rank);

@@ -114,6 +114,13 @@ INSTANTIATE_TEST_SUITE_P(Tuning, Forced,
                            return name;
                          });
 
+TEST(Tuning, TwoRanksTakeTwoShotsOnlyInAStagedAllReduce) {
+  Job job(Layout::even(2, 1), several_lanes({{"TUTTI_ALGO", "two-shot"}}));
+  EXPECT_EQ(choice_for(job[0], {.count = 1024}).algorithm, "staged-two-shot");
+  EXPECT_TRUE(choice_for(job[0], {.kind = Kind::Broadcast, .count = 1024}).algorithm.ends_with("one-shot"));
+  job.run([](Rank& rank) { verify(rank, tour(rank.size(), {1, 333, 1'200'007})); });
+}
+
 TEST(Tuning, AProtocolOrAShapeAloneIsAPreference) {
   for (const std::string wish : {"packet", "staged", "one-shot", "two-shot", "direct"}) {
     Job job(Layout::even(3, 1), {{"TUTTI_ALGO", wish}});

@@ -51,6 +51,25 @@ TEST(Windows, DirectGivesTheSameBitsForEveryCallTypeAndOp) {
   }
 }
 
+TEST(Windows, ALargeBroadcastIsRelayedFromAnyRoot) {
+  for (const int ranks : job_sizes({3, 4, 8})) {
+    Calls calls;
+    for (int root = 0; root < ranks; ++root) {
+      const std::size_t bytes = std::array{512 * kKiB, 512 * kKiB + 1, 7 * kMiB + 3}.at(root % 3);
+      calls.push_back(varied({.kind = Kind::Broadcast, .count = bytes, .type = ncclUint8}, ranks + root));
+      calls.back().root = root;
+    }
+    // With one block, even these sizes go in several parts.
+    for (const Variables& variables : {direct(), Variables{{"TUTTI_ALGO", "direct"}, {"NCCL_MAX_CTAS", "1"}}}) {
+      Job(spread(ranks), variables).run([&](Rank& rank) {
+        ncclWindow_t window = open_window(rank);
+        verify(rank, symmetric(calls));
+        close_window(rank, window);
+      });
+    }
+  }
+}
+
 TEST(Windows, MixWithPlainBuffersUnderTheTunersChoice) {
   Job::shared().run([](Rank& rank) {
     Batch plain(rank, tour(rank.size()));
