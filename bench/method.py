@@ -18,11 +18,13 @@ OPERATIONS = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "alltoa
 ALGORITHMS = [f"{protocol}-{shots}-shot" for protocol in ("packet", "line", "staged") for shots in ("one", "two")]
 BLOCKS_ON_GPU = 128
 CELL_SECONDS = 15
+PROFILE = "profile.json"
 
 
 @dataclass(frozen=True)
 class Setup:
     bench: Path
+    command: Path
     tutti: Path
     nccl: Path | None
     run_seconds: float
@@ -39,6 +41,7 @@ class Run:
     types: str = "bfloat16"
     backend: str = "cuda"
     processes: bool = False  # One for each rank, instead of threads.
+    tunes_first: bool = False  # `tutti tune` writes PROFILE for these ranks and sizes.
     environment: dict[str, str] = field(default_factory=dict)
 
 
@@ -83,9 +86,14 @@ def footprint(setup: Setup) -> list[Run]:
 
 
 def tuner(setup: Setup) -> list[Run]:
-    forced = {name: f"{setup.tutti},TUTTI_ALGO={name}" for name in ALGORITHMS}
+    def forcing(name: str) -> str:
+        """Where lines are allowed, they take the place of packets."""
+        return f"{setup.tutti},TUTTI_ALGO={name}" + (",NCCL_PROTO=^LL128" if name.startswith("packet") else "")
+
+    forced = {name: forcing(name) for name in ALGORITHMS}
     sizes = tuple(1 << power for power in range(3, 29))
-    return [Run({"tutti": str(setup.tutti)} | forced, ranks, sizes) for ranks in RANKS]
+    choosers = {"tutti": str(setup.tutti), "profiled": f"{setup.tutti},TUTTI_PROFILE={PROFILE}"}
+    return [Run(choosers | forced, ranks, sizes, tunes_first=True) for ranks in RANKS]
 
 
 def host(setup: Setup) -> list[Run]:
@@ -126,12 +134,22 @@ def command_for(run: Run, setup: Setup, output: Path) -> list[str]:
     return [*launcher, "--mca", "btl", "^tcp", "--mca", "oob_tcp_if_include", "lo", *command]
 
 
+def tuning_command(run: Run, setup: Setup) -> list[str]:
+    workload = ["--ranks", str(run.ranks), "--operations", "all_reduce", "--type", run.types]
+    sizes = ["--min-bytes", str(min(run.sizes)), "--max-bytes", str(max(run.sizes))]
+    return [str(setup.command), "tune", *workload, *sizes, "--output", PROFILE]
+
+
 def execute(run: Run, setup: Setup, variables: dict[str, str]) -> dict[str, Any]:
     """tutti-bench's JSON, as far as it got, with its exit status and each library's role."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "run.json")
-        command = ["timeout", "--kill-after", "5", str(setup.run_seconds), *command_for(run, setup, output)]
-        status = subprocess.run(command, env=os.environ | run.environment | variables, check=False).returncode
+        commands = [tuning_command(run, setup)] if run.tunes_first else []
+        for command in (*commands, command_for(run, setup, output)):
+            limited = ["timeout", "--kill-after", "5", str(setup.run_seconds), *command]
+            environment = os.environ | run.environment | variables
+            if status := subprocess.run(limited, cwd=folder, env=environment, check=False).returncode:
+                break
         try:
             measured = json.loads(output.read_text())
         except (FileNotFoundError, json.JSONDecodeError):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from method import MIB, OPERATIONS, RANKS
 from plot import Panel, chart, size_name
-from results import DEPARTURES, Cell, Section
+from results import CHOOSERS, DEPARTURES, Cell, Section
 from targets import TARGETS
 
 Sections = dict[str, Section]
@@ -58,11 +58,15 @@ def types_table(section: Section) -> str:
 
 
 def tuner_table(section: Section) -> str:
-    ratios = {(cell.size, cell.ranks): cell.ratio("tutti", "best") for cell in section.cells}
-    sizes = sorted({size for size, _ in ratios})
-    rows = ([size_name(size), *(times(ratios.get((size, ranks))) for ranks in RANKS)] for size in sizes)
+    shown = {
+        (cell.size, cell.ranks): " / ".join(times(cell.ratio(role, "best")) for role in CHOOSERS)
+        for cell in section.cells
+    }
+    sizes = sorted({size for size, _ in shown})
+    rows = ([size_name(size), *(shown.get((size, ranks), "-") for ranks in RANKS)] for size in sizes)
     head = ["Size", *(f"{ranks} ranks" for ranks in RANKS)]
-    return "All-reduce time with the tuner's choice, over that of the best forced algorithm.\n\n" + markdown(head, rows)
+    key = "All-reduce time over that of the best forced algorithm: by the model / by a profile from `tutti tune`.\n\n"
+    return key + markdown(head, rows)
 
 
 def footprint_table(section: Section) -> str:

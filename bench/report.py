@@ -44,7 +44,7 @@ def render(runs: Runs, docs: Path) -> None:
 
 def measure(options: argparse.Namespace, runs: Runs) -> bool:
     """Saves after each section, so that a later one cannot lose it. Returns whether every run succeeded."""
-    setup = method.Setup(options.bench, options.tutti, options.nccl, options.limit)
+    setup = method.Setup(options.bench, options.command_file.absolute(), options.tutti, options.nccl, options.limit)
     planned = {name: method.SECTIONS[name](setup) for name in options.sections}
     save(runs, options.results)
     for name, section in planned.items():
@@ -80,6 +80,7 @@ def parse_options() -> argparse.Namespace:
     option("--nccl", type=existing_file, help="NVIDIA's libnccl.so.2")
     option("--tutti", type=existing_file, default=str(ROOT / "build/libnccl.so.2"), help="Tutti's libnccl.so.2")
     option("--bench", type=existing_file, default=str(ROOT / "build/bench/tutti-bench"), help="tutti-bench")
+    option("--command", dest="command_file", type=Path, default=ROOT / "build/src/cli/tutti", help="the tutti command")
     option("--sections", type=section_names, default=",".join(method.SECTIONS), help="some of %(default)s")
     option("--limit", type=float, default=90, help="seconds for one run of tutti-bench (%(default)s)")
 

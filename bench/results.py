@@ -5,6 +5,8 @@ from typing import Any
 
 from method import MIB
 
+CHOOSERS = ("tutti", "profiled")  # Tutti's own choice, by its model and by a profile. Other roles are rivals.
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -27,7 +29,7 @@ class Cell:
 def times_of(row: dict[str, Any], roles: list[str]) -> dict[str, float]:
     results = zip(roles, row["results"], strict=True)
     times = {role: result["time_us"] for role, result in results if result.get("wrong") == 0}
-    rivals = [time for role, time in times.items() if role != "tutti"]
+    rivals = [time for role, time in times.items() if role not in CHOOSERS]
     if rivals:
         times["best"] = min(rivals)
     if row["floor_us"]:

@@ -98,6 +98,13 @@ TARGETS = (
         1.1,
         upper=True,
     ),
+    Target(
+        "The same with a profile",
+        "tuner",
+        lambda s: [cell.ratio("profiled", "best") for cell in s.cells],
+        1.05,
+        upper=True,
+    ),
     Target("All-reduce over TCP: mean speed-up", "tcp", all_reduce(), 1.5, mean=True),
     Target("All-reduce over TCP: least speed-up", "tcp", all_reduce(), 0.9),
     Target("Host all-reduce: mean speed-up over Open MPI", "host", all_reduce(rival="mpi"), 1, mean=True),

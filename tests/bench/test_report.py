@@ -74,11 +74,13 @@ def test_footprints_and_the_tuner_are_held_to_their_bounds(render):
     start = run([row("all_reduce", KIB, (1, 8))], ("tutti", "nccl"))
     for library, mebibytes in zip(start["libraries"], (40, 678), strict=True):
         library |= {"start_ms": 120.0, "gpu_bytes_per_rank": mebibytes * MIB}
-    page = render(footprint=[start], tuner=[run([row("all_reduce", 8, (2.1, 3, 2))], ("tutti", "one", "other"))])
+    choices = run([row("all_reduce", 8, (2.1, 1.9, 3, 2))], ("tutti", "profiled", "one", "other"))
+    page = render(footprint=[start], tuner=[choices])
     assert "| GPU memory a rank, 2 to 8 ranks | at most 64 MiB | 40.00 MiB | met |" in page
     assert "| Init and first call | at most 100 ms | 120.00 ms | **missed** in 1 of 1 |" in page
     assert "| NCCL | 4 | 120 | 678 |" in page
-    assert "| 8 B | - | 1.05 | - |" in page
+    assert "| 8 B | - | 1.05 / 0.95 | - |" in page
+    assert "| The same with a profile | at most 1.05× | 0.95× | met |" in page
 
 
 def test_sections_measured_apart_add_up(render):
