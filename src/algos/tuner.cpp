@@ -20,6 +20,11 @@ Blocks spread_warps(int lanes, Blocks limit) {
   return {count, std::min(divide_up(lanes + 1, count), limit.warps), limit.overlapping};
 }
 
+Blocks spread_blocks(int lanes, Blocks limit) {
+  const bool has_spare = limit.warps > 1 && lanes < limit.count;
+  return {has_spare ? lanes + 1 : lanes, limit.warps, limit.overlapping};
+}
+
 Tuner::Tuner(const GroupShape& shape, std::string_view wish) : shape_(shape) {
   for (std::size_t i = 0; i < kAlgorithms.size(); ++i) wished_[i] = kAlgorithms[i].answers_to(wish);
 }
@@ -31,8 +36,7 @@ bool Tuner::applies(const Algorithm& algorithm, const Question& question) const 
 }
 
 Choice Tuner::lay_out(const Algorithm& algorithm, const Question& question) const {
-  Blocks limit = shape_.limit;
-  if (question.max_blocks > 0) limit.count = std::min(limit.count, question.max_blocks);
+  const Blocks limit = shape_.limit.capped(question.max_blocks);
   const bool sliced =
       algorithm.two_shot || (algorithm.protocol == Protocol::Direct && question.kind == Kind::AllReduce);
   const int payload = algorithm.protocol == Protocol::Line ? LinePackets::kPayloadBytes : kRowBytes;

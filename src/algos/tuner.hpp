@@ -16,10 +16,15 @@ struct Blocks {
   bool run_at_once() const { return warps > 1 || count == 1; }
   bool may_overlap() const { return count <= overlapping; }
   int all_warps() const { return count * warps; }
+  /// A cap of zero is none.
+  Blocks capped(int cap) const { return {cap > 0 ? lesser(count, cap) : count, warps, overlapping}; }
 };
 
 /// A launch within `limit` that has a warp for each of `lanes`, and a spare one to log the call if there is room.
 Blocks spread_warps(int lanes, Blocks limit);
+
+/// A launch within `limit` that has a block for each of `lanes`, and a spare one to log the call if there is room.
+Blocks spread_blocks(int lanes, Blocks limit);
 
 /// What a group's ranks have agreed on.
 struct GroupShape {

@@ -99,27 +99,31 @@ class LevelCollectives : public Collectives {
 
   void climb(std::span<const Work> works, Launcher& launcher) const {
     LevelsArguments arguments{fabric_.context(), ladder_, fabric_.proxy_queue()};
-    int blocks = 1;
+    Blocks limit = fabric_.plan.limit;
+    int lanes = 1;
     for (const Work& work : works) {
       const Signature& signature = work.call.signature;
       Climb& climb = arguments.climbs[arguments.count++];
       climb = {work.call, plan_.chunking(signature.kind, work.call.bytes()),
                fabric_.hierarchy.position(signature.peer)};
       climb.call.lanes = static_cast<std::uint16_t>(lanes_for(work));
-      blocks = std::max<int>(blocks, climb.call.lanes);
+      lanes = std::max<int>(lanes, climb.call.lanes);
+      limit = limit.capped(cap_for(work));
     }
     const Kernel kernel = works.size() == 1 ? kernels_[works[0].call.signature] : any_kernel_;
-    const Blocks& limit = fabric_.plan.limit;
-    if (limit.warps > 1 && blocks < limit.count) ++blocks;  // To log the calls.
-    arguments.hand_over = blocks <= limit.overlapping && is_small(works[0]);
-    launcher.launch({kernel, blocks, std::min(limit.warps, kLevelsWarps), &arguments, blocks <= limit.overlapping});
+    const Blocks blocks = spread_blocks(lanes, limit);
+    arguments.hand_over = blocks.may_overlap() && is_small(works[0]);
+    launcher.launch({kernel, blocks.count, std::min(blocks.warps, kLevelsWarps), &arguments, blocks.may_overlap()});
+  }
+
+  /// The call's own, or the profile's.
+  int cap_for(const Work& work) const {
+    return fabric_.advice.applied_to({work.call.signature.kind, work.call.bytes(), false, work.max_blocks}).max_blocks;
   }
 
   int lanes_for(const Work& work) const {
     const int lanes = plan_.lanes_for(plan_.chunking(work.call.signature.kind, work.call.bytes()), work.call.bytes());
-    const Question asked{work.call.signature.kind, work.call.bytes(), false, work.max_blocks};
-    const int cap = fabric_.advice.applied_to(asked).max_blocks;
-    return cap > 0 ? std::min(lanes, cap) : lanes;
+    return std::min(lanes, fabric_.plan.limit.capped(cap_for(work)).count);
   }
 
   std::vector<Work> as_transfers(const Work& work) const {

@@ -131,9 +131,8 @@ void launch_transfers(Rings& rings, std::span<const Work> transfers, std::option
   if (table.streams() == 0) return;
   const Fabric& fabric = rings.fabric();
   // Tasks wait for each other, so on the host, where blocks take turns, one block must have them all.
-  Blocks limit = fabric.plan.limit.run_at_once() ? fabric.plan.limit : Blocks{};
-  if (transfers[0].max_blocks > 0) limit.count = std::min(limit.count, transfers[0].max_blocks);
-  const Blocks blocks = spread_warps(table.tasks(), limit);
+  const Blocks limit = fabric.plan.limit.run_at_once() ? fabric.plan.limit : Blocks{};
+  const Blocks blocks = spread_warps(table.tasks(), limit.capped(transfers[0].max_blocks));
   TransferArguments arguments{.context = fabric.context(),
                               .queue = fabric.proxy_queue(),
                               .hand_over = table.is_brief() && blocks.may_overlap(),

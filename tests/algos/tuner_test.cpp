@@ -64,5 +64,14 @@ TEST(Tuner, EveryChoiceFitsTheBlockCapAndThePlannedMemory) {
   EXPECT_EQ(chosen.size(), kAlgorithms.size());
 }
 
+TEST(Tuner, ABlockToLogTheCallIsAddedOnlyBelowTheCap) {
+  const Blocks gpu{32, kMaxWarpsPerBlock, 21}, host{4, 1, 4};
+  EXPECT_EQ(spread_blocks(1, gpu.capped(0)).count, 2);
+  EXPECT_EQ(spread_blocks(1, gpu.capped(1)).count, 1);
+  EXPECT_EQ(spread_blocks(3, gpu.capped(4)).count, 4);
+  EXPECT_EQ(spread_blocks(32, gpu.capped(64)).count, 32);
+  EXPECT_EQ(spread_blocks(1, host).count, 1);
+}
+
 }  // namespace
 }  // namespace tutti::test
