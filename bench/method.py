@@ -141,7 +141,7 @@ def tuning_command(run: Run, setup: Setup) -> list[str]:
 
 
 def execute(run: Run, setup: Setup, variables: dict[str, str]) -> dict[str, Any]:
-    """tutti-bench's JSON, as far as it got, with its exit status and each library's role."""
+    """tutti-bench's JSON, as far as it got, with its exit status, each library's role and any profile."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "run.json")
         commands = [tuning_command(run, setup)] if run.tunes_first else []
@@ -154,6 +154,8 @@ def execute(run: Run, setup: Setup, variables: dict[str, str]) -> dict[str, Any]
             measured = json.loads(output.read_text())
         except (FileNotFoundError, json.JSONDecodeError):
             measured = {"machine": {"ranks": run.ranks}, "libraries": [], "rows": []}
+        if (profile := Path(folder, PROFILE)).exists():
+            measured["profile"] = json.loads(profile.read_text())
     for role, library in zip(run.libraries, measured["libraries"], strict=False):
         library["label"] = role
         del library["path"]

@@ -16,10 +16,10 @@ namespace {
 constexpr std::array kKinds{Kind::AllReduce, Kind::AllGather, Kind::ReduceScatter, Kind::Broadcast, Kind::AllToAll,
                             Kind::Send,      Kind::Reduce,    Kind::Gather,        Kind::Scatter};
 
-/// Long enough to hide a graph's launch, and short enough for a thousand timings in a few seconds.
-constexpr double kBatchMicroseconds = 300;
+/// Ranks start a graph up to 100 microseconds apart, which in a shorter batch would hide the gaps between candidates.
+constexpr double kBatchMicroseconds = 1000;
 constexpr double kFewestCalls = 2;
-constexpr double kMostCalls = 64;
+constexpr double kMostCalls = 256;
 constexpr double kTolerableSlowness = 6;
 
 /// An algorithm that is this far behind, and further behind than at the size before, will not catch up.
