@@ -81,7 +81,7 @@ class MeshCollectives : public Collectives {
   Choice choose(const Work& work, const std::optional<InWindows>& in_windows) const {
     Question question =
         advice_.applied_to({work.call.signature.kind, work.call.bytes(), in_windows.has_value(), work.max_blocks});
-    if (in_windows && in_windows->in_pool) question.preferred = algorithm_named("direct");
+    if (in_windows && in_windows->in_pool) question.preferred = for_pools_;
     return tuner_.choose(question);
   }
 
@@ -115,6 +115,7 @@ class MeshCollectives : public Collectives {
   const Context& context_;
   const Windows& windows_;
   const Advice& advice_;
+  const Algorithm* const for_pools_ = algorithm_named("direct");
   Blocks limit_;
   GroupKernels kernels_;
   Tuner tuner_;
