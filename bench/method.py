@@ -24,7 +24,7 @@ PROFILE = "profile.json"
 @dataclass(frozen=True)
 class Setup:
     bench: Path
-    command: Path
+    command: Path  # `tutti`. If it is not there, nothing is measured with a profile.
     tutti: Path
     nccl: Path | None
     run_seconds: float
@@ -41,7 +41,6 @@ class Run:
     types: str = "bfloat16"
     backend: str = "cuda"
     processes: bool = False  # One for each rank, instead of threads.
-    tunes_first: bool = False  # `tutti tune` writes PROFILE for these ranks and sizes.
     environment: dict[str, str] = field(default_factory=dict)
 
 
@@ -92,8 +91,8 @@ def tuner(setup: Setup) -> list[Run]:
 
     forced = {name: forcing(name) for name in ALGORITHMS}
     sizes = tuple(1 << power for power in range(3, 29))
-    choosers = {"tutti": str(setup.tutti), "profiled": f"{setup.tutti},TUTTI_PROFILE={PROFILE}"}
-    return [Run(choosers | forced, ranks, sizes, tunes_first=True) for ranks in RANKS]
+    profiled = {"profiled": f"{setup.tutti},TUTTI_PROFILE={PROFILE}"} if setup.command.is_file() else {}
+    return [Run({"tutti": str(setup.tutti)} | profiled | forced, ranks, sizes) for ranks in RANKS]
 
 
 def host(setup: Setup) -> list[Run]:
@@ -144,7 +143,7 @@ def execute(run: Run, setup: Setup, variables: dict[str, str]) -> dict[str, Any]
     """tutti-bench's JSON, as far as it got, with its exit status, each library's role and any profile."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "run.json")
-        commands = [tuning_command(run, setup)] if run.tunes_first else []
+        commands = [tuning_command(run, setup)] if "profiled" in run.libraries else []
         for command in (*commands, command_for(run, setup, output)):
             limited = ["timeout", "--kill-after", "5", str(setup.run_seconds), *command]
             environment = os.environ | run.environment | variables

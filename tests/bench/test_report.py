@@ -103,6 +103,20 @@ def test_a_foreign_file_is_named(tmp_path):
     assert "other.json is not a file that report.py wrote" in done.stderr
 
 
+@pytest.mark.parametrize("has_command", [False, True])
+def test_the_tuner_is_measured_with_a_profile_only_if_the_command_is_there(tmp_path, has_command):
+    log, bench, command = (tmp_path / name for name in ("log", "bench", "tutti"))
+    for program in (bench, command) if has_command else (bench,):
+        program.write_text(f'#!/bin/sh\necho "{program.name} $*" >> "{log}"\n')
+        program.chmod(0o755)
+    programs = "--bench", bench, "--tutti", bench, "--command", command
+    done = report("measure", "--docs", tmp_path, "--sections", "tuner", *programs)
+    assert done.returncode == 0, done.stderr
+    runs = log.read_text().splitlines()
+    assert [line.split()[0] for line in runs] == (["tutti", "bench"] if has_command else ["bench"]) * 3
+    assert ("TUTTI_PROFILE" in runs[-1]) == has_command
+
+
 def test_the_published_tables_are_those_of_the_published_results(render):
     results = ROOT / "docs/performance.json"
     sections = json.loads(results.read_text())["sections"] if results.exists() else {}
