@@ -10,6 +10,9 @@ namespace {
 /// Times within this ratio count as equal.
 constexpr double kNoise = 1.02;
 
+/// The same candidate can differ by this ratio from one communicator to the next.
+constexpr double kLuck = 1.1;
+
 /// A message this small is all latency, so what suits it suits any smaller one.
 constexpr std::int64_t kSmallBytes = 4096;
 
@@ -17,22 +20,42 @@ std::int64_t between(std::int64_t smaller, std::int64_t larger) {
   return static_cast<std::int64_t>(std::sqrt(static_cast<double>(smaller) * static_cast<double>(larger)));
 }
 
+double median(const std::multiset<double>& times) { return *std::next(times.begin(), (std::ssize(times) - 1) / 2); }
+
 }  // namespace
 
 void Standings::record(const Case& which, const Candidate& candidate, double microseconds) {
-  times_[which][candidate] = microseconds;
+  times_[which][candidate].insert(microseconds);
 }
 
 std::optional<double> Standings::time(const Case& which, const Candidate& candidate) const {
   const auto found = times_.find(which);
   if (found == times_.end() || !found->second.contains(candidate)) return {};
-  return found->second.at(candidate);
+  return median(found->second.at(candidate));
+}
+
+std::set<Candidate> Standings::candidates() const {
+  std::set<Candidate> all;
+  for (const auto& [which, times] : times_)
+    for (const auto& entry : times) all.insert(entry.first);
+  return all;
 }
 
 std::optional<Candidate> Standings::leader(const Case& which) const {
   if (!times_.contains(which)) return {};
-  const auto handicapped = [](const auto& entry) { return entry.second * (entry.first.max_blocks > 0 ? kNoise : 1); };
+  const auto handicapped = [](const auto& entry) {
+    return median(entry.second) * (entry.first.max_blocks > 0 ? kNoise : 1);
+  };
   return std::ranges::min_element(times_.at(which), {}, handicapped)->first;
+}
+
+bool Standings::is_in_close_race(const Case& which, const Candidate& candidate) const {
+  const std::optional<double> own = time(which, candidate);
+  if (!own) return false;
+  const auto& times = times_.at(which);
+  const double bound = median(times.at(*leader(which))) * kLuck;
+  return *own <= bound &&
+         std::ranges::count_if(times, [&](const auto& one) { return median(one.second) <= bound; }) > 1;
 }
 
 std::vector<Rule> Standings::rules() const {
@@ -45,7 +68,8 @@ std::vector<Rule> Standings::rules() const {
     const std::int64_t previous_bytes = std::exchange(last_bytes, which.bytes);
     if (!rules.empty() && rules.back().kind == which.kind && rules.back().in_windows == which.in_windows) {
       Rule& last = rules.back();
-      if (const auto kept = time(which, {last.algorithm, last.max_blocks}); kept && *kept <= times.at(best) * kNoise) {
+      const std::optional<double> kept = time(which, {last.algorithm, last.max_blocks});
+      if (kept && *kept <= median(times.at(best)) * kNoise) {
         last.max_bytes = to;
         continue;
       }

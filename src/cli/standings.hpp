@@ -3,6 +3,7 @@
 #include <compare>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,17 +30,22 @@ struct Case {
 class Standings {
  public:
   void record(const Case& which, const Candidate& candidate, double microseconds);
+  /// The median of those recorded. Of two middle ones it is the shorter, since a disturbance only ever adds time.
   std::optional<double> time(const Case& which, const Candidate& candidate) const;
+  std::set<Candidate> candidates() const;
 
   /// The fastest so far. A cap must earn its place, so it counts only if it wins by more than the noise.
   std::optional<Candidate> leader(const Case& which) const;
+
+  /// Whether `candidate` is one of several that are so near the lead that another timing could change their order.
+  bool is_in_close_race(const Case& which, const Candidate& candidate) const;
 
   /// Each measured size speaks for those that are nearer to it than to the next. Sizes well beyond the largest are
   /// left to the model.
   std::vector<Rule> rules() const;
 
  private:
-  std::map<Case, std::map<Candidate, double>> times_;
+  std::map<Case, std::map<Candidate, std::multiset<double>>> times_;
 };
 
 }  // namespace tutti::cli

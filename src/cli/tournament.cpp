@@ -21,6 +21,7 @@ constexpr double kBatchMicroseconds = 1000;
 constexpr double kFewestCalls = 2;
 constexpr double kMostCalls = 256;
 constexpr double kTolerableSlowness = 6;
+constexpr int kRematches = 2;
 
 /// An algorithm that is this far behind, and further behind than at the size before, will not catch up.
 constexpr double kHopeless = 1.6;
@@ -96,6 +97,7 @@ void Tournament::play(const Progress& progress) {
     algorithms.insert(candidate.algorithm);
   }
   for (const std::string& name : algorithms) try_caps(name, most_blocks, progress);
+  rematch(progress);
 }
 
 /// A quarter of the blocks is tried only where half of them won.
@@ -109,6 +111,18 @@ void Tournament::try_caps(const std::string& name, int most_blocks, const Progre
     try_out({name, cap}, in_windows, progress,
             [&](const Trial& trial) { return trial.model_blocks > cap && leads(trial); });
   }
+}
+
+/// Each timing gets a communicator of its own. The model's choice also gets another chance wherever it has lost.
+void Tournament::rematch(const Progress& progress) {
+  const Standings first = standings_;
+  for (int round = 0; round < kRematches; ++round)
+    for (const Candidate& candidate : first.candidates())
+      try_out(candidate, needs_windows(candidate.algorithm), progress, [&](const Trial& trial) {
+        const Case plain{trial.kind, false, trial.bytes}, in_windows{trial.kind, true, trial.bytes};
+        return first.is_in_close_race(plain, candidate) || first.is_in_close_race(in_windows, candidate) ||
+               (candidate == trial.model_choice && first.leader(plain) != candidate);
+      });
 }
 
 void Tournament::try_out(const Candidate& candidate, bool in_windows, const Progress& progress, const Wanted& wanted) {

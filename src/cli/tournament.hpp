@@ -14,7 +14,7 @@ class Tournament {
   /// Asks the library for the layout, and for what it would do with no profile.
   Tournament(bench::Plan plan, const bench::Processes& processes);
 
-  /// First every algorithm, and then the winners with fewer blocks.
+  /// First every algorithm, then the winners with fewer blocks, and then the close races again.
   void play(const Progress& progress);
 
   const Layout& layout() const { return layout_; }
@@ -39,6 +39,7 @@ class Tournament {
   void add_trial(const bench::Cell& cell, ncclComm_t comm);
   void try_out(const Candidate& candidate, bool in_windows, const Progress& progress, const Wanted& wanted);
   void try_caps(const std::string& name, int most_blocks, const Progress& progress);
+  void rematch(const Progress& progress);
   double time(const bench::Contender& contender, const Trial& trial);
   void record(const Trial& trial, const Candidate& candidate, bool in_windows, double microseconds);
   bool has_dropped_out(const Trial& trial, const Candidate& candidate) const;

@@ -29,6 +29,26 @@ TEST(Standings, NoiseChangesNoChoiceAndEarnsNoCap) {
   EXPECT_EQ(standings.rules(), (std::vector{rule(0, 2828, "one"), rule(2829, 5656, "one", 8)}));
 }
 
+TEST(Standings, OneLuckyOrUnluckyTimingInThreeDecidesNothing) {
+  Standings standings;
+  for (const double time : {100, 300, 101}) standings.record(plain(1000), {"steady"}, time);
+  for (const double time : {90, 107, 106}) standings.record(plain(1000), {"lucky"}, time);
+  EXPECT_EQ(standings.time(plain(1000), {"steady"}), 101);
+  EXPECT_EQ(standings.rules(), std::vector{rule(0, 1414, "steady")});
+}
+
+TEST(Standings, ACloseRaceNeedsTwoNearTheLead) {
+  Standings standings;
+  standings.record(plain(1000), {"first"}, 100);
+  standings.record(plain(1000), {"far"}, 120);
+  EXPECT_FALSE(standings.is_in_close_race(plain(1000), {"first"}));
+  standings.record(plain(1000), {"near"}, 108);
+  for (const Candidate& candidate : standings.candidates())
+    EXPECT_EQ(standings.is_in_close_race(plain(1000), candidate), candidate.algorithm != "far") << candidate.algorithm;
+  EXPECT_EQ(standings.candidates().size(), 3);
+  EXPECT_FALSE(standings.is_in_close_race(plain(2000), {"first"}));
+}
+
 TEST(Standings, ALargeSizeDoesNotSpeakForSmallOnes) {
   Standings standings;
   standings.record(plain(1'000'000), {"large"}, 1);
