@@ -9,6 +9,9 @@ namespace {
 /// More blocks take longer to launch, and more warps on one multiprocessor take longer to run.
 constexpr int kWarpsBeforeNextBlock = 4;
 
+/// Packets for a buffer of this size are little enough work that two blocks can share a multiprocessor.
+constexpr std::int64_t kLightBytes = 512 << 10;
+
 int at_most(std::int64_t wanted, int limit) { return static_cast<int>(std::min<std::int64_t>(wanted, limit)); }
 
 }  // namespace
@@ -33,6 +36,15 @@ bool Tuner::applies(const Algorithm& algorithm, const Question& question) const 
   if (!algorithm.performs(question.kind, shape_.ranks)) return false;
   if (algorithm.uses_packets()) return shape_.lines == (algorithm.protocol == Protocol::Line);
   return algorithm.protocol != Protocol::Direct || question.in_windows;
+}
+
+/// Blocks that start early go wherever there is room. If that is beside another's, the two still share their
+/// multiprocessor once the rest have emptied, which can cost more than the early start saved.
+bool Tuner::hands_over(const Choice& choice, const Question& question) const {
+  const int blocks_in_buffer = gathers(question.kind) || scatters(question.kind) ? shape_.ranks : 1;
+  const bool is_light = choice.algorithm->uses_packets() && question.bytes <= kLightBytes / blocks_in_buffer;
+  return choice.is_brief() && choice.blocks.may_overlap() &&
+         (choice.blocks.count <= shape_.uncrowded_blocks || is_light);
 }
 
 Choice Tuner::lay_out(const Algorithm& algorithm, const Question& question) const {
@@ -64,6 +76,7 @@ Choice Tuner::lay_out(const Algorithm& algorithm, const Question& question) cons
   choice.microseconds =
       predict({algorithm, question.kind, shape_.ranks, question.bytes, tiles, limit.count, choice.blocks.may_overlap()},
               shape_.link);
+  choice.hands_over = hands_over(choice, question);
   return choice;
 }
 

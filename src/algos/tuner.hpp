@@ -34,6 +34,7 @@ struct GroupShape {
   bool lines;  ///< Packets are in the line format.
   int packet_lanes;
   int staged_slot_rows;
+  int uncrowded_blocks = 0;  ///< See Topology.
 };
 
 struct Choice {
@@ -42,6 +43,10 @@ struct Choice {
   int tile_rows = 1;
   Blocks blocks;
   double microseconds = 0;
+  bool hands_over = false;  ///< It lets the next launch start early. See Grid::take_turn.
+
+  /// Saving a launch's latency would gain a longer call little.
+  bool is_brief() const { return microseconds < 30; }
 };
 
 struct Question {
@@ -61,6 +66,7 @@ class Tuner {
 
  private:
   bool applies(const Algorithm& algorithm, const Question& question) const;
+  bool hands_over(const Choice& choice, const Question& question) const;
   Choice lay_out(const Algorithm& algorithm, const Question& question) const;
 
   GroupShape shape_;

@@ -22,10 +22,6 @@ struct Estimate {
   double microseconds;
 };
 
-/// A launch that ends this soon lets the next one start early. After a longer one that would gain little, and the
-/// waiting blocks could push two of the next kernel's onto one multiprocessor.
-inline constexpr double kHandOverMicroseconds = 30;
-
 class Collectives {
  public:
   Collectives() = default;

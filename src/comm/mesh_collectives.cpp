@@ -20,7 +20,7 @@ class MeshCollectives : public Collectives {
         limit_(fabric.plan.limit),
         kernels_(fabric.device, context_.ranks, fabric.lines),
         tuner_({context_.ranks, fabric.neighbour_link(), limit_, fabric.lines, fabric.plan.packet_lanes(fabric.lines),
-                fabric.plan.staged_slot_rows},
+                fabric.plan.staged_slot_rows, fabric.topology.max_uncrowded_blocks},
                fabric.topology.algorithm) {
     const MemoryPlan& plan = fabric.plan;
     packets_.rounds = fabric.workspace->at<std::uint64_t>(plan.local.packet_rounds);
@@ -51,23 +51,21 @@ class MeshCollectives : public Collectives {
       const Choice choice = choose(work, in_windows);
       const Call call = laid_out(work.call, choice);
       const Kernel kernel = kernels_.for_call(*choice.algorithm, call.signature);
-      const bool is_brief = choice.microseconds < kHandOverMicroseconds;
-      if (choice.algorithm->uses_packets() && works.size() > 1 && is_brief) {
+      if (choice.algorithm->uses_packets() && works.size() > 1 && choice.is_brief()) {
         if (series_.count == kMaxSeriesCalls || !limit_.run_at_once()) finish_series(launcher);
         add_to_series(call, choice);
         continue;
       }
       finish_series(launcher);
-      const bool hand_over = is_brief && choice.blocks.may_overlap();
       const auto run = [&](const auto& arguments) {
         launcher.launch({kernel, choice.blocks.count, choice.blocks.warps, &arguments, choice.blocks.may_overlap()});
       };
       if (choice.algorithm->uses_packets())
-        run(CallArguments<PacketMesh>{context_, hand_over, call, packets_});
+        run(CallArguments<PacketMesh>{context_, choice.hands_over, call, packets_});
       else if (choice.algorithm->protocol == Protocol::Staged)
-        run(CallArguments<StagedMesh>{context_, hand_over, call, staged_});
+        run(CallArguments<StagedMesh>{context_, choice.hands_over, call, staged_});
       else if (in_windows)
-        run(DirectArguments{context_, hand_over, call, direct_, in_windows->placement});
+        run(DirectArguments{context_, choice.hands_over, call, direct_, in_windows->placement});
     }
     finish_series(launcher);
   }
@@ -98,7 +96,7 @@ class MeshCollectives : public Collectives {
       series_.lanes = choice.lanes;
       series_blocks_ = choice.blocks;
     }
-    series_.hand_over = choice.microseconds < kHandOverMicroseconds && series_blocks_.may_overlap();
+    series_.hand_over = choice.hands_over && series_blocks_.may_overlap();
     series_.calls[series_.count++] = call;
   }
 

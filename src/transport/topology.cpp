@@ -21,24 +21,26 @@ constexpr int kSpareMultiprocessors = 4;
 struct BlockLimits {
   int most;
   int overlapping;
+  int uncrowded;
 };
 
 BlockLimits agreed_blocks(const std::vector<RankCard>& cards) {
   const bool on_gpu = cards[0].device.backend == Backend::Cuda;
   std::map<std::array<char, 16>, int> sharers;
   for (const RankCard& card : cards) ++sharers[card.device.uuid];
-  int blocks = on_gpu ? kMostGpuBlocks : kMostHostBlocks, overlapping = blocks;
+  int blocks = on_gpu ? kMostGpuBlocks : kMostHostBlocks, overlapping = blocks, uncrowded = blocks;
   for (const RankCard& card : cards) {
     blocks = std::min(blocks, card.max_blocks > 0 ? card.max_blocks : on_gpu ? kDefaultGpuBlocks : kDefaultHostBlocks);
     if (!on_gpu) continue;
     const int sharing = sharers[card.device.uuid];
     // Ranks wait for each other, so all of their blocks must be running at once.
     blocks = std::min(blocks, card.device.multiprocessors / sharing);
+    uncrowded = std::min(uncrowded, card.device.multiprocessors / sharing / 2);
     // Each rank that waits may hold two grids, and CUDA gives every block a multiprocessor of its own while it can.
     if (sharing > 1)
       overlapping = std::min(overlapping, (card.device.multiprocessors - kSpareMultiprocessors) / (sharing - 1) / 2);
   }
-  return {std::max(blocks, 1), overlapping};
+  return {std::max(blocks, 1), overlapping, uncrowded};
 }
 
 }  // namespace
@@ -63,6 +65,7 @@ Topology::Topology(const Control& control) : max_net_peers(INT_MAX) {
   const BlockLimits limits = agreed_blocks(cards);
   max_blocks = limits.most;
   max_overlapping_blocks = limits.overlapping;
+  max_uncrowded_blocks = limits.uncrowded;
   has_profile = cards[0].has_profile;
   algorithm.assign(cards[0].algorithm.data(), strnlen(cards[0].algorithm.data(), cards[0].algorithm.size()));
 

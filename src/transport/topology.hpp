@@ -38,6 +38,7 @@ struct Topology {
 
   int max_blocks = 0;
   int max_overlapping_blocks = 0;  ///< In a launch that starts before the last has ended, or lets the next do so.
+  int max_uncrowded_blocks = 0;    ///< In launches of which two from every rank leave each block a multiprocessor.
   int max_net_peers = 0;
   bool p2p_disable = false;
   bool shm_disable = false;

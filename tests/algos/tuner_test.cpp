@@ -64,6 +64,21 @@ TEST(Tuner, EveryChoiceFitsTheBlockCapAndThePlannedMemory) {
   EXPECT_EQ(chosen.size(), kAlgorithms.size());
 }
 
+TEST(Tuner, OnlyLightPacketsHandOverWhereBlocksWouldShareAMultiprocessor) {
+  const auto hands_over = [](int uncrowded, const char* wish, Kind kind, std::int64_t bytes) {
+    const GroupShape shape{4, LinkClass::SharedGpu, {32, kMaxWarpsPerBlock, 21}, true, 512, 256, uncrowded};
+    return Tuner(shape, wish).choose({kind, bytes, true}).hands_over;
+  };
+  EXPECT_TRUE(hands_over(16, "line", Kind::AllReduce, 512 << 10));
+  EXPECT_FALSE(hands_over(16, "line", Kind::AllReduce, 1 << 20));
+  EXPECT_TRUE(hands_over(21, "line", Kind::AllReduce, 1 << 20));
+  EXPECT_TRUE(hands_over(16, "line", Kind::AllGather, 128 << 10));
+  EXPECT_FALSE(hands_over(16, "line", Kind::AllGather, 256 << 10));
+  EXPECT_TRUE(hands_over(16, "direct", Kind::AllReduce, 256 << 10));
+  EXPECT_FALSE(hands_over(16, "direct", Kind::AllReduce, 512 << 10));
+  EXPECT_FALSE(hands_over(64, "line", Kind::AllReduce, 64 << 20));
+}
+
 TEST(Tuner, ABlockToLogTheCallIsAddedOnlyBelowTheCap) {
   const Blocks gpu{32, kMaxWarpsPerBlock, 21}, host{4, 1, 4};
   EXPECT_EQ(spread_blocks(1, gpu.capped(0)).count, 2);
