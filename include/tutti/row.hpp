@@ -84,11 +84,12 @@ class Rows {
   }
 
   /// Loads many rows with few waits. `each(visit)` must call `visit(place, row, number)` for each, with a place as
-  /// tidy as this one and a number below kCount that is a constant after unrolling.
-  template <int kCount, class Each>
+  /// tidy as this one and a number below kCount that is a constant after unrolling. `kOneBlock` promises that no place
+  /// has been moved().
+  template <int kCount, bool kOneBlock = false, class Each>
   TUTTI_HD void load_together(const Each& each) const {
 #ifdef __CUDA_ARCH__
-    if (!tidy_) return load_untidy<kCount>(each);
+    if (!tidy_) return kOneBlock ? load_untidy_block<kCount>(each) : load_untidy<kCount>(each);
 #endif
     each([](const Rows& place, Row& row, int) { place.load(row, std::true_type{}); });
   }
@@ -129,6 +130,24 @@ class Rows {
         if (i / kWave == wave) loads[i % kWave].finish(row, place.at_);
       });
     }
+  }
+
+  /// Rows that are all askew by the same amount leave enough registers for one wave, with one branch.
+  template <int kCount, class Each>
+  TUTTI_HD void load_untidy_block(const Each& each) const {
+    const int offset = detail::misalignment(at_, 4);
+    detail::WordLoad loads[kCount];
+    bool cut = false;
+    each([&](const Rows& place, Row& row, int i) { cut |= loads[i].begin(row, place.at_, offset, place.valid_); });
+    const auto mend = [&](const Rows& place, Row& row, int i) {
+      int valid = valid_;
+      std::byte* at = at_;
+      asm volatile("" : "+r"(valid), "+l"(at));  // Or every place would be kept in registers for this rare case.
+      const int gone = valid_ - place.valid_;
+      loads[i].mend(row, at + gone, offset, valid - gone);
+    };
+    if (cut) each(mend);
+    each([&](const Rows& /*place*/, Row& row, int i) { loads[i].finish(row, at_); });
   }
 #endif
 

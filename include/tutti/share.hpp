@@ -58,24 +58,38 @@ TUTTI_HD void store_vector(std::byte* to, const Row& row) {
                : "memory");
 }
 
-/// Loads a share from any address, as the five aligned words that cover it. It has two halves, so that many loads can
-/// be begun before the first is waited for. Between them, the row holds the first four words.
+/// Loads a share from any address, as the five aligned words that cover it. It goes in steps, so that many loads can
+/// be begun before the first is waited for. Meanwhile the row holds the first four words.
+///
+/// `from` lies `offset` bytes into a word. Nothing past the `valid` bytes is read.
 class WordLoad {
  public:
-  /// Reads nothing past the `valid` bytes.
-  TUTTI_HD void begin(Row& row, const std::byte* from, int valid) {
-    const int offset = misalignment(from, 4), end = valid + offset;
+  /// Takes the whole words. Returns whether the message may end within another, which is left to mend().
+  TUTTI_HD bool begin(Row& row, const std::byte* from, int offset, int valid) {
+    const int end = valid + offset;
     const auto* const words = reinterpret_cast<const std::uint32_t*>(from - offset);
     TUTTI_UNROLL
     for (int i = 0; i <= Row::kWords; ++i) word(row, i) = end >= 4 * i + 4 ? __ldcs(words + i) : 0;
-    if (valid <= 0 || end >= Row::kBytes + 4 || end % 4 == 0) return;
+    return static_cast<unsigned>(end) < Row::kBytes + 4 && end % 4 != 0;
+  }
 
+  TUTTI_HD void mend(Row& row, const std::byte* from, int offset, int valid) {
+    const int end = valid + offset;
+    if (valid <= 0 || end >= Row::kBytes + 4 || end % 4 == 0) return;
+    const auto* const words = reinterpret_cast<const std::uint32_t*>(from - offset);
     const auto* const rest = reinterpret_cast<const std::uint8_t*>(words + end / 4);
     std::uint32_t last = 0;
     TUTTI_UNROLL
     for (int i = 0; i < 3; ++i) last |= i < end % 4 ? std::uint32_t{__ldca(rest + i)} << 8 * i : 0;
     TUTTI_UNROLL
     for (int i = 0; i <= Row::kWords; ++i) word(row, i) = i == end / 4 ? last : word(row, i);
+  }
+
+  /// Both of those.
+  TUTTI_HD void begin(Row& row, const std::byte* from, int valid) {
+    const int offset = misalignment(from, 4);
+    begin(row, from, offset, valid);
+    mend(row, from, offset, valid);
   }
 
   TUTTI_HD void finish(Row& row, const std::byte* from) {

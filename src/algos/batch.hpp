@@ -56,9 +56,10 @@ class Batch {
   }
 
   /// Loads the rows of `others`, and the own ones if `own`. `source(rank)` gives each member's, all equally tidy.
-  template <class Source>
+  /// For `kOneBlock`, see Rows::load_together.
+  template <bool kOneBlock = false, class Source>
   TUTTI_HD void load(Seating seat, bool own, Others others, Step step, const Source& source) {
-    source(seat.rank).template load_together<kMaxPeers>([&](const auto& visit) {
+    source(seat.rank).template load_together<kMaxPeers, kOneBlock>([&](const auto& visit) {
       if (own)
         each_own(step, [&](Row& row, int depth) { visit(source(seat.rank).after(step.first + depth), row, depth); });
       each(others, step, [&](Row& row, int other, int depth) {

@@ -35,7 +35,9 @@ TUTTI_HD bool two_shot(Wire& wire, const Call& call, const Flow& flow, const Red
     typename Wire::Batch batch;
 
     const auto load = [&](Step step, bool own, Others others) {
-      batch.load(seat, own, others, step, [&](int owner) { return input.after(first_row(owner)); });
+      // Staged kernels have no registers to spare for loading a block in one wave.
+      batch.template load</*kOneBlock=*/Wire::kOneStep>(seat, own, others, step,
+                                                        [&](int owner) { return input.after(first_row(owner)); });
       batch.prepare(own, others, step, reducer);
     };
     const auto store = [&](Step step, Others others) {

@@ -58,13 +58,13 @@ TEST(Collectives, WorkInPlaceOrNotAtAnyAlignment) {
 }
 
 TEST(Collectives, TakeEveryPairOfByteOffsetsAndLeaveTheBytesAroundAlone) {
-  constexpr int kVector = 16, kSlot = 1200, kPairs = kVector * kVector;
+  constexpr int kVector = 16, kSlot = 2700, kPairs = kVector * kVector;
   constexpr std::uint8_t kUntouched = 0xEE;
-  // Ends on either side of a row's end, in both formats.
-  const auto count_of = [](int pair) { return (pair % 2 == 0 ? 2 * 448 : 2 * 512) + pair % 37 - 18; };
+  // Ends on either side of a row's end, in both formats, and so in each slice of two shots.
+  const auto count_of = [](int pair) { return (pair % 2 == 0 ? 448 : 512) * (1 + pair % 5) + pair % 37 - 18; };
   const auto value = [](int rank, int at) { return static_cast<std::uint8_t>(at % 251 + 7 * rank); };
-  for (const char* const protocol : {"line", "staged"}) {
-    Job(spread(), {{"TUTTI_ALGO", protocol}}).run([&](Rank& rank) {
+  for (const char* const algorithm : {"line-one-shot", "line-two-shot", "staged-one-shot", "staged-two-shot"}) {
+    Job(spread(), {{"TUTTI_ALGO", algorithm}}).run([&](Rank& rank) {
       std::vector<std::uint8_t> own(kSlot), expected(std::size_t{kPairs} * kSlot, kUntouched);
       for (int at = 0; at < kSlot; ++at) own[at] = value(rank.index, at);
       const auto input = rank.array(own), output = rank.array(expected);
@@ -78,7 +78,7 @@ TEST(Collectives, TakeEveryPairOfByteOffsetsAndLeaveTheBytesAroundAlone) {
           for (int i = 0; i < count_of(pair); ++i) expected[to + i] += value(peer, from + i);
       }
       const std::vector<std::uint8_t> got = rank.read(output);
-      EXPECT_EQ(std::ranges::mismatch(got, expected).in1 - got.begin(), std::ssize(got)) << protocol;
+      EXPECT_EQ(std::ranges::mismatch(got, expected).in1 - got.begin(), std::ssize(got)) << algorithm;
     });
   }
 }
