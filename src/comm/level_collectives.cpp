@@ -81,14 +81,15 @@ class LevelCollectives : public Collectives {
     const LinkCosts& near = costs_of(fabric_.neighbour_link());
     const LinkCosts& far = fabric_.remote ? costs_of(fabric_.network_link()) : near;
     if (goes_by_pairs(work))
-      return {"pairs", fabric_.plan.limit.count, far.launch + far.semaphore + bytes / far.link_rate};
+      return {"pairs", fabric_.plan.limit.capped(work.max_blocks).count,
+              far.launch + far.semaphore + bytes / far.link_rate};
 
     const int chunk = static_cast<int>(std::clamp<double>(bytes, 1, plan_.chunk_bytes()));
     const LadderPlan::Traffic traffic = plan_.all_reduce_traffic(chunk);
     double microseconds = far.launch + traffic.steps * far.semaphore;
     for (std::size_t level = 0; level < traffic.sent.size(); ++level)
       microseconds += bytes / chunk * static_cast<double>(traffic.sent[level]) / (level == 0 ? near : far).link_rate;
-    return {"levels", lanes_for(work), microseconds};
+    return {"levels", spread_blocks(lanes_for(work), limit_for(work)).count, microseconds};
   }
 
  private:
@@ -108,7 +109,7 @@ class LevelCollectives : public Collectives {
                fabric_.hierarchy.position(signature.peer)};
       climb.call.lanes = static_cast<std::uint16_t>(lanes_for(work));
       lanes = std::max<int>(lanes, climb.call.lanes);
-      limit = limit.capped(cap_for(work));
+      limit = limit.capped(limit_for(work).count);
     }
     const Kernel kernel = works.size() == 1 ? kernels_[works[0].call.signature] : any_kernel_;
     const Blocks blocks = spread_blocks(lanes, limit);
@@ -116,14 +117,15 @@ class LevelCollectives : public Collectives {
     launcher.launch({kernel, blocks.count, std::min(blocks.warps, kLevelsWarps), &arguments, blocks.may_overlap()});
   }
 
-  /// The call's own, or the profile's.
-  int cap_for(const Work& work) const {
-    return fabric_.advice.applied_to({work.call.signature.kind, work.call.bytes(), false, work.max_blocks}).max_blocks;
+  /// Under the call's own cap, or the profile's.
+  Blocks limit_for(const Work& work) const {
+    const Question question{work.call.signature.kind, work.call.bytes(), false, work.max_blocks};
+    return fabric_.plan.limit.capped(fabric_.advice.applied_to(question).max_blocks);
   }
 
   int lanes_for(const Work& work) const {
     const int lanes = plan_.lanes_for(plan_.chunking(work.call.signature.kind, work.call.bytes()), work.call.bytes());
-    return std::min(lanes, fabric_.plan.limit.capped(cap_for(work)).count);
+    return std::min(lanes, limit_for(work).count);
   }
 
   std::vector<Work> as_transfers(const Work& work) const {
