@@ -6,10 +6,12 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from mps import private_mps
 
 KIB, MIB = 1 << 10, 1 << 20
 RANKS = (2, 4, 8)
@@ -107,19 +109,6 @@ SECTIONS: dict[str, Callable[[Setup], list[Run]]] = {
 }
 
 
-@contextlib.contextmanager
-def private_mps() -> Iterator[dict[str, str]]:
-    """Lets processes share a GPU at the same time. Yields the variables that lead them to the daemon."""
-    with tempfile.TemporaryDirectory() as folder:
-        variables = {"CUDA_MPS_PIPE_DIRECTORY": folder, "CUDA_MPS_LOG_DIRECTORY": folder}
-        environment = os.environ | variables
-        subprocess.run(["nvidia-cuda-mps-control", "-d"], env=environment, check=True, timeout=30)
-        try:
-            yield variables
-        finally:
-            subprocess.run(["nvidia-cuda-mps-control"], input=b"quit -t 5\n", env=environment, check=False, timeout=30)
-
-
 def command_for(run: Run, setup: Setup, output: Path) -> list[str]:
     command = [str(setup.bench), "--backend", run.backend, "-d", run.types, "-s", ",".join(map(str, run.sizes))]
     command += [*run.flags, "-T", str(CELL_SECONDS), "--json", str(output)]
@@ -139,14 +128,14 @@ def tuning_command(run: Run, setup: Setup) -> list[str]:
     return [str(setup.command), "tune", *workload, *sizes, "--output", PROFILE]
 
 
-def execute(run: Run, setup: Setup, variables: dict[str, str]) -> dict[str, Any]:
+def execute(run: Run, setup: Setup) -> dict[str, Any]:
     """tutti-bench's JSON, as far as it got, with its exit status, each library's role and any profile."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "run.json")
         commands = [tuning_command(run, setup)] if "profiled" in run.libraries else []
         for command in (*commands, command_for(run, setup, output)):
             limited = ["timeout", "--kill-after", "5", str(setup.run_seconds), *command]
-            environment = os.environ | run.environment | variables
+            environment = os.environ | run.environment
             if status := subprocess.run(limited, cwd=folder, env=environment, check=False).returncode:
                 break
         try:
@@ -162,7 +151,6 @@ def execute(run: Run, setup: Setup, variables: dict[str, str]) -> dict[str, Any]
 
 
 def measure(runs: list[Run], setup: Setup) -> list[dict[str, Any]]:
-    if not any(run.processes and run.backend == "cuda" for run in runs):
-        return [execute(run, setup, {}) for run in runs]
-    with private_mps() as variables:
-        return [execute(run, setup, variables) for run in runs]
+    shares_gpu = any(run.processes and run.backend == "cuda" for run in runs)
+    with private_mps() if shares_gpu else contextlib.nullcontext():
+        return [execute(run, setup) for run in runs]

@@ -8,6 +8,7 @@
 #include <array>
 #include <thread>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -21,10 +22,10 @@ using namespace std::chrono_literals;
 constexpr std::chrono::seconds kLongestExit = 10s;
 
 void await_descendants() {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestExit;
+  const auto deadline = Clock::now() + kLongestExit;
   for (pid_t ended = 0; (ended = waitpid(-1, nullptr, WNOHANG)) >= 0;) {
     if (ended > 0) continue;
-    if (std::chrono::steady_clock::now() > deadline)
+    if (Clock::now() > deadline)
       fail(ncclSystemError, "it is still running {} s after it was told to quit", kLongestExit.count());
     std::this_thread::sleep_for(5ms);
   }

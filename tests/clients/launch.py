@@ -109,21 +109,5 @@ def stop(process):
                 process.wait(2)
 
 
-@contextlib.contextmanager
-def private_mps():
-    """Let the processes started inside run on the GPU at the same time, rather than in turns."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ.update(CUDA_MPS_PIPE_DIRECTORY=folder, CUDA_MPS_LOG_DIRECTORY=folder)
-        os.environ.pop("CUDA_DEVICE_MAX_CONNECTIONS", None)  # Clients fail to start when each asks for many.
-        subprocess.run(
-            ["nvidia-cuda-mps-control", "-d"], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        try:
-            yield
-        finally:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                subprocess.run(["nvidia-cuda-mps-control"], input=b"quit -t 5\n", timeout=10, check=False)
-
-
 def has_gpu():
     return os.environ.get("TUTTI_BACKEND") != "host" and pathlib.Path("/dev/nvidiactl").exists()

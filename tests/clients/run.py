@@ -16,7 +16,8 @@ import re
 import sys
 import typing
 
-from launch import Launcher, has_gpu, private_mps
+from launch import Launcher, has_gpu
+from mps import private_mps
 
 HERE = pathlib.Path(__file__).resolve().parent
 TUTTI_BANNER = re.compile(r"tutti: \S+ VERSION ")
