@@ -10,6 +10,8 @@ namespace {
 
 /// A launch with no transfer longer than this lets the next one start early.
 constexpr std::int64_t kBriefBytes = 4 << 20;
+/// The same, where early blocks would have to share multiprocessors.
+constexpr std::int64_t kLightBytes = 1 << 20;
 
 static_assert(sizeof(TransferArguments) <= 4096 && sizeof(Stream) % 8 == 0 && sizeof(Transfer) % 8 == 0);
 
@@ -38,7 +40,7 @@ class Table {
   }
 
   int streams() const { return static_cast<int>(streams_.size()); }
-  bool is_brief() const { return longest_ <= kBriefBytes; }
+  bool is_brief(bool crowded) const { return longest_ <= (crowded ? kLightBytes : kBriefBytes); }
   bool only_lines() const {
     return std::ranges::all_of(streams_, [](const Stream& stream) { return stream.shape.lines; });
   }
@@ -133,9 +135,10 @@ void launch_transfers(Rings& rings, std::span<const Work> transfers, std::option
   // Tasks wait for each other, so on the host, where blocks take turns, one block must have them all.
   const Blocks limit = fabric.plan.limit.run_at_once() ? fabric.plan.limit : Blocks{};
   const Blocks blocks = spread_warps(table.tasks(), limit.capped(transfers[0].max_blocks));
+  const bool crowded = blocks.count > fabric.topology.max_uncrowded_blocks;
   TransferArguments arguments{.context = fabric.context(),
                               .queue = fabric.proxy_queue(),
-                              .hand_over = table.is_brief() && blocks.may_overlap(),
+                              .hand_over = table.is_brief(crowded) && blocks.may_overlap(),
                               .is_collective = collective.has_value(),
                               .one_task_a_warp = table.tasks() <= blocks.all_warps(),
                               .collective = collective.value_or(Signature{}),
