@@ -3,12 +3,12 @@ net_leaver = executable('leaver', 'leaver.cpp', link_with: net_peer, dependencie
 
 net_test_sources = files('adapters_test.cpp', 'contract_test.cpp', 'parts_test.cpp', 'softroce_test.cpp', 'tcp_test.cpp')
 if have_verbs
-  net_test_sources += files('endpoint_test.cpp')
+  net_test_sources += files('endpoint_test.cpp', 'small_adapter_test.cpp')
 endif
 net_test = executable('net_test', net_test_sources, link_with: net_peer, dependencies: [core_dep, gtest],
                       cpp_args: '-DTUTTI_LEAVER="@0@"'.format(net_leaver.full_path()))
 
-needs_adapters = 'Verbs/*:SoftRoce.*'
+needs_adapters = 'Verbs/*:SoftRoce*'
 test('net', net_test, args: '--gtest_filter=-' + needs_adapters, depends: net_leaver, suite: 'net', timeout: 180)
 
 # softroce-run fetches the guest's kernel from Debian once, and shows the guest one folder.

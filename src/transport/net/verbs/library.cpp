@@ -55,7 +55,7 @@ VerbsLibrary load() {
 }  // namespace
 
 const VerbsLibrary& verbs() {
-  static const VerbsLibrary library = load();
+  static VerbsLibrary library = load();  // Not const, so that a test can stand in for a function.
   return library;
 }
 
