@@ -24,11 +24,14 @@ struct Usage {
   std::size_t gpu_bytes = device().used();
 };
 
-/// Threads and sockets may take a moment to go.
+/// Threads and sockets may take a moment to go, and a live watchdog opens a line whenever it has a question.
 void expect_no_growth_since(const Usage& before) {
   constexpr std::size_t kSlack = 8 * kMiB;
-  eventually([&] { return Usage().descriptors <= before.descriptors && Usage().threads <= before.threads; });
-  const Usage after;
+  Usage after;
+  eventually([&] {
+    after = Usage();
+    return after.descriptors <= before.descriptors && after.threads <= before.threads;
+  });
   EXPECT_LE(after.descriptors, before.descriptors);
   EXPECT_LE(after.threads, before.threads);
   EXPECT_LE(after.gpu_bytes, before.gpu_bytes + kSlack);
