@@ -31,6 +31,7 @@ struct Cell {
   int graph_launches = 0;  ///< How often a batch replays its graph. 0 makes eager calls.
   std::size_t offset = 0;  ///< Elements by which both buffers are moved off their alignment.
   bool in_place = false;
+  bool between_kernels = false;  ///< An empty kernel comes before each call, so that calls cannot overlap.
 };
 
 /// Such as "all_reduce of 1024 bytes".

@@ -122,6 +122,7 @@ void Contender::issue_one(const Rank& rank, const Cell& cell, Buffers buffers, s
   constexpr int kRoot = 0;
   ncclComm_t comm = comm_of(rank);
   cudaStream_t stream = rank.device->stream();
+  if (cell.between_kernels) rank.gpu->queue_empty_kernel();
   const auto collective = [&](const auto& function, auto... particular) {
     api_.call(function, buffers.send, buffers.recv, count, cell.type, particular..., comm, stream);
   };

@@ -91,7 +91,7 @@ void Crew::describe_gpus(int gpus) {
   if (machine_.ranks_per_gpu > 1) {
     // Ranks that share a GPU wait for each other's blocks, so all of those must be resident at once.
     const unsigned blocks = std::bit_floor(static_cast<unsigned>(ranks_.front().gpu->multiprocessors()));
-    set_default("NCCL_MAX_CTAS", std::to_string(std::max(1U, blocks / machine_.ranks_per_gpu)));
+    machine_.blocks_per_rank = std::max(1U, blocks / machine_.ranks_per_gpu);
     set_default("NCCL_MULTI_RANK_GPU_ENABLE", "1");
   }
   each_rank([](const Rank& rank) { rank.device->wait(); });  // No process is still starting CUDA during the copies.

@@ -52,6 +52,7 @@ class Gpu : public Device {
   /// By every process.
   virtual std::size_t bytes_in_use() const = 0;
   virtual void queue_copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+  virtual void queue_empty_kernel() = 0;
 };
 
 std::unique_ptr<Device> open_host();

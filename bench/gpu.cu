@@ -41,6 +41,8 @@ __global__ void check_kernel(const Element* elements, std::size_t count, std::ui
   if (wrong != 0) atomicAdd(&scratch->wrong, wrong);
 }
 
+__global__ void empty_kernel() {}
+
 class CudaGpu final : public Gpu {
  public:
   explicit CudaGpu(int ordinal) : ordinal_(ordinal) {
@@ -55,6 +57,8 @@ class CudaGpu final : public Gpu {
       mark = {event, cudaEventDestroy};
     }
     scratch_ = std::reinterpret_pointer_cast<Scratch>(allocate(sizeof(Scratch)));
+    queue_empty_kernel();  // Loads it now. Later, that could wait for a peer's kernel that waits for ours.
+    wait();
   }
 
   std::string model() const override { return properties_.name; }
@@ -100,6 +104,11 @@ class CudaGpu final : public Gpu {
   }
 
   void queue_copy(std::byte* to, const std::byte* from, std::size_t bytes) override { copy(to, from, bytes); }
+
+  void queue_empty_kernel() override {
+    empty_kernel<<<1, 1, 0, stream()>>>();
+    check(cudaGetLastError(), "cannot launch an empty kernel");
+  }
 
   void begin_capture() override {
     check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "cannot start a capture");

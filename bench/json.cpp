@@ -24,12 +24,14 @@ Json json_of(const Machine& machine) {
 
 Json json_of(const LibraryReport& entry) {
   Json json{{"label", entry.library.label}, {"path", entry.library.path}, {"environment", entry.library.environment}};
+  json["limits"] = {{"max_ctas", or_null(entry.limits.max_ctas)}, {"variables", entry.limits.variables}};
   if (entry.footprint) {
     json["version"] = entry.footprint->version;
     json["start_ms"] = entry.footprint->start_milliseconds;
     json["gpu_bytes_per_rank"] = or_null(entry.footprint->gpu_bytes_per_rank);
   }
   if (!entry.failure.empty()) json["failure"] = entry.failure;
+  if (!entry.advice.empty()) json["advice"] = entry.advice;
   return json;
 }
 
@@ -55,6 +57,7 @@ Json json_of(const Row& row) {
           {"graph", cell.graph_launches > 0},
           {"offset", cell.offset},
           {"in_place", cell.in_place},
+          {"between_kernels", cell.between_kernels},
           {"floor_us", or_null(row.floor_microseconds)},
           {"results", results}};
 }

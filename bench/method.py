@@ -60,6 +60,10 @@ def grid(setup: Setup) -> list[Run]:
     return [Run(both(setup) | {"tuned": tuned(ranks)}, ranks, flags=("-O", ",".join(OPERATIONS))) for ranks in RANKS]
 
 
+def between(setup: Setup) -> list[Run]:
+    return [Run(both(setup), ranks, SIZES[:5], ("--between-kernels",)) for ranks in RANKS]
+
+
 def windows(setup: Setup) -> list[Run]:
     return [Run(both(setup), ranks, flags=("-O", ",".join(OPERATIONS), "-R", "2")) for ranks in RANKS]
 
@@ -105,7 +109,7 @@ def host(setup: Setup) -> list[Run]:
 
 
 SECTIONS: dict[str, Callable[[Setup], list[Run]]] = {
-    section.__name__: section for section in (grid, windows, blocks, types, footprint, tuner, eager, tcp, host)
+    section.__name__: section for section in (grid, between, windows, blocks, types, footprint, tuner, eager, tcp, host)
 }
 
 

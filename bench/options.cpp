@@ -31,6 +31,7 @@ struct Grid {
   std::vector<int> graph_launches{1};
   std::vector<int> offsets{0};
   bool in_place = false;
+  bool between_kernels = false;
 };
 
 /// Such as 1026, 16K or 1.5MiB. Units are powers of 1024, as in nccl-tests.
@@ -91,7 +92,7 @@ void multiply(std::vector<Cell>& cells, Field Cell::*field, const std::vector<Va
 }
 
 std::vector<Cell> cells_of(const Grid& grid) {
-  std::vector<Cell> cells{{.in_place = grid.in_place}};
+  std::vector<Cell> cells{{.in_place = grid.in_place, .between_kernels = grid.between_kernels}};
   const auto ops = named<ncclRedOp_t>(grid.ops, kOpNames);
   multiply(cells, &Cell::graph_launches, grid.graph_launches);
   multiply(cells, &Cell::collective, named<Collective>(grid.operations, kCollectiveNames));
@@ -147,6 +148,7 @@ void add_grid_options(CLI::App& app, Grid& grid) {
       ->check(CLI::Range(0, 1000));
   list("-u,--unalign", grid.offsets, "Elements by which to move both buffers")->check(CLI::Range(0, 1 << 20));
   app.add_flag("--in-place", grid.in_place, "Use one buffer for input and output");
+  app.add_flag("--between-kernels", grid.between_kernels, "Launch an empty kernel before each call");
 }
 
 void add_plan_options(CLI::App& app, Plan& plan) {

@@ -9,7 +9,7 @@ namespace tutti::bench {
 std::string table_head(const Report& report);
 std::string table_row(const Row& row);
 
-/// Each library's mean ratio to the first, its first refusal, and its failure.
+/// Each library's mean ratio to the first, its first refusal, its failure, and any setting that is unfair to it.
 std::string table_foot(const Report& report);
 
 std::string to_json(const Report& report);

@@ -80,6 +80,7 @@ def footprint_table(section: Section) -> str:
 
 TABLES: dict[str, Callable[[Section], str]] = {
     "grid": comparison("nccl", "best"),
+    "between": comparison("nccl"),
     "windows": comparison("nccl"),
     "blocks": comparison("nccl"),
     "eager": comparison("nccl"),

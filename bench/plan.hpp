@@ -1,15 +1,13 @@
 // What to measure, and what came of it.
 #pragma once
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "bench/cell.hpp"
+#include "bench/environment.hpp"
 
 namespace tutti::bench {
-
-using Environment = std::map<std::string, std::string>;
 
 struct Library {
   std::string path;         ///< Or "mpi", for Open MPI's MPI_Allreduce.
@@ -43,7 +41,8 @@ struct Machine {
   int processes = 0;
   int gpus = 0;  ///< In use, on the first process's host.
   int ranks_per_gpu = 0;
-  std::optional<double> copy_speed;  ///< Of a large copy within one GPU, in bytes a microsecond.
+  std::optional<int> blocks_per_rank;  ///< If ranks share a GPU, how many let all of their kernels run at once.
+  std::optional<double> copy_speed;    ///< Of a large copy within one GPU, in bytes a microsecond.
 };
 
 struct Footprint {
@@ -52,10 +51,18 @@ struct Footprint {
   std::optional<double> gpu_bytes_per_rank;
 };
 
+/// What holds a library back.
+struct Limits {
+  std::optional<int> max_ctas;
+  Environment variables;  ///< As the library sees them.
+};
+
 struct LibraryReport {
   Library library;
+  Limits limits;
   std::optional<Footprint> footprint;  ///< Empty if it did not start.
   std::string failure;                 ///< Why it left the run early, if it did.
+  std::string advice;                  ///< What to do about that, if it is known.
 };
 
 struct Timing {

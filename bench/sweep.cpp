@@ -7,30 +7,11 @@
 #include <future>
 #include <thread>
 
+#include "bench/limits.hpp"
 #include "bench/measure.hpp"
 
 namespace tutti::bench {
 namespace {
-
-class ScopedEnvironment {
- public:
-  explicit ScopedEnvironment(const Environment& wanted) {
-    for (const auto& [name, value] : wanted) {
-      const char* const before = std::getenv(name.c_str());
-      previous_.emplace(name, before == nullptr ? std::nullopt : std::optional<std::string>(before));
-      setenv(name.c_str(), value.c_str(), 1);
-    }
-  }
-  ScopedEnvironment(const ScopedEnvironment&) = delete;
-  ScopedEnvironment& operator=(const ScopedEnvironment&) = delete;
-  ~ScopedEnvironment() {
-    for (const auto& [name, value] : previous_)
-      value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
-  }
-
- private:
-  std::map<std::string, std::optional<std::string>> previous_;
-};
 
 /// Aborts the contender unless it is itself destroyed in time.
 class TimeLimit {
@@ -56,15 +37,25 @@ class TimeLimit {
   std::jthread watcher_;
 };
 
+std::string advice_on_sharing(const Machine& machine) {
+  return text(
+      "It probably does not let ranks share a GPU, as {} do here. Start no more ranks than there are GPUs, or compare "
+      "with NCCL 2.30.7 or later, and leave NCCL_MULTI_RANK_GPU_ENABLE unset. PyPI has it as nvidia-nccl-cu12 and "
+      "nvidia-nccl-cu13",
+      machine.ranks_per_gpu);
+}
+
 class Sweep {
  public:
   Sweep(const Plan& plan, const Processes& processes) : plan_(plan), crew_(plan, processes) {
     report_.machine = crew_.machine();
     for (const Library& library : plan.libraries) {
       const ScopedEnvironment environment(library.environment);
+      const Limits limits = limits_for(read_settings(), report_.machine);
+      const ScopedEnvironment limited(limits.variables);
       const NcclApi api = library.path == "mpi" ? processes.as_library() : NcclApi::load(library.path);
       contenders_.push_back(std::make_unique<Contender>(crew_, api));
-      report_.libraries.push_back({library});
+      report_.libraries.push_back({library, limits});
     }
   }
 
@@ -74,14 +65,17 @@ class Sweep {
     std::size_t bytes = 0;
     for (const Cell& cell : plan_.cells) bytes = std::max(bytes, cell.bytes + cell.offset * width_of(cell.type));
     each_library("starting", [&](std::size_t index) {
-      report_.libraries[index].footprint = contenders_[index]->start();
+      start_library(index);
       contenders_[index]->allocate(bytes, plan_.registration);
     });
   }
 
   void add_row(Cell cell) {
     const Machine& machine = report_.machine;
-    if (machine.gpus == 0) cell.graph_launches = 0;
+    if (machine.gpus == 0) {
+      cell.graph_launches = 0;
+      cell.between_kernels = false;
+    }
     Row row{cell, Shape(cell, machine.ranks).bytes, bus_factor(cell.collective, machine.ranks)};
     if (machine.copy_speed)  // A copy reads and writes each of its bytes.
       row.floor_microseconds =
@@ -102,12 +96,23 @@ class Sweep {
   }
 
  private:
+  void start_library(std::size_t index) {
+    LibraryReport& entry = report_.libraries[index];
+    try {
+      entry.footprint = contenders_[index]->start();
+    } catch (const Refusal&) {
+      if (index > 0 && report_.machine.ranks_per_gpu > 1) entry.advice = advice_on_sharing(report_.machine);
+      throw;
+    }
+  }
+
   /// Gives each library that is still in the run its turn. One that throws leaves the run.
   void each_library(const std::string& task, const std::function<void(std::size_t)>& turn) {
     for (std::size_t index = 0; index < contenders_.size(); ++index) {
       LibraryReport& entry = report_.libraries[index];
       if (!entry.failure.empty()) continue;
       const ScopedEnvironment environment(entry.library.environment);
+      const ScopedEnvironment limited(entry.limits.variables);
       const TimeLimit limit(plan_.limit_seconds, *contenders_[index],
                             text("{} ({})", quote(entry.library.label), task));
       try {

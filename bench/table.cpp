@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "bench/limits.hpp"
 #include "bench/output.hpp"
 
 namespace tutti::bench {
@@ -27,6 +28,13 @@ std::string describe(const LibraryReport& entry) {
   return line;
 }
 
+std::string describe(const Limits& limits) {
+  std::string line = limits.max_ctas ? text("at most {} block{}", *limits.max_ctas, limits.max_ctas == 1 ? "" : "s")
+                                     : "its own number of blocks";
+  for (const auto& [name, value] : limits.variables) line += text(", {}={}", name, quote(value));
+  return line;
+}
+
 /// How many times longer library `index` took than the first.
 std::optional<double> ratio(const Row& row, std::size_t index) {
   const auto& first = row.outcomes.front().timing;
@@ -43,8 +51,8 @@ std::string columns(const Row& row, const std::optional<Timing>& timing) {
 }
 
 std::string mode_of(const Cell& cell) {
-  return text("{}{}{}", cell.graph_launches > 0 ? "graph" : "eager", cell.in_place ? ",in" : "",
-              cell.offset > 0 ? text("+{}", cell.offset) : "");
+  return text("{}{}{}{}", cell.graph_launches > 0 ? "graph" : "eager", cell.between_kernels ? ",bk" : "",
+              cell.in_place ? ",in" : "", cell.offset > 0 ? text("+{}", cell.offset) : "");
 }
 
 std::string summary(const Report& report, std::size_t index) {
@@ -67,6 +75,12 @@ std::string summary(const Report& report, std::size_t index) {
     lines += text("# [{}] failed: {}\n", index + 1, failure);
   else if (!refusal.empty())
     lines += text("# [{}] first refused with: {}\n", index + 1, refusal);
+  if (const std::string& advice = report.libraries[index].advice; !advice.empty())
+    lines += text("# [{}] {}\n", index + 1, advice);
+  if (index > 0)
+    for (const std::string& name : binding_only_nccl(report.libraries[index].limits))
+      lines += text("# [{}] ran with {}, which can slow NCCL more than Tutti. Unset it for a fair comparison\n",
+                    index + 1, name);
   return lines;
 }
 
@@ -79,6 +93,7 @@ std::string table_head(const Report& report) {
   for (std::size_t index = 0; index < report.libraries.size(); ++index) {
     const LibraryReport& entry = report.libraries[index];
     head += text("# [{}] {}: {}\n", index + 1, quote(entry.library.label), describe(entry));
+    head += text("# [{}] limits: {}\n", index + 1, describe(entry.limits));
     names += text(" | {:>9} {:>7} {:>7} {:>6}", text("[{}] time", index + 1), "algbw", "busbw", "#wrong");
     if (index > 0) names += text(" {:>6}", "ratio");
   }

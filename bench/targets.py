@@ -65,6 +65,7 @@ TARGETS = (
     Target("All-reduce, 1 and 16 KiB: mean speed-up", "grid", all_reduce(most=16 * KIB), 3, mean=True),
     Target("All-reduce: mean speed-up", "grid", all_reduce(), 3, mean=True),
     Target("All-reduce: least speed-up", "grid", all_reduce(), 1),
+    Target("All-reduce between kernels: mean speed-up", "between", all_reduce(), 2.9, mean=True),
     Target("Six operations: mean speed-up", "grid", six_operations, 2.5, mean=True),
     Target("Six operations: least speed-up over NCCL's best", "grid", lambda s: speed_up(s.cells, "best"), 1.1),
     Target(

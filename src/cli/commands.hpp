@@ -40,6 +40,7 @@ struct BenchOptions {
   std::string plot;
   bool windows = false;
   bool eager = false;
+  bool between_kernels = false;
   bool as_json = false;
 };
 int compare(const BenchOptions& options);

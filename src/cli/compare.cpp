@@ -48,7 +48,10 @@ bench::Plan plan_of(const BenchOptions& options, const bench::Processes& process
   bench::Plan plan = plan_for(options.workload, processes, 4);
   if (!options.against.empty()) plan.libraries.push_back({.path = options.against, .label = options.against});
   if (options.windows) plan.registration = bench::Registration::Window;
-  for (bench::Cell& cell : plan.cells) cell.graph_launches = options.eager ? 0 : 1;
+  for (bench::Cell& cell : plan.cells) {
+    cell.graph_launches = options.eager ? 0 : 1;
+    cell.between_kernels = options.between_kernels;
+  }
   return plan;
 }
 

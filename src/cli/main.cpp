@@ -61,6 +61,7 @@ Action add_bench(CLI::App& app) {
   add_workload(app, options->workload);
   app.add_flag("--windows", options->windows, "Register the buffers as symmetric windows");
   app.add_flag("--eager", options->eager, "Time eager calls instead of graph replays");
+  app.add_flag("--between-kernels", options->between_kernels, "Launch an empty kernel before each call");
   app.add_flag("--json", options->as_json, "Print JSON instead of the table");
   return [options] { return compare(*options); };
 }

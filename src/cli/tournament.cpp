@@ -5,6 +5,7 @@
 #include <set>
 
 #include "algos/catalogue.hpp"
+#include "bench/limits.hpp"
 #include "bench/measure.hpp"
 #include "cli/commands.hpp"
 #include "cli/process.hpp"
@@ -37,6 +38,8 @@ bool needs_windows(std::string_view name) {
 Tournament::Tournament(bench::Plan plan, const bench::Processes& processes)
     : plan_(std::move(plan)), crew_(plan_, processes) {
   if (crew_.machine().ranks < 2) throw Failure(kMisused, "there is nothing to tune with one rank");
+  for (const auto& [name, value] : bench::limits_for(bench::read_settings(), crew_.machine()).variables)
+    setenv(name.c_str(), value.c_str(), 1);
   plan_.check = false;
   plan_.warm_up_calls = 1;
   setenv("TUTTI_ALGO", "", 1);  // It would win over every candidate. Left unset, a configuration file could set it.

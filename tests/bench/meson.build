@@ -1,4 +1,5 @@
-test('bench-patterns', executable('pattern-test', 'pattern_test.cpp', dependencies: [bench_dep, gtest]), suite: 'plain')
+test('bench-parts', executable('bench-parts-test', 'limits_test.cpp', 'pattern_test.cpp',
+                               dependencies: [bench_dep, gtest], override_options: ['optimization=0']), suite: 'plain')
 test('bench-report', python, args: pytest + files('test_report.py'), suite: 'plain')
 
 faulty_library = shared_module('faulty', 'faulty_library.cpp', include_directories: public_headers)

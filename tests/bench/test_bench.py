@@ -66,6 +66,10 @@ def test_the_table_names_the_backend_and_has_a_row_for_each_size():
     assert [(row[1], row[-1]) for row in rows] == [("1024", "0"), ("16384", "0"), ("262144", "0")]
 
 
+def test_the_host_backend_reports_that_it_has_no_kernels_to_run_between():
+    assert measured("-t", "2", "-s", "4K", "--between-kernels")["rows"][0]["between_kernels"] is False
+
+
 def test_bandwidths_follow_from_the_time():
     result = measured("-t", "4", "-s", "64K")["rows"][0]["results"][0]
     assert result["algbw"] == pytest.approx(65536 / result["time_us"] / 1000)

@@ -83,6 +83,11 @@ def test_footprints_and_the_tuner_are_held_to_their_bounds(render):
     assert "| The same with a profile | at most 1.05× | 0.95× | met |" in page
 
 
+def test_calls_between_kernels_have_a_target_of_their_own(render):
+    page = render(between=[run([row("all_reduce", KIB, (2, 5))], ("tutti", "nccl"))])
+    assert "| All-reduce between kernels: mean speed-up | at least 2.9× | 2.50× | **missed** |" in page
+
+
 def test_sections_measured_apart_add_up(render):
     render(grid=[run([row("all_reduce", KIB, (1, 8, 9))])])
     page = render(tcp=[run([row("all_reduce", KIB, (10, 17))], ("tutti", "nccl"))])

@@ -30,6 +30,31 @@ def test_bench_compares_and_plots(tutti):
     assert [len(line.get("points").split()) for line in plot.findall(".//{*}polyline")] == [2, 2]
 
 
+@pytest.mark.parametrize(
+    ("variables", "blocks"),
+    [
+        ({"NCCL_MAX_NCHANNELS": 1, "NCCL_MAX_CTAS": 4}, 1),
+        ({"NCCL_MAX_NRINGS": 2}, 2),
+        ({"NCCL_MAX_NCHANNELS": 1, "TUTTI_MAX_CTAS": 3}, 3),
+        ({"NCCL_CONF_FILE": "two.conf", "NCCL_MAX_CTAS": 4}, 2),
+    ],
+)
+def test_bench_gives_both_libraries_the_limit_that_it_reports(tutti, variables, blocks):
+    Path("two.conf").write_text("NCCL_MAX_NCHANNELS=2")
+    flags = ("--json", "--against", LIBRARY, "--min-bytes", "1M", "--max-bytes", "1M")
+    ours, theirs = json.loads(tutti("bench", *flags, TUTTI_TRACE="trace.json", **variables).stdout)["libraries"]
+    assert ours["limits"] == theirs["limits"] and ours["limits"]["max_ctas"] == blocks
+    assert set(theirs["limits"]["variables"].values()) == {str(blocks)}
+    calls = [event["args"] for event in json.loads(Path("trace.json").read_text()) if event["ph"] == "X"]
+    assert max(call["blocks"] for call in calls) == blocks
+
+
+def test_bench_prints_the_limits_and_names_a_setting_that_binds_only_nccl(tutti):
+    table = tutti("bench", "--against", LIBRARY, *SMALL, NCCL_MAX_NCHANNELS=1, NCCL_ALGO="Tree").stdout
+    assert "# [1] limits: at most 1 block," in table and "# [2] limits: at most 1 block," in table
+    assert "# [2] ran with NCCL_ALGO, which can slow NCCL more than Tutti" in table
+
+
 def test_bench_measures_what_it_is_asked_to(tutti):
     flags = ["-n", 3, "--operations", "broadcast", "--type", "int8", "--min-bytes", 300, "--max-bytes", 2000]
     report = json.loads(tutti("bench", "--json", "--windows", *flags, TUTTI_TRACE="trace.json").stdout)
