@@ -28,6 +28,7 @@ struct Settings {
   std::optional<int> max_blocks;   // NCCL_MAX_CTAS, else NCCL_MAX_NCHANNELS
   std::string algorithm;           // TUTTI_ALGO
   std::string profile;             // TUTTI_PROFILE
+  bool graph_mixing = true;        // NCCL_GRAPH_MIXING_SUPPORT, else config.graphUsageMode
   bool wide_packets = true;        // False if NCCL_PROTO rules out LL128
 
   bool p2p_disable = false;  // NCCL_P2P_DISABLE, or NCCL_P2P_LEVEL=LOC

@@ -47,11 +47,11 @@ void retire(std::shared_ptr<void> owner, std::shared_ptr<Launcher> launcher) {
 Communicator::Communicator(Config config, std::optional<int> ordinal) : config_(std::move(config)) {
   report_to_launcher();
   try {
-    settings_ = Settings::load();
+    environment_ = Settings::load();
+    settings_ = configured(environment_, config_);
     log::configure(settings_);
     check_algorithm_name(settings_.algorithm);
     config_.blocking = settings_.blocking.value_or(config_.blocking);
-    if (config_.backend) settings_.backend = config_.backend;
     device_ = Device::open(settings_.backend, ordinal);
     announce_once(device_->info());
   } catch (...) {
@@ -60,7 +60,10 @@ Communicator::Communicator(Config config, std::optional<int> ordinal) : config_(
 }
 
 Communicator::Communicator(const Communicator& parent, Config config)
-    : settings_(parent.settings_), config_(std::move(config)), device_(parent.device_) {
+    : environment_(parent.environment_),
+      settings_(configured(environment_, config)),
+      config_(std::move(config)),
+      device_(parent.device_) {
   config_.blocking = settings_.blocking.value_or(config_.blocking);
 }
 
@@ -68,7 +71,7 @@ void Communicator::join(const ncclUniqueId& id, int rank, int size) {
   const DeviceInfo device = device_ ? device_->info() : DeviceInfo{};
   auto control = std::make_unique<Control>(
       Control::Arrival{id, rank, size, device.backend,
-                       to_bytes(RankCard::of(device, settings_, settings_.max_blocks.value_or(config_.max_blocks))),
+                       to_bytes(RankCard::of(device, settings_, settings_.max_blocks.value_or(0))),
                        early_error_ ? &*early_error_ : nullptr},
       settings_, *fault_);
   if (early_error_) throw Error(*early_error_);

@@ -6,17 +6,10 @@
 #include <mutex>
 #include <optional>
 
+#include "comm/config.hpp"
 #include "comm/engine.hpp"
 
 namespace tutti {
-
-/// What we act on in an ncclConfig_t.
-struct Config {
-  bool blocking = true;
-  int max_blocks = 0;  ///< Zero for the default.
-  std::string name;
-  std::optional<Backend> backend;  ///< Overrides TUTTI_BACKEND. Only Tutti's own API sets it.
-};
 
 /// A reduction made by ncclRedOpCreatePreMulSum.
 struct PreMulSum {
@@ -75,6 +68,7 @@ class Communicator {
   std::string describe(const Control& control) const;
   void stop(const Error& reason);
 
+  Settings environment_;  ///< Without `config_`, for children that bring their own.
   Settings settings_;
   Config config_;
   std::shared_ptr<Device> device_;

@@ -1,6 +1,6 @@
 subdir('primitives')
 subdir('watchdog')
-core_sources += files('communicator.cpp', 'engine.cpp', 'fabric.cpp', 'family.cpp', 'group.cpp', 'handles.cpp',
+core_sources += files('communicator.cpp', 'config.cpp', 'engine.cpp', 'fabric.cpp', 'family.cpp', 'group.cpp', 'handles.cpp',
                       'level_collectives.cpp', 'memory_plan.cpp', 'mesh_collectives.cpp', 'remote_memory.cpp',
                       'rings.cpp', 'solo_collectives.cpp', 'transfer_launch.cpp', 'user_memory.cpp', 'windows.cpp',
                       'workspace.cpp')

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "comm/communicator.hpp"
+#include "base/error.hpp"
+#include "comm/config.hpp"
 
 namespace tutti {
 

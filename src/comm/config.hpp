@@ -1,0 +1,20 @@
+// What a program asks of one communicator through its ncclConfig_t.
+#pragma once
+#include <optional>
+#include <string>
+
+#include "base/settings.hpp"
+
+namespace tutti {
+
+struct Config {
+  bool blocking = true;
+  int max_blocks = 0;  ///< Zero for the default.
+  std::string name;
+  std::optional<Backend> backend;  ///< Overrides TUTTI_BACKEND. Only Tutti's own API sets it.
+};
+
+/// The settings that a communicator runs with. As in NCCL, a variable wins over the field that it stands for.
+Settings configured(Settings environment, const Config& config);
+
+}  // namespace tutti
