@@ -90,6 +90,7 @@ Settings parse_settings(Variables& variables) {
   Settings settings;
   for (const Setting& setting : setting_table()) {
     const auto [value, origin] = value_in_effect(setting, variables);
+    if (!value.empty() && origin != "default") settings.names_set.emplace_back(setting.name);
     if (value.empty() || setting.syntax.apply(settings, value)) continue;
     const std::string complaint =
         text("{}={}, from {}, must be {}", setting.name, quote(value), origin, setting.syntax.allowed);
@@ -98,6 +99,8 @@ Settings parse_settings(Variables& variables) {
   }
   return settings;
 }
+
+bool Settings::is_set(std::string_view name) const { return std::ranges::find(names_set, name) != names_set.end(); }
 
 Settings Settings::load() {
   Variables variables = read_variables();

@@ -1,7 +1,11 @@
 // Every setting that Tutti acts on. The table that parses and documents them is in settings_table.cpp.
 #pragma once
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/log.hpp"
 
@@ -14,26 +18,44 @@ enum class AddressFamily { Ipv4, Ipv6 };
 /// How far apart two PCI devices are, nearest first. NCCL calls these LOC, PIX, PXB, PHB and SYS.
 enum class PciDistance { Same, Switch, Switches, HostBridge, System };
 
+/// The paths between two GPUs, nearest first. NCCL calls these LOC, NVL, PIX, PXB, PHB and SYS.
+enum class P2pLevel { Local, NvLink, Switch, Switches, HostBridge, System };
+
+/// The addresses that share their first `bits` with `address`. IPv4 is mapped into IPv6, as it is in a GID.
+struct Subnet {
+  AddressFamily family;
+  std::array<std::uint8_t, 16> address;
+  int bits;
+};
+
 /// A communicator takes its own copy at init, since clients set variables after loading the library.
 struct Settings {
-  /// Reads the environment, then NCCL's configuration files. A bad value is an ncclInvalidArgument that names it.
+  /// Reads the environment, then NCCL's configuration files, and prints what is wrong with them, once a process. A bad
+  /// TUTTI_ value is an ncclInvalidArgument. A bad NCCL_ value gives way to what NCCL would use.
   static Settings load();
+
+  /// Whether the variable of this name has a value, and so wins over an ncclConfig_t.
+  bool is_set(std::string_view name) const;
+  std::vector<std::string_view> names_set;  ///< They point into the table.
 
   LogLevel debug = LogLevel::None;  // NCCL_DEBUG
   std::string debug_file;           // NCCL_DEBUG_FILE
   std::string trace_file;           // TUTTI_TRACE
 
-  std::optional<Backend> backend;  // TUTTI_BACKEND
-  std::optional<bool> blocking;    // NCCL_COMM_BLOCKING
-  std::optional<int> max_blocks;   // NCCL_MAX_CTAS, else NCCL_MAX_NCHANNELS
-  std::string algorithm;           // TUTTI_ALGO
-  std::string profile;             // TUTTI_PROFILE
-  bool graph_mixing = true;        // NCCL_GRAPH_MIXING_SUPPORT, else config.graphUsageMode
-  bool wide_packets = true;        // False if NCCL_PROTO rules out LL128
+  std::optional<Backend> backend;      // TUTTI_BACKEND
+  std::optional<bool> blocking;        // NCCL_COMM_BLOCKING
+  std::optional<int> max_blocks;       // TUTTI_MAX_CTAS, else NCCL_MAX_CTAS, else NCCL_MAX_NCHANNELS
+  std::string algorithm;               // TUTTI_ALGO
+  std::string profile;                 // TUTTI_PROFILE
+  bool graph_mixing = true;            // NCCL_GRAPH_MIXING_SUPPORT, else config.graphUsageMode
+  bool launch_order_implicit = false;  // NCCL_LAUNCH_ORDER_IMPLICIT
+  bool remote_sync_domain = true;      // NCCL_MEM_SYNC_DOMAIN
+  bool wide_packets = true;            // False if NCCL_PROTO rules out LL128
 
-  bool p2p_disable = false;  // NCCL_P2P_DISABLE, or NCCL_P2P_LEVEL=LOC
-  bool shm_disable = false;  // NCCL_SHM_DISABLE
-  std::string host_id;       // NCCL_HOSTID
+  bool p2p_disable = false;           // NCCL_P2P_DISABLE, or NCCL_P2P_LEVEL=LOC
+  std::optional<P2pLevel> p2p_level;  // NCCL_P2P_LEVEL
+  bool shm_disable = false;           // NCCL_SHM_DISABLE
+  std::string host_id;                // NCCL_HOSTID
 
   std::string comm_id;                         // NCCL_COMM_ID
   std::string socket_ifname;                   // NCCL_SOCKET_IFNAME
@@ -42,14 +64,19 @@ struct Settings {
   std::string net_plugin;                      // NCCL_NET_PLUGIN, or any other NCCL_NET
   int max_net_peers = 512;                     // TUTTI_MAX_NET_PEERS
 
-  bool ib_disable = false;               // NCCL_IB_DISABLE
-  std::string ib_hca;                    // NCCL_IB_HCA
-  std::optional<int> ib_gid_index;       // NCCL_IB_GID_INDEX
-  std::optional<int> ib_traffic_class;   // NCCL_IB_TC
-  int ib_service_level = 0;              // NCCL_IB_SL
-  int ib_timeout = 20;                   // NCCL_IB_TIMEOUT
-  int ib_retry_count = 7;                // NCCL_IB_RETRY_CNT
-  std::optional<PciDistance> gdr_level;  // NCCL_NET_GDR_LEVEL
+  bool ib_disable = false;                         // NCCL_IB_DISABLE
+  std::string ib_hca;                              // NCCL_IB_HCA
+  std::optional<int> ib_gid_index;                 // NCCL_IB_GID_INDEX
+  std::optional<AddressFamily> ib_address_family;  // NCCL_IB_ADDR_FAMILY
+  std::optional<Subnet> ib_address_range;          // NCCL_IB_ADDR_RANGE
+  int ib_roce_version = 2;                         // NCCL_IB_ROCE_VERSION_NUM
+  int ib_pkey_index = 0;                           // NCCL_IB_PKEY
+  std::optional<int> ib_pkey;                      // NCCL_IB_PKEY_VALUE
+  std::optional<int> ib_traffic_class;             // NCCL_IB_TC
+  int ib_service_level = 0;                        // NCCL_IB_SL
+  int ib_timeout = 20;                             // NCCL_IB_TIMEOUT
+  int ib_retry_count = 7;                          // NCCL_IB_RETRY_CNT
+  std::optional<PciDistance> gdr_level;            // NCCL_NET_GDR_LEVEL
 
   double init_seconds = 600;              // TUTTI_INIT_SECONDS
   double heartbeat_seconds = 30;          // TUTTI_HEARTBEAT_SECONDS
