@@ -4,6 +4,7 @@ net_leaver = executable('leaver', 'leaver.cpp', link_with: net_peer, dependencie
 net_test_sources = files('adapters_test.cpp', 'contract_test.cpp', 'parts_test.cpp', 'softroce_test.cpp', 'tcp_test.cpp')
 if have_verbs
   net_test_sources += files('endpoint_test.cpp', 'small_adapter_test.cpp')
+  net_test_sources += files('port_settings_test.cpp')
 endif
 net_test = executable('net_test', net_test_sources, link_with: net_peer, dependencies: [core_dep, gtest],
                       cpp_args: '-DTUTTI_LEAVER="@0@"'.format(net_leaver.full_path()))

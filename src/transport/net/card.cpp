@@ -25,7 +25,8 @@ Agreement agree_on_network(std::span<const NetworkCard> cards, const std::functi
   const auto wants_verbs = demanding(NetworkKind::Verbs);
   const auto wants_tcp = demanding(NetworkKind::Tcp);
   if (wants_verbs && wants_tcp)
-    fail(ncclInvalidUsage, "NCCL_NET is IB on {} but Socket on {}. Give all ranks the same value",
+    fail(ncclInvalidUsage,
+         "NCCL_NET is IB on {} but Socket on {}. Give all ranks the same value, and the same config.netName",
          describe(*wants_verbs), describe(*wants_tcp));
 
   const auto without = on(LinkLayer::None);

@@ -1,5 +1,7 @@
 #include "transport/net/verbs/discovery.hpp"
 
+#include <endian.h>
+
 #include <algorithm>
 #include <cstring>
 #include <fstream>
@@ -47,6 +49,14 @@ std::vector<Gid> read_gids(const OpenPort& open, const Adapter& adapter) {
   return table;
 }
 
+constexpr Subnet kAllOfIpv4{AddressFamily::Ipv4, {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}, 96};
+
+bool contains(const Subnet& subnet, const Gid& gid) {
+  for (int bit = 0; bit < subnet.bits; ++bit)
+    if (((subnet.address.at(bit / 8) ^ gid.bytes.at(bit / 8)) & (0x80 >> bit % 8)) != 0) return false;
+  return true;
+}
+
 /// Fills in the port's link layer and address, and returns what is wrong with it.
 std::string examine(OpenPort& open, Adapter& adapter, const Settings& settings) {
   if (!hca_allows(settings.ib_hca, adapter.name, adapter.port)) return "left out by NCCL_IB_HCA";
@@ -54,9 +64,12 @@ std::string examine(OpenPort& open, Adapter& adapter, const Settings& settings) 
   query_port(open, adapter);
   adapter.link_layer = open.attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? LinkLayer::Roce : LinkLayer::InfiniBand;
   if (open.attributes.state != IBV_PORT_ACTIVE) return "the port is down";
-  const std::optional<Gid> gid = choose_gid(read_gids(open, adapter), adapter.link_layer, settings);
+  const std::optional<Gid> gid =
+      choose_gid(preferred_gids(read_gids(open, adapter), settings), adapter.link_layer, settings);
   if (!gid) return settings.ib_gid_index ? "it has no address at NCCL_IB_GID_INDEX" : "it has no address";
   adapter.gid = *gid;
+  if (!find_partition(open, adapter, settings))
+    return text("it lacks the partition that {} names", settings.ib_pkey ? "NCCL_IB_PKEY_VALUE" : "NCCL_IB_PKEY");
   return {};
 }
 
@@ -75,6 +88,37 @@ void add_ports(ibv_device* device, const Settings& settings, std::vector<Adapter
 }
 
 }  // namespace
+
+std::vector<Gid> preferred_gids(std::vector<Gid> table, const Settings& settings) {
+  if (settings.ib_gid_index) return table;
+  const auto prefer = [&](const auto& wanted) {
+    if (std::ranges::any_of(table, wanted)) std::erase_if(table, [&](const Gid& gid) { return !wanted(gid); });
+  };
+  const AddressFamily family = settings.ib_address_family.value_or(AddressFamily::Ipv4);
+  if (settings.ib_address_family)
+    prefer([&](const Gid& gid) { return contains(kAllOfIpv4, gid) == (family == AddressFamily::Ipv4); });
+  if (const auto& range = settings.ib_address_range; range && range->family == family)
+    prefer([&](const Gid& gid) { return contains(*range, gid); });
+  prefer([&](const Gid& gid) { return gid.roce_v2 == (settings.ib_roce_version == 2); });
+  return table;
+}
+
+std::optional<int> find_partition(const OpenPort& open, const Adapter& adapter, const Settings& settings) {
+  const int entries = open.attributes.pkey_tbl_len;
+  if (!settings.ib_pkey)
+    return settings.ib_pkey_index < std::max(entries, 1) ? std::optional(settings.ib_pkey_index) : std::nullopt;
+  // A key's top bit says only whether the port is a full member. Two limited members cannot talk, so full is better.
+  constexpr int kFullMember = 0x8000;
+  const int partition = *settings.ib_pkey & ~kFullMember;
+  std::optional<int> limited;
+  for (int index = 0; index < entries && partition != 0; ++index) {
+    __be16 key = 0;
+    if (verbs().query_pkey(open.context.get(), adapter.port, index, &key) != 0) continue;
+    if (be16toh(key) == (partition | kFullMember)) return index;
+    if (be16toh(key) == partition) limited = index;
+  }
+  return limited;
+}
 
 AdapterSurvey find_adapters(const Settings& settings) {
   if (settings.ib_disable) return {.problem = "NCCL_IB_DISABLE is set"};

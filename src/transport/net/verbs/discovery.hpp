@@ -14,4 +14,11 @@ struct OpenPort {
 /// Opens what find_adapters() found.
 OpenPort open_port(const Adapter& adapter);
 
+/// Where the port's table has the partition that the settings name, if it has it.
+std::optional<int> find_partition(const OpenPort& open, const Adapter& adapter, const Settings& settings);
+
+/// What is left of a RoCE port's addresses after NCCL_IB_ADDR_FAMILY, NCCL_IB_ADDR_RANGE and NCCL_IB_ROCE_VERSION_NUM,
+/// in that order. As in NCCL they are wishes: one that would leave nothing is passed over.
+std::vector<Gid> preferred_gids(std::vector<Gid> table, const Settings& settings);
+
 }  // namespace tutti

@@ -37,6 +37,7 @@ VerbsLibrary load() {
           .query_device = need("ibv_query_device"),
           .query_port = need("ibv_query_port"),
           .query_gid = need("ibv_query_gid"),
+          .query_pkey = need("ibv_query_pkey"),
           .alloc_pd = need("ibv_alloc_pd"),
           .dealloc_pd = need("ibv_dealloc_pd"),
           .reg_mr = need("ibv_reg_mr"),

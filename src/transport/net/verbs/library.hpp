@@ -15,6 +15,7 @@ struct VerbsLibrary {
   decltype(&ibv_query_device) query_device;
   int (*query_port)(ibv_context*, std::uint8_t port, ibv_port_attr*);  // Fills only the start of the attributes.
   decltype(&ibv_query_gid) query_gid;
+  decltype(&ibv_query_pkey) query_pkey;
   decltype(&ibv_alloc_pd) alloc_pd;
   decltype(&ibv_dealloc_pd) dealloc_pd;
   decltype(&ibv_reg_mr) reg_mr;

@@ -25,6 +25,7 @@ QueuePair::QueuePair(const Rail& rail, CompletionQueue& completions, int depth, 
   pair_ = own(verbs().create_qp(rail.domain(), &attributes), rail.name(), "create a queue pair");
   modify({.qp_state = IBV_QPS_INIT,
           .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+          .pkey_index = static_cast<std::uint16_t>(rail.partition()),
           .port_num = static_cast<std::uint8_t>(rail.adapter().port)},
          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }

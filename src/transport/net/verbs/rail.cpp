@@ -13,12 +13,18 @@ constexpr int kReceives = 512;  // A sender that finds none posted is made to tr
 // Without IBV_ACCESS_RELAXED_ORDERING, which would let a signal pass its data on the way to memory.
 constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
+int required_partition(const OpenPort& port, const Adapter& adapter, const Settings& settings) {
+  if (const auto index = find_partition(port, adapter, settings)) return *index;
+  fail(ncclSystemError, "the partition has disappeared from {}", label(adapter));
+}
+
 }  // namespace
 
-Rail::Rail(const Adapter& adapter, Device& device)
+Rail::Rail(const Adapter& adapter, Device& device, const Settings& settings)
     : adapter_(adapter),
       name_(label(adapter)),
       port_(open_port(adapter)),
+      partition_(required_partition(port_, adapter, settings)),
       domain_(own(verbs().alloc_pd(port_.context.get()), name_, "allocate a protection domain")),
       completions_(make_completion_queue(kCompletions)),
       notices_(device.allocate(kReceives * sizeof(Notice), Place::Host)),

@@ -16,11 +16,12 @@ struct CompletionQueue {
 
 class Rail {
  public:
-  Rail(const Adapter& adapter, Device& device);
+  Rail(const Adapter& adapter, Device& device, const Settings& settings);
 
   const Adapter& adapter() const { return adapter_; }
   const std::string& name() const { return name_; }
   const OpenPort& port() const { return port_; }
+  int partition() const { return partition_; }
   ibv_pd* domain() const { return domain_.get(); }
 
   /// All of the rank's links share these two, so that one poll serves any number of peers.
@@ -54,6 +55,7 @@ class Rail {
   Adapter adapter_;
   std::string name_;
   OpenPort port_;
+  int partition_;  ///< An index into the port's table of keys.
   Owned<ibv_pd> domain_;
   CompletionQueue completions_;
   std::unique_ptr<Memory> notices_;

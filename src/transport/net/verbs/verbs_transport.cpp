@@ -13,7 +13,7 @@ class VerbsTransport : public Transport {
  public:
   VerbsTransport(const Site& site, Device& device, std::span<const Adapter> adapters, bool try_gpudirect)
       : site_(site) {
-    for (const Adapter& adapter : adapters) rails_.emplace_back(adapter, device);
+    for (const Adapter& adapter : adapters) rails_.emplace_back(adapter, device, site.settings);
     if (try_gpudirect) receiving_.gpudirect = open_gpu_paths(device);
     if (!receiving_.gpudirect || device.info().gpudirect_ordered) {
       flushers_.clear();
