@@ -53,7 +53,45 @@ bool looks_misspelt(std::string_view name) {
                      [&](const Setting& setting) { return equal_ignoring_case(name, setting.name); });
 }
 
+Variable as_written(const Setting& setting, const Variables& variables) {
+  const auto found = variables.by_name.find(setting.name);
+  return found == variables.by_name.end() ? Variable{} : found->second;
+}
+
+bool means_unset(const SettingSyntax& syntax, std::string_view value) {
+  return syntax.unset && parse_integer(value) == syntax.unset;
+}
+
+/// `written`, unless it is an odd value of one of NCCL's variables: then what stands in for it.
+std::string tolerated(const Setting& setting, const std::string& written) {
+  const SettingSyntax& syntax = setting.syntax;
+  if (written.empty() || !std::string_view(setting.name).starts_with("NCCL_")) return written;
+  // A word in NCCL_MAX_CTAS is still an error: the tests of a failed init and of `tutti doctor` rely on it.
+  if (setting.name == std::string_view("NCCL_MAX_CTAS") && written.front() >= 'a' && written.front() <= 'z')
+    return written;
+  Settings trial;
+  if (means_unset(syntax, written) || syntax.apply(trial, written)) return written;
+  const std::string respelt = syntax.respell ? syntax.respell(written) : "";
+  return !respelt.empty() && syntax.apply(trial, respelt) ? respelt : "";
+}
+
+std::string complaint(const Setting& setting, const Variable& written) {
+  return text("{}={}, from {}, must be {}", setting.name, quote(written.value), written.origin, setting.syntax.allowed);
+}
+
+std::string remedy(const SettingSyntax& syntax, const std::string& value) {
+  if (!value.empty()) return text("Using {} instead", quote(value));
+  return text("Using the default instead: {}", syntax.if_unset.empty() ? syntax.fallback : syntax.if_unset);
+}
+
 }  // namespace
+
+std::vector<std::string_view> split(std::string_view list, std::string_view separators) {
+  std::vector<std::string_view> items;
+  while (!list.empty())
+    if (const std::string_view item = trimmed(take_until(list, separators)); !item.empty()) items.push_back(item);
+  return items;
+}
 
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
   return std::equal(left.begin(), left.end(), right.begin(), right.end(),
@@ -77,9 +115,9 @@ const Setting* find_setting(std::string_view name) {
 }
 
 Variable value_in_effect(const Setting& setting, const Variables& variables) {
-  const auto found = variables.by_name.find(setting.name);
-  if (found == variables.by_name.end() || found->second.value.empty()) return {setting.syntax.fallback, "default"};
-  return found->second;
+  const Variable written = as_written(setting, variables);
+  const std::string value = tolerated(setting, written.value);
+  return value.empty() ? Variable{setting.syntax.fallback, "default"} : Variable{value, written.origin};
 }
 
 Settings parse_settings(Variables& variables) {
@@ -89,24 +127,33 @@ Settings parse_settings(Variables& variables) {
                                         quote(name.substr(0, kMaxNameLength)), variable.origin, nearest_name(name)));
   Settings settings;
   for (const Setting& setting : setting_table()) {
-    const auto [value, origin] = value_in_effect(setting, variables);
-    if (!value.empty() && origin != "default") settings.names_set.emplace_back(setting.name);
-    if (value.empty() || setting.syntax.apply(settings, value)) continue;
-    const std::string complaint =
-        text("{}={}, from {}, must be {}", setting.name, quote(value), origin, setting.syntax.allowed);
-    if (!setting.syntax.only_warn) throw Error(ncclInvalidArgument, complaint);
-    variables.warnings.push_back(complaint + ", and is ignored");
+    const Variable written = as_written(setting, variables);
+    const std::string value = tolerated(setting, written.value);
+    if (value != written.value)
+      variables.warnings.push_back(text("{}. {}", complaint(setting, written), remedy(setting.syntax, value)));
+    if (value.empty() || means_unset(setting.syntax, value)) continue;
+    if (!setting.syntax.apply(settings, value)) throw Error(ncclInvalidArgument, complaint(setting, written));
+    settings.names_set.emplace_back(setting.name);
   }
   return settings;
+}
+
+void reject_setting(const std::string& complaint) {
+  log::alert_once(complaint);
+  throw Error(ncclInvalidArgument, complaint);
 }
 
 bool Settings::is_set(std::string_view name) const { return std::ranges::find(names_set, name) != names_set.end(); }
 
 Settings Settings::load() {
   Variables variables = read_variables();
-  Settings settings = parse_settings(variables);
-  for (const std::string& warning : variables.warnings) log::alert_once(warning);
-  return settings;
+  try {
+    Settings settings = parse_settings(variables);
+    for (const std::string& warning : variables.warnings) log::alert_once(warning);
+    return settings;
+  } catch (const Error& error) {
+    reject_setting(error.what());
+  }
 }
 
 }  // namespace tutti

@@ -58,7 +58,13 @@ std::optional<std::pair<std::string_view, std::string_view>> parse_assignment(st
 enum class IfMissing { Skip, Warn };
 
 void add_file(Variables& all, const std::string& path, IfMissing if_missing) {
-  const auto contents = read_file(path, kMaxConfFileBytes);
+  std::optional<std::string> contents;
+  try {
+    contents = read_file(path, kMaxConfFileBytes);
+  } catch (const Error& too_long) {
+    all.warnings.push_back(text("skipping a configuration file: {}", too_long.what()));
+    return;
+  }
   if (!contents) {
     if (const int number = errno; if_missing == IfMissing::Warn || (number != ENOENT && number != ENOTDIR))
       all.warnings.emplace_back(system_error(number, text("skipping the configuration file {}", quote(path))).what());
@@ -92,7 +98,8 @@ Variables parse_conf_file(std::string_view contents, std::string_view path) {
   const std::string utf8 = as_utf8(contents);
   std::string_view rest = utf8;
   for (int number = 1; !rest.empty(); ++number) {
-    const std::string_view line = trimmed(take_line(rest));
+    std::string_view line = take_line(rest);
+    line = trimmed(line.substr(0, line.find('\0', 1)));  // NCCL stops at a zero byte, and files get padded with them.
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
     const std::string origin = text("{} line {}", quote(path), number);
     const auto assignment = parse_assignment(line);

@@ -1,84 +1,19 @@
 #include "base/settings_table.hpp"
 
-#include <algorithm>
-#include <charconv>
-#include <type_traits>
-#include <utility>
+#include <arpa/inet.h>
+
+#include <cctype>
 
 #include "base/immortal.hpp"
-#include "base/scanning.hpp"
+#include "base/settings_syntax.hpp"
 
 namespace tutti {
 namespace {
 
-template <class Value>
-using Names = std::vector<std::pair<std::string_view, Value>>;
+using namespace syntaxes;
 
-template <class Value>
-std::optional<Value> look_up(const Names<Value>& names, std::string_view written) {
-  for (const auto& [name, value] : names)
-    if (equal_ignoring_case(name, written)) return value;
-  return {};
-}
+constexpr int kMostBlocks = 65535;
 
-/// The syntax of `field`, where `parse` gives an optional value for it.
-template <class Field, class Parse>
-SettingSyntax syntax(Field Settings::*field, std::string allowed, Parse parse) {
-  std::string fallback;
-  if constexpr (std::is_arithmetic_v<Field>) fallback = text("{}", +(Settings{}.*field));
-  return {std::move(allowed), fallback, [=](Settings& settings, std::string_view written) {
-            const auto value = parse(written);
-            if (value) settings.*field = *value;
-            return value.has_value();
-          }};
-}
-
-SettingSyntax any_text(std::string Settings::*field, const char* what) {
-  return syntax(field, what, [](std::string_view written) { return std::optional(written); });
-}
-
-template <class Field>
-SettingSyntax flag(Field Settings::*field) {
-  return syntax(field, "0 or 1", [](std::string_view written) -> std::optional<bool> {
-    if (const auto number = parse_integer(written)) return *number != 0;
-    return look_up<bool>({{"true", true}, {"yes", true}, {"on", true}, {"false", false}, {"no", false}, {"off", false}},
-                         written);
-  });
-}
-
-template <class Field>
-SettingSyntax integer(Field Settings::*field, int least, int most) {
-  return syntax(field, text("a whole number from {} to {}", least, most), [=](std::string_view written) {
-    const auto number = parse_integer(written);
-    return number && *number >= least && *number <= most ? std::optional(static_cast<int>(*number)) : std::nullopt;
-  });
-}
-
-/// Also accepts `unset`, which is how NCCL's own default for the variable is written.
-SettingSyntax or_unset(SettingSyntax inner, int unset) {
-  inner.apply = [apply = inner.apply, unset](Settings& settings, std::string_view written) {
-    return parse_integer(written) == unset || apply(settings, written);
-  };
-  return inner;
-}
-
-template <class Field>
-SettingSyntax seconds(Field Settings::*field) {
-  return syntax(field, "a number of seconds from 0.001 to 1000000", [](std::string_view written) {
-    take_prefix(written, '+');
-    double number = 0;
-    const char* const end = written.data() + written.size();
-    const bool good = std::from_chars(written.data(), end, number).ptr == end && number >= 1e-3 && number <= 1e6;
-    return good ? std::optional(number) : std::nullopt;
-  });
-}
-
-template <class Field, class Value>
-SettingSyntax choice(Field Settings::*field, const char* allowed, const Names<Value>& names) {
-  return syntax(field, allowed, [=](std::string_view written) { return look_up(names, written); });
-}
-
-/// NCCL runs with any NCCL_DEBUG, and a job should not fail over how much it logs.
 SettingSyntax log_level() {
   using enum LogLevel;
   SettingSyntax level = choice(&Settings::debug, "NONE, VERSION, WARN, INFO or TRACE",
@@ -87,63 +22,112 @@ SettingSyntax log_level() {
                                                {"ERROR", Warn},
                                                {"WARN", Warn},
                                                {"WARNING", Warn},
+                                               {"ATTN", Warn},
                                                {"INFO", Info},
                                                {"ABORT", Info},
                                                {"TRACE", Trace}});
   level.fallback = "NONE";
-  level.only_warn = true;
   return level;
+}
+
+SettingSyntax max_channels() {
+  return if_unset("no cap of its own", nccl_integer(&Settings::max_blocks, 1, kMostBlocks, nearest, -2));
+}
+
+SettingSyntax max_ctas() {
+  const OutOfRange only_if_positive = [](std::int64_t number, int least, int most) {
+    return number < least ? std::nullopt : nearest(number, least, most);
+  };
+  return if_unset("no cap of its own", nccl_integer(&Settings::max_blocks, 1, kMostBlocks, only_if_positive));
+}
+
+SettingSyntax address_family(std::optional<AddressFamily> Settings::*field) {
+  using enum AddressFamily;
+  return if_unset("IPv4 where there is any, else IPv6",
+                  choice(field, "AF_INET or AF_INET6", Names<AddressFamily>{{"AF_INET", Ipv4}, {"AF_INET6", Ipv6}}));
+}
+
+std::optional<Subnet> parse_subnet(std::string_view written) {
+  const std::string address(take_until(written, "/"));
+  const auto bits = parse_integer(written);
+  if (!bits || *bits < 0) return {};
+  Subnet subnet{AddressFamily::Ipv6, {}, static_cast<int>(*bits)};
+  if (*bits <= 128 && inet_pton(AF_INET6, address.c_str(), subnet.address.data()) == 1) return subnet;
+  if (*bits > 32 || inet_pton(AF_INET6, ("::ffff:" + address).c_str(), subnet.address.data()) != 1) return {};
+  return Subnet{AddressFamily::Ipv4, subnet.address, 96 + subnet.bits};
+}
+
+/// NCCL's manual gives every value that does not fit the meaning of 0.
+SettingSyntax ib_timeout() {
+  const OutOfRange no_limit = [](std::int64_t, int, int) { return std::optional<std::int64_t>(0); };
+  SettingSyntax timeout = nccl_integer(&Settings::ib_timeout, 0, 31, no_limit);
+  timeout.allowed = "a whole number from 1 to 31, or 0 for no limit";
+  return timeout;
 }
 
 /// Verbs has three bits for it, but job scripts often ask for more.
 SettingSyntax retry_count() {
-  return syntax(&Settings::ib_retry_count, "a whole number from 0 up", [](std::string_view written) {
-    const auto number = parse_integer(written);
+  const auto parse = [](std::string_view written) {
+    const auto number = plain_number(written);
     return number >= 0 ? std::optional(static_cast<int>(std::min<std::int64_t>(*number, 7))) : std::nullopt;
-  });
+  };
+  const OutOfRange seven = [](std::int64_t, int, int most) { return std::optional<std::int64_t>(most); };
+  return with_nccl_numbers(syntax(&Settings::ib_retry_count, "a whole number from 0 up", parse), 0, 7, seven);
 }
 
-constexpr const char* kDistances = "LOC, PIX, PXB, PHB or SYS, or 0 to 4 for the same";
+/// A level is a name, or its place in an older scale that has no NVLink.
+std::optional<P2pLevel> parse_level(std::string_view written) {
+  using enum P2pLevel;
+  constexpr std::array kNumbered{Local, Switch, Switches, HostBridge, System};
+  if (const auto number = parse_integer(written); number >= 0) return kNumbered.at(std::min<std::int64_t>(*number, 4));
+  return look_up<P2pLevel>({{"LOC", Local},
+                            {"NVL", NvLink},
+                            {"NVB", NvLink},
+                            {"C2C", NvLink},
+                            {"PIX", Switch},
+                            {"PXB", Switches},
+                            {"P2C", Switches},
+                            {"PXN", Switches},
+                            {"PHB", HostBridge},
+                            {"SYS", System}},
+                           written);
+}
 
-std::optional<PciDistance> parse_distance(std::string_view written) {
+SettingSyntax level(const char* if_unset, void (*store)(Settings&, P2pLevel)) {
+  const auto apply = [=](Settings& settings, std::string_view written) {
+    const auto parsed = parse_level(written);
+    if (parsed) store(settings, *parsed);
+    return parsed.has_value();
+  };
+  const auto respell = [](std::string_view written) {
+    const bool is_number = std::isdigit(static_cast<unsigned char>(written.front())) != 0;
+    return is_number ? text("{}", nccl_number(written).value_or(4)) : "";
+  };
+  return {.allowed = "LOC, NVL, PIX, PXB, PHB or SYS, or 0 to 4 for the same without NVL",
+          .apply = apply,
+          .respell = respell,
+          .if_unset = if_unset};
+}
+
+void store_p2p_level(Settings& settings, P2pLevel level) {
+  settings.p2p_level = level;
+  settings.p2p_disable |= level == P2pLevel::Local;
+}
+
+/// No adapter is on NVLink, so that level admits none.
+void store_gdr_level(Settings& settings, P2pLevel level) {
   using enum PciDistance;
-  if (const auto number = parse_integer(written); number >= 0)
-    return static_cast<PciDistance>(std::min<std::int64_t>(*number, static_cast<int>(System)));
-  // NCCL's other names are for paths over NVLink, which rank as these.
-  return look_up<PciDistance>({{"LOC", Same},
-                               {"NVL", Same},
-                               {"NVB", Same},
-                               {"C2C", Same},
-                               {"PIX", Switch},
-                               {"PXB", Switches},
-                               {"P2C", Switches},
-                               {"PXN", Switches},
-                               {"PHB", HostBridge},
-                               {"SYS", System}},
-                              written);
-}
-
-bool apply_p2p_level(Settings& settings, std::string_view written) {
-  if (equal_ignoring_case(written, "LOC") || parse_integer(written) == 0) settings.p2p_disable = true;
-  return parse_distance(written).has_value();
+  settings.gdr_level = std::array{Same, Same, Switch, Switches, HostBridge, System}.at(static_cast<std::size_t>(level));
 }
 
 bool apply_net(Settings& settings, std::string_view written) {
-  settings.net = look_up<NetworkKind>({{"IB", NetworkKind::Verbs}, {"Socket", NetworkKind::Tcp}}, written);
-  if (!settings.net) settings.net_plugin = written;
+  choose_network(settings, written);
   return true;
 }
 
 bool apply_net_plugin(Settings& settings, std::string_view written) {
   if (!equal_ignoring_case(written, "none")) settings.net_plugin = written;
   return true;
-}
-
-std::vector<std::string_view> split(std::string_view list, std::string_view separator) {
-  std::vector<std::string_view> items;
-  while (!list.empty())
-    if (const std::string_view item = trimmed(take_until(list, separator)); !item.empty()) items.push_back(item);
-  return items;
 }
 
 /// Clauses look like "^LL128" or "allreduce:LL,Simple". One that rules LL128 out does so for every collective.
@@ -161,6 +145,7 @@ bool apply_protocols(Settings& settings, std::string_view written) {
 
 std::vector<Setting> make_table() {
   using S = Settings;
+  using enum OtherNumbers;
   return {
       {"NCCL_CONF_FILE",
        {"a path", "", [](Settings&, std::string_view) { return true; }},
@@ -174,9 +159,23 @@ std::vector<Setting> make_table() {
       {"TUTTI_BACKEND",
        choice(&S::backend, "cuda or host", Names<Backend>{{"cuda", Backend::Cuda}, {"host", Backend::Host}}),
        "Where buffers live. Unset, it is host only on a machine with no GPU."},
-      {"NCCL_COMM_BLOCKING", flag(&S::blocking), "Overrides `ncclConfig_t::blocking`."},
-      {"NCCL_MAX_NCHANNELS", or_unset(integer(&S::max_blocks, 1, 65535), -2), "The same as NCCL_MAX_CTAS, which wins."},
-      {"NCCL_MAX_CTAS", integer(&S::max_blocks, 1, 65535), "The most blocks that one kernel may use."},
+      {"NCCL_COMM_BLOCKING", if_unset("config.blocking decides", nccl_flag(&S::blocking, AreIgnored)),
+       "Overrides `config.blocking`."},
+      {"NCCL_MAX_NRINGS", max_channels(), "An older name for NCCL_MAX_NCHANNELS, which wins."},
+      {"NCCL_MAX_NCHANNELS", max_channels(),
+       "The same as NCCL_MAX_CTAS, which wins. A lower `config.maxCTAs` wins too."},
+      {"NCCL_MAX_CTAS", max_ctas(), "The most blocks that one kernel may use. Overrides `config.maxCTAs`."},
+      {"TUTTI_MAX_CTAS", integer(&S::max_blocks, 1, kMostBlocks),
+       "The same, and it wins over all of those. It lifts the caps that deterministic modes set for NCCL's sake: the "
+       "number of blocks never changes Tutti's bits."},
+      {"NCCL_GRAPH_MIXING_SUPPORT", if_unset("config.graphUsageMode decides", nccl_flag(&S::graph_mixing, AreIgnored)),
+       "With 0, a captured call adds no event nodes, and the program must order its graphs and other calls itself. "
+       "Overrides `config.graphUsageMode`."},
+      {"NCCL_LAUNCH_ORDER_IMPLICIT", nccl_flag(&S::launch_order_implicit),
+       "Starts the kernels of all communicators on a GPU in the order of their calls. Overrides "
+       "`config.launchOrderImplicit`."},
+      {"NCCL_MEM_SYNC_DOMAIN", nccl_flag(&S::remote_sync_domain, AreIgnored),
+       "The memory synchronization domain of kernels, from sm_90 on: 0 for CUDA's default one, 1 for the remote one."},
       {"TUTTI_ALGO", any_text(&S::algorithm, "an algorithm's name"),
        "Forces an algorithm instead of the tuner's choice."},
       {"TUTTI_PROFILE", any_text(&S::profile, "a path"), "A profile written by `tutti tune`. Rank 0's is used by all."},
@@ -184,41 +183,52 @@ std::vector<Setting> make_table() {
        {"anything", "", apply_protocols},
        "A list that rules out LL128 turns off packets wider than 8 bytes. The rest is ignored."},
 
-      {"NCCL_P2P_DISABLE", flag(&S::p2p_disable), "Reaches GPUs of the same host through pinned host memory."},
-      {"NCCL_P2P_LEVEL",
-       {kDistances, "", apply_p2p_level},
-       "LOC is the same as NCCL_P2P_DISABLE=1. The rest are ignored."},
-      {"NCCL_SHM_DISABLE", flag(&S::shm_disable), "Uses the network where ranks would have shared host memory."},
+      {"NCCL_P2P_DISABLE", nccl_flag(&S::p2p_disable), "Reaches GPUs of the same host through pinned host memory."},
+      {"NCCL_P2P_LEVEL", level("any path that works", store_p2p_level),
+       "LOC is the same as NCCL_P2P_DISABLE=1. The rest have no effect."},
+      {"NCCL_SHM_DISABLE", nccl_flag(&S::shm_disable), "Uses the network where ranks would have shared host memory."},
       {"NCCL_HOSTID", any_text(&S::host_id, "any text"), "Ranks with different values count as different hosts."},
 
-      {"NCCL_COMM_ID", any_text(&S::comm_id, "HOST:PORT"),
+      {"NCCL_COMM_ID", nccl_text(&S::comm_id, "HOST:PORT", respell_address),
        "Where rank 0 listens, instead of the address in the unique id. There is then no shared secret."},
-      {"NCCL_SOCKET_IFNAME", any_text(&S::socket_ifname, "a list such as `eth,ib`"),
+      {"NCCL_SOCKET_IFNAME",
+       if_unset("any interface", nccl_text(&S::socket_ifname, "a list such as `eth,ib`", respell_interfaces)),
        "Prefixes of the interfaces to use. A leading `^` excludes, and `=` asks for exact names."},
-      {"NCCL_SOCKET_FAMILY",
-       choice(&S::socket_family, "AF_INET or AF_INET6",
-              Names<AddressFamily>{{"AF_INET", AddressFamily::Ipv4}, {"AF_INET6", AddressFamily::Ipv6}}),
-       "Uses only IPv4, or only IPv6."},
+      {"NCCL_SOCKET_FAMILY", address_family(&S::socket_family), "Uses only IPv4, or only IPv6."},
       {"NCCL_NET",
        {"IB or Socket", "", apply_net},
-       "Forces verbs or TCP between hosts. Any other name is taken for a plugin's."},
+       "Forces verbs or TCP between hosts. Any other name is taken for a plugin's. Overrides `config.netName`."},
       {"NCCL_NET_PLUGIN",
        {"any text", "", apply_net_plugin},
        "Plugins are not loaded. Anything but `none` gets a warning that names the transport used instead."},
       {"TUTTI_MAX_NET_PEERS", integer(&S::max_net_peers, 1, 1 << 20),
        "The most peers that one rank of a communicator may reach over the network."},
 
-      {"NCCL_IB_DISABLE", flag(&S::ib_disable), "Uses TCP even where there is an RDMA adapter."},
-      {"NCCL_IB_HCA", any_text(&S::ib_hca, "a list such as `mlx5_0:1,mlx5_1`"),
+      {"NCCL_IB_DISABLE", nccl_flag(&S::ib_disable), "Uses TCP even where there is an RDMA adapter."},
+      {"NCCL_IB_HCA",
+       if_unset("any adapter", nccl_text(&S::ib_hca, "a list such as `mlx5_0:1,mlx5_1`", respell_adapters)),
        "Prefixes of the adapters to use, each with an optional port. `^` and `=` work as for interfaces."},
-      {"NCCL_IB_GID_INDEX", or_unset(integer(&S::ib_gid_index, 0, 255), -1),
-       "The GID to use. Unset, it is found by type."},
-      {"NCCL_IB_TC", or_unset(integer(&S::ib_traffic_class, 0, 255), -1), "The traffic class."},
-      {"NCCL_IB_SL", or_unset(integer(&S::ib_service_level, 0, 15), -1), "The service level."},
-      {"NCCL_IB_TIMEOUT", integer(&S::ib_timeout, 0, 31),
-       "A packet is sent again after 4.096 µs times 2 to this power."},
+      {"NCCL_IB_GID_INDEX", if_unset("the GID is found by type", nccl_integer(&S::ib_gid_index, 0, 255, ignored, -1)),
+       "The GID to use on RoCE. Unset, it is found by type, as the next three direct."},
+      {"NCCL_IB_ADDR_FAMILY", address_family(&S::ib_address_family), "Prefers GIDs of this family."},
+      {"NCCL_IB_ADDR_RANGE",
+       if_unset("any address", syntax(&S::ib_address_range, "a subnet such as `192.0.2.0/24`", parse_subnet)),
+       "Prefers GIDs in this subnet. One of IPv6 needs NCCL_IB_ADDR_FAMILY=AF_INET6."},
+      {"NCCL_IB_ROCE_VERSION_NUM", nccl_integer(&S::ib_roce_version, 1, 2, ignored),
+       "Prefers GIDs of this RoCE version."},
+      {"NCCL_IB_PKEY", nccl_integer(&S::ib_pkey_index, 0, 0xFFFF, low_bits),
+       "The partition to use, by its index in the port's table."},
+      {"NCCL_IB_PKEY_VALUE", if_unset("NCCL_IB_PKEY decides", nccl_integer(&S::ib_pkey, 0, 0xFFFF, ignored, -1)),
+       "The partition to use, by its key. Overrides NCCL_IB_PKEY."},
+      {"NCCL_IB_TC",
+       if_unset("config.trafficClass, or else 0", nccl_integer(&S::ib_traffic_class, 0, 255, low_bits, -1)),
+       "The traffic class. Overrides `config.trafficClass`."},
+      {"NCCL_IB_SL",
+       if_unset("config.trafficClass, or else 0", nccl_integer(&S::ib_service_level, 0, 15, low_bits, -1)),
+       "The service level. Overrides `config.trafficClass`."},
+      {"NCCL_IB_TIMEOUT", ib_timeout(), "A packet is sent again after 4.096 µs times 2 to this power."},
       {"NCCL_IB_RETRY_CNT", retry_count(), "How often a packet is sent again. More than 7 counts as 7."},
-      {"NCCL_NET_GDR_LEVEL", syntax(&S::gdr_level, kDistances, parse_distance),
+      {"NCCL_NET_GDR_LEVEL", level("PXB", store_gdr_level),
        "The greatest PCI distance between a GPU and an adapter at which to use GPUDirect. LOC turns it off."},
 
       {"TUTTI_INIT_SECONDS", seconds(&S::init_seconds), "How long init waits for a rank that has not arrived."},
@@ -232,6 +242,11 @@ std::vector<Setting> make_table() {
 }
 
 }  // namespace
+
+void choose_network(Settings& settings, std::string_view name) {
+  settings.net = look_up<NetworkKind>({{"IB", NetworkKind::Verbs}, {"Socket", NetworkKind::Tcp}}, name);
+  if (!settings.net) settings.net_plugin = name;
+}
 
 const std::vector<Setting>& setting_table() {
   struct Table {

@@ -12,6 +12,12 @@ struct Config {
   int max_blocks = 0;  ///< Zero for the default.
   std::string name;
   std::optional<Backend> backend;  ///< Overrides TUTTI_BACKEND. Only Tutti's own API sets it.
+  bool graph_mixing = true;
+  bool launch_order_implicit = false;
+
+  std::string network;  ///< Empty for the default.
+  std::optional<int> traffic_class;
+  bool shares_network = false;  ///< A child with a config of its own still takes these two from this one.
 };
 
 /// The settings that a communicator runs with. As in NCCL, a variable wins over the field that it stands for.

@@ -26,7 +26,7 @@ void write_versioned(Versioned& theirs, const Versioned& ours) {
               std::min(theirs.size, sizeof ours) - kHeader);
 }
 
-/// `if_null` stands for a null `config`.
-Config read_config(const ncclConfig_t* config, const Config& if_null = {});
+/// A null `config` means all of `parent`'s.
+Config read_config(const ncclConfig_t* config, const Config& parent = {});
 
 }  // namespace tutti

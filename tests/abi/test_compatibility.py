@@ -33,7 +33,7 @@ def listed(status, pattern):
     return [name for row in rows for name in re.findall(rf"`({pattern})`", row)]
 
 
-SUPPORTED, REFUSED = listed("supported", r"nccl\w+"), listed("refused", r"nccl\w+")
+SUPPORTED, REFUSED = listed("(?:supported|ignored)", r"nccl\w+"), listed("refused", r"nccl\w+")
 
 
 def call_with_nothing(name):
@@ -83,8 +83,8 @@ def parameter_keys():
     return [key.decode() for key in keys[: count.value]]
 
 
-def test_the_variables_listed_as_supported_are_those_of_the_settings_table():
-    assert sorted(listed("supported", r"NCCL_\w+")) == sorted(
+def test_the_variables_listed_as_read_are_those_of_the_settings_table():
+    assert sorted(listed("(?:supported|partly|warning)", r"NCCL_\w+")) == sorted(
         key for key in parameter_keys() if key.startswith("NCCL_")
     )
 

@@ -22,8 +22,29 @@ constexpr const char* kFiles = R"(
 An empty value means the default. Case does not matter in a named value such as `INFO`, and `true`, `false`, `yes`, `no`,
 `on` and `off` may stand for 1 and 0.
 
-A bad value makes init fail with `ncclInvalidArgument`, and a message that names the variable, where it was set and what
-is allowed. A bad `NCCL_DEBUG` only gets a warning. So does an unknown `TUTTI_` name, with the nearest real one.
+## Bad values
+
+Each is printed once a process, whatever `NCCL_DEBUG` says, with where it was set and what is allowed.
+
+A bad `TUTTI_` value makes init fail with `ncclInvalidArgument`. An unknown `TUTTI_` name gets a warning with the nearest
+real one.
+
+A bad `NCCL_` value gets a warning that says what is used instead, which is what NCCL makes of it:
+
+| Value | Example | Used |
+|---|---|---|
+| A number with more after it | `NCCL_IB_TIMEOUT=22s` | 22 |
+| A leading zero | `NCCL_IB_TIMEOUT=022` | 18: it is octal |
+| A word for a number | `NCCL_IB_GID_INDEX=auto` | 0 |
+| A timeout out of range | `NCCL_IB_TIMEOUT=50` | 0, which is no limit |
+| A class or service level out of range | `NCCL_IB_SL=19` | Its low bits: 3 |
+| No channels | `NCCL_MAX_NCHANNELS=0` | 1 |
+| Most other numbers out of range | `NCCL_MAX_CTAS=0` | The default |
+| An unknown name | `NCCL_P2P_LEVEL=NODE`, `NCCL_SOCKET_FAMILY=IPv4` | The default |
+| An address with more after it, or with no port | `NCCL_COMM_ID=node1` | `node1:65535` |
+
+As with NCCL, init still fails if a value asks for what is not there: an interface, a host, or an adapter for
+`NCCL_NET=IB`.
 
 ## Configuration files
 
@@ -40,7 +61,9 @@ export NCCL_SOCKET_IFNAME = "eth0,eth1"  # Quotes, spaces, comments and "export"
 ```
 
 A file may be UTF-8, or UTF-16 with a byte-order mark, with any line endings, and up to 1 MiB long. Nothing in it is
-expanded. A line that is not an assignment is skipped with a warning, and so is a second value for the same name.
+expanded. A line that is not an assignment is skipped with a warning, and so are a second value for the same name and a
+file that is too long or cannot be read. NCCL itself knows nothing of quotes, spaces and "export", so a line with those
+may take effect only under Tutti.
 )";
 
 std::string page() {

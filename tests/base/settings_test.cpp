@@ -1,26 +1,13 @@
 #include <sys/stat.h>
 
 #include "base/error.hpp"
-#include "base/settings_table.hpp"
+#include "parsing.hpp"
 #include "sandbox.hpp"
 
 namespace tutti {
 namespace {
 
 using testing::IsSubstring;
-
-Settings parse(std::string_view file) {
-  Variables variables = parse_conf_file(file, "test.conf");
-  Settings settings = parse_settings(variables);
-  EXPECT_EQ(variables.warnings, std::vector<std::string>{}) << file;
-  return settings;
-}
-
-std::vector<std::string> warnings_for(std::string_view file) {
-  Variables variables = parse_conf_file(file, "test.conf");
-  parse_settings(variables);
-  return variables.warnings;
-}
 
 template <class Action>
 std::string complaint_of(Action action) {
@@ -50,6 +37,7 @@ TEST(ConfFile, EveryWayOfSavingItGivesTheSameSettings) {
            "# Ours\n\n  # NCCL_MAX_CTAS=2\nNCCL_MAX_CTAS=8 # eight\n\t\nNCCL_HOSTID=nœud 🎻\t#\n",
            "  NCCL_MAX_CTAS\t= 8\xC2\xA0\nNCCL_HOSTID =  nœud 🎻  \n",
            "export NCCL_MAX_CTAS='8'\nexport\tNCCL_HOSTID = \"nœud 🎻\"  # quoted\n",
+           std::string("NCCL_MAX_CTAS=8\nNCCL_HOSTID=nœud 🎻") + std::string(3, '\0'),
            utf16(wide, false),
            utf16(wide, true),
        }) {
@@ -103,9 +91,37 @@ TEST(Settings, EachVariableReachesItsField) {
             (std::vector{1.5, 2.0, 3.0, 100.0}));
 }
 
+TEST(Settings, LaunchAndPartitionVariablesReachTheirFields) {
+  const auto fields = [](const Settings& settings) {
+    return std::tuple(settings.graph_mixing, settings.launch_order_implicit, settings.remote_sync_domain,
+                      settings.ib_pkey_index, settings.ib_pkey.value_or(-1));
+  };
+  EXPECT_EQ(fields(parse("")), std::tuple(true, false, true, 0, -1));
+  EXPECT_EQ(fields(parse("NCCL_GRAPH_MIXING_SUPPORT=0\nNCCL_LAUNCH_ORDER_IMPLICIT=1\nNCCL_MEM_SYNC_DOMAIN=0\n"
+                         "NCCL_IB_PKEY=2\nNCCL_IB_PKEY_VALUE=0x8005")),
+            std::tuple(false, true, false, 2, 0x8005));
+}
+
+TEST(Settings, AP2pLevelIsANameOrANumberOfTheOlderScale) {
+  using enum P2pLevel;
+  const std::map<P2pLevel, std::vector<const char*>> spellings{
+      {Local, {"LOC", "0"}},      {NvLink, {"NVL", "nvl", "NVB", "C2C"}},
+      {Switch, {"PIX", "1"}},     {Switches, {"PXB", "PXN", "2"}},
+      {HostBridge, {"PHB", "3"}}, {System, {"SYS", "4", "5", "99"}}};
+  for (const auto& [level, names] : spellings)
+    for (const char* name : names) {
+      const Settings settings = parse(text("NCCL_P2P_LEVEL={}", name));
+      EXPECT_EQ(settings.p2p_level, level) << name;
+      EXPECT_EQ(settings.p2p_disable, level == Local) << name;
+    }
+  EXPECT_EQ(parse("").p2p_level, std::nullopt);
+}
+
 TEST(Settings, ValuesFromNcclJobScriptsAreAccepted) {
   EXPECT_EQ(parse("NCCL_MAX_CTAS=4\nNCCL_MAX_NCHANNELS=2").max_blocks, 4);
   EXPECT_EQ(parse("NCCL_MAX_CTAS=\nNCCL_MAX_NCHANNELS=2").max_blocks, 2);
+  EXPECT_EQ(parse("NCCL_MAX_NRINGS=3\nNCCL_MAX_NCHANNELS=-2").max_blocks, 3);
+  EXPECT_EQ(parse("NCCL_NET_GDR_LEVEL=NVL").gdr_level, PciDistance::Same);
   EXPECT_EQ(parse("NCCL_IB_GID_INDEX=-1").ib_gid_index, std::nullopt);
   EXPECT_EQ(parse("NCCL_IB_RETRY_CNT=13").ib_retry_count, 7);
   EXPECT_EQ(parse("NCCL_NET_GDR_LEVEL=5").gdr_level, PciDistance::System);
@@ -123,12 +139,12 @@ TEST(Settings, ProtocolListsDecideWidePacketsAndAreNeverRejected) {
     EXPECT_FALSE(parse(text("NCCL_PROTO={}", list)).wide_packets) << list;
 }
 
-TEST(Settings, ABadValueNamesTheVariableItsOriginAndWhatIsAllowed) {
+TEST(Settings, ABadValueOfTuttisOwnNamesTheVariableItsOriginAndWhatIsAllowed) {
   EXPECT_EQ(complaint_of([] { parse("\nTUTTI_BACKEND=gpu"); }),
             R"(TUTTI_BACKEND="gpu", from "test.conf" line 2, must be cuda or host)");
-  for (const std::string line : {"NCCL_MAX_CTAS=0", "NCCL_MAX_CTAS=4x", "NCCL_MAX_CTAS=99999999999999999999",
-                                 "NCCL_IB_SL=16", "NCCL_P2P_DISABLE=maybe", "TUTTI_STALL_SECONDS=nan",
-                                 "TUTTI_STALL_SECONDS=1,5", "TUTTI_TIMEOUT_SECONDS=-1", "NCCL_NET_GDR_LEVEL=FAR"})
+  for (const std::string line :
+       {"TUTTI_MAX_CTAS=0", "TUTTI_MAX_CTAS=4x", "TUTTI_MAX_CTAS=99999999999999999999", "TUTTI_MAX_NET_PEERS=many",
+        "TUTTI_STALL_SECONDS=nan", "TUTTI_STALL_SECONDS=1,5", "TUTTI_TIMEOUT_SECONDS=-1"})
     EXPECT_PRED_FORMAT2(IsSubstring, line.substr(0, line.find('=')), complaint_of([&] { parse(line); }));
 }
 
@@ -175,9 +191,9 @@ TEST_F(Sources, AMissingNamedFileIsWarnedOfOnce) {
   EXPECT_EQ(stderr_of(Settings::load), "");
 }
 
-TEST_F(Sources, AnEndlessFileIsRefusedAndASilentPipeDoesNotBlock) {
+TEST_F(Sources, AnEndlessFileIsSkippedAndASilentPipeDoesNotBlock) {
   set("NCCL_CONF_FILE", "/dev/zero");
-  EXPECT_PRED_FORMAT2(IsSubstring, "over the limit of 1048576 bytes", complaint_of(Settings::load));
+  EXPECT_PRED_FORMAT2(IsSubstring, "over the limit of 1048576 bytes", stderr_of(Settings::load));
   ASSERT_EQ(mkfifo(path("pipe").c_str(), 0600), 0);
   set("NCCL_CONF_FILE", path("pipe"));
   EXPECT_EQ(Settings::load().ib_service_level, 0);
