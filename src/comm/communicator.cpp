@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <future>
+#include <numeric>
 
 #include "base/thread.hpp"
 
@@ -67,14 +68,20 @@ Communicator::Communicator(const Communicator& parent, Config config)
   config_.blocking = settings_.blocking.value_or(config_.blocking);
 }
 
-void Communicator::join(const ncclUniqueId& id, int rank, int size) {
+std::unique_ptr<Control> Communicator::meet(const Seat& seat, double extra_seconds) {
+  Settings settings = settings_;
+  settings.init_seconds += extra_seconds;
   const DeviceInfo device = device_ ? device_->info() : DeviceInfo{};
   auto control = std::make_unique<Control>(
-      Control::Arrival{id, rank, size, device.backend,
+      Control::Arrival{seat.id, seat.rank, seat.size, device.backend,
                        to_bytes(RankCard::of(device, settings_, settings_.max_blocks.value_or(0))),
                        early_error_ ? &*early_error_ : nullptr},
-      settings_, *fault_);
+      settings, *fault_);
   if (early_error_) throw Error(*early_error_);
+  return control;
+}
+
+void Communicator::set_up(std::unique_ptr<Control> control) {
   const std::string name = describe(*control);
   auto engine = std::make_shared<Engine>(std::move(control), device_, settings_, name, fault_);
   const std::lock_guard lock(mutex_);
@@ -95,25 +102,85 @@ std::shared_ptr<Engine> Communicator::engine() const {
        "comm is still being initialised; poll ncclCommGetAsyncError until it is not ncclInProgress");
 }
 
+std::shared_ptr<Engine> Communicator::engine_if_any() const {
+  const std::lock_guard lock(mutex_);
+  return engine_;
+}
+
 ncclResult_t Communicator::state() const {
   if (in_background_ > 0) return ncclInProgress;
-  return fault_->raised() && !revoked_ ? fault_->error().code() : ncclSuccess;
+  if (failure_stands_) return last_failure_.load()->error().code();
+  return fault_->raised() && !stopped_ ? fault_->error().code() : ncclSuccess;
+}
+
+const Fault& Communicator::fault() const {
+  // While the next operation runs, another thread may yet ask for the text of the state that it read before.
+  const bool is_wanted = failure_stands_ || (in_background_ > 0 && !is_growing_ && !fault_->raised());
+  const Fault* const failure = last_failure_;
+  return is_wanted && failure != nullptr ? *failure : *fault_;
+}
+
+void Communicator::begin_background() {
+  ++in_background_;
+  failure_stands_ = false;
 }
 
 void Communicator::end_background(const Error* failure) {
-  if (failure != nullptr) fault_->raise(*failure);
+  const std::lock_guard lock(mutex_);
+  if (failure != nullptr && !engine_) {
+    fault_->raise(*failure);
+  } else if (failure != nullptr && !children_stopped_) {
+    failures_.emplace_front().raise(*failure);
+    last_failure_ = &failures_.front();
+    failure_stands_ = true;
+  }
   --in_background_;
 }
 
 void Communicator::adopt(const std::shared_ptr<Communicator>& child) {
   const std::lock_guard lock(mutex_);
   aborted_.check();
-  child_ = child;
+  std::erase_if(children_, std::mem_fn(&std::weak_ptr<Communicator>::expired));
+  children_.push_back(child);
+  children_stopped_ = false;
 }
 
 int Communicator::next_number(const std::string& key) {
   const std::lock_guard lock(mutex_);
   return ++numbers_[key];
+}
+
+void Communicator::collectively(std::string_view name, const std::function<void()>& steps) {
+  collectively(name, *fault_, steps);
+}
+
+void Communicator::collectively(std::string_view name, Fault& fault, const std::function<void()>& steps) const {
+  const std::shared_ptr<Engine> held = engine();
+  if (held->watchdog() == nullptr) return steps();
+  std::vector<int> ranks(held->control().size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  const Watchdog::Attending attending(*held->watchdog(),
+                                      {name, {.number = held->control().next_round()}, std::move(ranks), &fault});
+  steps();
+}
+
+void Communicator::suspend() { change_memory("ncclCommSuspend", &Engine::suspend); }
+void Communicator::resume() { change_memory("ncclCommResume", &Engine::resume); }
+
+void Communicator::change_memory(std::string_view name, void (Engine::*change)(const Fault&)) {
+  Fault after_stop;
+  Fault& fault = stopped_ && !aborted_.raised() ? after_stop : *fault_;
+  try {
+    collectively(name, fault, [&] { (*engine().*change)(fault); });
+  } catch (const Error& error) {
+    if (error.code() != ncclInvalidUsage) fault_->raise(error);  // Kernels could no longer reach their peers' memory.
+    throw;
+  }
+}
+
+std::optional<ncclUniqueId> Communicator::exchange_grow_id(const std::optional<ncclUniqueId>& id) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(grow_id_, id);
 }
 
 void Communicator::stop(const Error& reason) {
@@ -124,19 +191,47 @@ void Communicator::stop(const Error& reason) {
     fault_->raise(reason);
 }
 
+void Communicator::stop_children(const Error& reason) {
+  const std::lock_guard lock(mutex_);
+  children_stopped_ = true;
+  for (const std::weak_ptr<Communicator>& each : children_) {
+    const std::shared_ptr<Communicator> child = each.lock();
+    if (!child) continue;
+    const std::lock_guard child_lock(child->mutex_);
+    if (!child->engine_) child->fault_->raise(reason);
+  }
+}
+
+void Communicator::interrupt() {
+  const std::shared_ptr<Engine> held = engine();
+  // The program's own kernels may be waiting on primitives, and nothing shows whether they have ended.
+  const bool is_at_rest = held->launcher()->idle() && held->primitives_in_use() == nullptr &&
+                          (held->watchdog() == nullptr || !held->watchdog()->sees_a_wait());
+  if (is_at_rest && !fault_->raised()) return;
+  stopped_ = true;
+  stop({ncclInvalidUsage, "the communicator has been revoked by a shrink with NCCL_SHRINK_ABORT"});
+}
+
 void Communicator::revoke() {
-  revoked_ = true;
-  stop({ncclInvalidUsage, "the communicator has been revoked"});
+  const Error reason(ncclInvalidUsage, "the communicator has been revoked");
+  revoked_ = stopped_ = true;
+  stop_children(reason);
+  stop(reason);
 }
 
 void Communicator::abort() {
   const Error reason(ncclInvalidUsage, "the communicator has been aborted");
   aborted_.raise(reason);
+  stop_children(reason);
   stop(reason);
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<Communicator> child = child_.lock();
-  lock.unlock();
-  if (child) child->abort();
+}
+
+void Communicator::drain() const {
+  if (const std::shared_ptr<Engine> held = engine_if_any()) held->drain();
+}
+
+void Communicator::quiesce() const {
+  if (const std::shared_ptr<Engine> held = engine_if_any()) wait_until_idle(*held->launcher());
 }
 
 void Communicator::close() {
@@ -148,6 +243,8 @@ void Communicator::close() {
   // Semaphores and the like keep the engine's memory, but neither they nor a peer may go on waiting.
   if (engine->primitives_in_use() != nullptr && engine.use_count() > 1)
     engine->stop({ncclInvalidUsage, "the communicator has been destroyed"});
+  engine->control().leave();
+  if (Watchdog* const watchdog = engine->watchdog()) watchdog->leave();
   std::shared_ptr<Launcher> launcher = engine->launcher();
   retire(std::move(engine), std::move(launcher));
 }

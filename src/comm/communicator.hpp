@@ -2,6 +2,7 @@
 // asked for its state, and aborted, meanwhile.
 #pragma once
 #include <atomic>
+#include <forward_list>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -18,6 +19,13 @@ struct PreMulSum {
   bool is_address;
 };
 
+/// Where a rank goes in a new communicator.
+struct Seat {
+  ncclUniqueId id;
+  int rank;
+  int size;
+};
+
 /// Safe to use from any thread.
 class Communicator {
  public:
@@ -28,7 +36,10 @@ class Communicator {
   Communicator(const Communicator& parent, Config config);
 
   /// Meets the other ranks. Call it once.
-  void join(const ncclUniqueId& id, int rank, int size);
+  void join(const Seat& seat) { set_up(meet(seat)); }
+  /// Its two halves. The rendezvous waits for `extra_seconds` more than TUTTI_INIT_SECONDS.
+  std::unique_ptr<Control> meet(const Seat& seat, double extra_seconds = 0);
+  void set_up(std::unique_ptr<Control> control);
 
   const Settings& settings() const { return settings_; }
   const Config& config() const { return config_; }
@@ -41,22 +52,46 @@ class Communicator {
 
   /// What ncclCommGetAsyncError reports. Takes no lock.
   ncclResult_t state() const;
-  const Fault& fault() const { return *fault_; }
+  /// The error that goes with it.
+  const Fault& fault() const;
+  /// Ends the waits of join(), whether it has begun or not.
+  Fault& join_fault() { return *fault_; }
   bool revoked() const { return revoked_; }
 
   /// Brackets an operation that a non-blocking communicator runs in the background.
-  void begin_background() { ++in_background_; }
+  /// Its failure is the communicator's state until the next one begins.
+  void begin_background();
   void end_background(const Error* failure);
+  /// Whether the latest of them is a grow. As in NCCL, that keeps only the child from being used.
+  bool is_growing() const { return is_growing_; }
+  void set_growing(bool growing) { is_growing_ = growing; }
 
-  /// Raised only by abort(). It ends the waits of operations that must work after a fault, such as a shrink.
+  /// Raised only by abort().
   const Fault& aborted() const { return aborted_; }
-  /// Until the next call, abort() also aborts `child`.
+  /// Until `child` has joined, abort() and revoke() end its waits too.
   void adopt(const std::shared_ptr<Communicator>& child);
   /// Counts from one for each key. Ranks that make the same calls get the same numbers.
   int next_number(const std::string& key);
 
+  /// Runs `steps`, which all ranks take together in all-gathers, under the watchdog's eye. `name` is the entry point's.
+  void collectively(std::string_view name, const std::function<void()>& steps);
+  /// The same, with a fault of their own for the steps to watch.
+  void collectively(std::string_view name, Fault& fault, const std::function<void()>& steps) const;
+
+  /// Collective. They work after a revoke too.
+  void suspend();
+  void resume();
+  /// Keeps the id of ncclCommGetUniqueId for the next grow, which takes it.
+  std::optional<ncclUniqueId> exchange_grow_id(const std::optional<ncclUniqueId>& id);
+
+  /// Ends the calls in flight. If there are any, that leaves the communicator as good as revoked.
+  void interrupt();
   void revoke();
   void abort();
+  /// Waits for the calls made so far, unless there is a fault.
+  void drain() const;
+  /// Waits for its kernels to end, whatever the fault.
+  void quiesce() const;
   /// Waits for the calls made so far, unless there is a fault, and lets go of everything. Needs no peer to do the same.
   void close();
 
@@ -66,7 +101,10 @@ class Communicator {
 
  private:
   std::string describe(const Control& control) const;
+  std::shared_ptr<Engine> engine_if_any() const;
+  void change_memory(std::string_view name, void (Engine::*change)(const Fault&));
   void stop(const Error& reason);
+  void stop_children(const Error& reason);
 
   Settings environment_;  ///< Without `config_`, for children that bring their own.
   Settings settings_;
@@ -77,11 +115,18 @@ class Communicator {
   const std::shared_ptr<Fault> fault_ = std::make_shared<Fault>();
   Fault aborted_;
   std::atomic<int> in_background_ = 0;
+  std::atomic<bool> is_growing_ = false;
   std::atomic<bool> revoked_ = false;
+  std::atomic<bool> stopped_ = false;                 ///< The program has asked for that, so the fault is no error.
+  std::atomic<const Fault*> last_failure_ = nullptr;  ///< In the background.
+  std::atomic<bool> failure_stands_ = false;
 
   mutable std::mutex mutex_;
   std::shared_ptr<Engine> engine_;
-  std::weak_ptr<Communicator> child_;
+  std::forward_list<Fault> failures_;  ///< Readers take no lock, so none is ever dropped.
+  std::vector<std::weak_ptr<Communicator>> children_;
+  bool children_stopped_ = false;
+  std::optional<ncclUniqueId> grow_id_;
   std::map<std::string, int> numbers_;
   std::map<int, PreMulSum> reductions_;
 };

@@ -151,26 +151,26 @@ void Engine::stop(const Error& reason) {
   if (fabric_ && fabric_->remote) fabric_->remote->network().hang_up();
 }
 
-void Engine::suspend() {
+void Engine::suspend(const Fault& fault) {
   const std::lock_guard lock(launching_);
   if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended already");
-  drain();
+  wait_until_idle(*launcher_, &fault);
   if (fabric_) {
     together(*control_, [&] {
       fabric_->workspace->set_usable(false);
-      control_->all_gather({}, *fault_);
+      control_->all_gather({}, fault);
       fabric_->memory.release(fabric_->plan.shared.lasting);
     });
   }
   suspended_ = true;
 }
 
-void Engine::resume() {
+void Engine::resume(const Fault& fault) {
   const std::lock_guard lock(launching_);
   if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
   if (fabric_) {
-    together(*control_, [&] { fabric_->memory.restore(*fault_); });
-    fabric_->workspace->set_usable(true);
+    together(*control_, [&] { fabric_->memory.restore(fault); });
+    fabric_->workspace->set_usable(!fault_->raised());
   }
   suspended_ = false;
 }

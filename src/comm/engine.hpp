@@ -41,6 +41,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Windows& windows() { return windows_; }
   /// Null for a single rank.
   Fabric* fabric() { return fabric_.get(); }
+  Watchdog* watchdog() { return watchdog_.get(); }
   const std::shared_ptr<Launcher>& launcher() const { return launcher_; }
 
   /// Made on first use, which waits for no peer.
@@ -57,9 +58,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Makes kernels give up, with `reason` as the fault, unless there is one already. It prints nothing.
   void stop(const Error& reason);
 
-  /// Collective.
-  void suspend();
-  void resume();
+  /// Collective. `fault` ends their waits.
+  void suspend(const Fault& fault);
+  void resume(const Fault& fault);
   bool suspended() const { return suspended_; }
 
   struct GpuBytes {

@@ -1,5 +1,6 @@
-// Communicators made from others: by splitting, shrinking and growing. The parent's control plane only hands out an
-// id, and the child then starts like any other.
+// Communicators made from others: by splitting, shrinking and growing. The parent's control plane hands out an
+// id, and the child then starts like any other, while the parent's watchdog looks out for ranks that are dead or
+// absent.
 #pragma once
 #include <vector>
 
@@ -7,20 +8,13 @@
 
 namespace tutti {
 
-/// Where a rank goes in a new communicator.
-struct Seat {
-  ncclUniqueId id;
-  int rank;
-  int size;
-};
-
-/// Collective over the parent. Nothing for NCCL_SPLIT_NOCOLOR.
-std::optional<Seat> seat_by_split(Communicator& parent, int color, int key);
+/// Collective over the parent. `child` joins unless the colour is NCCL_SPLIT_NOCOLOR.
+void split(Communicator& parent, Communicator& child, int color, int key);
 
 /// Only the ranks that stay take part, so it works after the others have died. `excluded` is sorted.
-Seat seat_by_shrink(Communicator& parent, const std::vector<int>& excluded);
+void shrink(Communicator& parent, Communicator& child, const std::vector<int>& excluded);
 
-/// Collective over the parent. At least one rank has the id.
-Seat seat_by_grow(Communicator& parent, const std::optional<ncclUniqueId>& id, int size);
+/// Collective over the parent. The id is one that a rank passes, or else one that a rank got from ncclCommGetUniqueId.
+void grow(Communicator& parent, Communicator& child, const std::optional<ncclUniqueId>& id, int size);
 
 }  // namespace tutti

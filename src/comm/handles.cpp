@@ -4,6 +4,7 @@
 
 #include <forward_list>
 #include <shared_mutex>
+#include <thread>
 #include <unordered_map>
 
 #include "base/immortal.hpp"
@@ -56,9 +57,16 @@ std::shared_ptr<Communicator> look_up(ncclComm_t handle) {
 
 std::shared_ptr<Communicator> look_up_ready(ncclComm_t handle) {
   auto communicator = look_up(handle);
-  if (communicator->state() == ncclInProgress)
+  if (communicator->state() == ncclInProgress && !communicator->is_growing())
     fail(ncclInvalidArgument,
          "comm has an operation in progress; poll ncclCommGetAsyncError until it is not ncclInProgress");
+  return communicator;
+}
+
+std::shared_ptr<Communicator> look_up_idle(ncclComm_t handle) {
+  auto communicator = look_up_ready(handle);
+  while (communicator->state() == ncclInProgress) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  communicator->set_growing(false);
   return communicator;
 }
 

@@ -32,9 +32,9 @@ ncclResult_t join(const std::shared_ptr<Communicator>& communicator, const Seat&
   const bool keep = may_be_deferred && !communicator->config().blocking;
   const auto meet = [=] {
     try {
-      communicator->join(seat.id, seat.rank, seat.size);
+      communicator->join(seat);
     } catch (...) {
-      if (!keep && !communicator->aborted().raised()) {
+      if (!keep && !communicator->aborted().raised() && !communicator->revoked()) {
         forget_handle(handle);
         *slot = nullptr;
       }
@@ -49,19 +49,40 @@ ncclResult_t init(ncclComm_t* slot, const Seat& seat, const ncclConfig_t* config
   return join(prepare(seat, read_config(config), ordinal), seat, slot, true);
 }
 
-/// The child's handle is stored before the parent leaves ncclInProgress, and never after.
-ncclResult_t derive(const std::shared_ptr<Communicator>& parent, ncclComm_t* slot, const ncclConfig_t* config,
-                    const std::function<std::optional<Seat>()>& find_seat) {
+std::shared_ptr<Communicator> prepare_child(Communicator& parent, ncclComm_t* slot, const ncclConfig_t* config) {
   required(slot, "newcomm") = nullptr;
   require_clear_text_allowed();
-  const auto child = std::make_shared<Communicator>(*parent, read_config(config, parent->config()));
+  auto child = std::make_shared<Communicator>(parent, read_config(config, parent.config()));
+  parent.adopt(child);
+  return child;
+}
+
+/// The child's handle is stored before the parent leaves ncclInProgress, and never after.
+ncclResult_t derive(const std::shared_ptr<Communicator>& parent, const std::shared_ptr<Communicator>& child,
+                    ncclComm_t* slot, const std::function<void()>& make, bool may_be_deferred = true) {
+  const auto run = [=] {
+    make();
+    *slot = make_handle(child);
+  };
+  return Group::current().add({parent, run, may_be_deferred});
+}
+
+/// NCCL hands out the child at once, for the program to poll. Polling the parent works as well.
+ncclResult_t grow_in_background(const std::shared_ptr<Communicator>& parent, const std::shared_ptr<Communicator>& child,
+                                ncclComm_t* slot, const std::function<void()>& make) {
+  parent->set_growing(true);
+  child->begin_background();
+  *slot = make_handle(child);
   return Group::current().add({parent, [=] {
-                                 const std::optional<Seat> seat = find_seat();
-                                 if (!seat) return;
-                                 parent->adopt(child);
-                                 child->join(seat->id, seat->rank, seat->size);
-                                 parent->adopt(nullptr);
-                                 *slot = make_handle(child);
+                                 try {
+                                   make();
+                                 } catch (...) {
+                                   const Error error = current_error();
+                                   child->end_background(&error);
+                                   if (child->aborted().raised()) return;
+                                   throw;
+                                 }
+                                 child->end_background(nullptr);
                                }});
 }
 
@@ -78,10 +99,15 @@ std::vector<int> checked_exclusions(const Communicator& parent, const int* ranks
   return excluded;
 }
 
-/// Never deferred to the background: the caller would poll a handle that is gone.
+/// Never deferred to the background: the caller would poll a handle that is gone. The handle lasts while calls are in
+/// flight, so that another thread can still abort them.
 ncclResult_t close(ncclComm_t comm, const std::shared_ptr<Communicator>& communicator) {
-  forget_handle(comm);
-  return Group::current().add({communicator, [communicator] { communicator->close(); }, false});
+  const auto run = [=] {
+    communicator->drain();
+    forget_handle(comm);
+    communicator->close();
+  };
+  return Group::current().add({communicator, run, false});
 }
 
 }  // namespace
@@ -130,7 +156,7 @@ ncclResult_t tuttiCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int 
 ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
   return guarded([&] {
     required(comm, "comm");
-    if (ndev < 1) fail(ncclInvalidArgument, "ndev is {}; it must be at least 1", ndev);
+    if (ndev < 0) fail(ncclInvalidArgument, "ndev is {}; it must not be negative", ndev);
     const ncclUniqueId id = ndev > 1 ? open_child_rendezvous(Settings::load()) : ncclUniqueId{};
     Group::current().start();
     for (int rank = 0; rank < ndev; ++rank)
@@ -145,21 +171,27 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
 
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newcomm, ncclConfig_t* config) {
   return guarded([&] {
-    const auto parent = look_up_ready(comm);
-    return derive(parent, newcomm, config, [=] { return seat_by_split(*parent, color, key); });
+    const auto parent = look_up_idle(comm);
+    const bool joins = color != NCCL_SPLIT_NOCOLOR;
+    const auto child = prepare_child(*parent, newcomm, joins ? config : nullptr);
+    const auto make = [=] { split(*parent, *child, color, key); };
+    return joins ? derive(parent, child, newcomm, make) : Group::current().add({parent, make});
   });
 }
 
+/// NCCL ignores the flags that it does not know.
 ncclResult_t ncclCommShrink(ncclComm_t comm, int* excludeRanksList, int excludeRanksCount, ncclComm_t* newcomm,
                             ncclConfig_t* config, int shrinkFlags) {
   return guarded([&] {
-    const auto parent = look_up_ready(comm);
-    if (shrinkFlags != NCCL_SHRINK_DEFAULT && shrinkFlags != NCCL_SHRINK_ABORT)
-      fail(ncclInvalidArgument, "shrinkFlags is {}; it must be NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT", shrinkFlags);
+    const auto parent = look_up_idle(comm);
     const std::vector<int> excluded = checked_exclusions(*parent, excludeRanksList, excludeRanksCount);
-    return derive(parent, newcomm, config, [=] {
-      if (shrinkFlags == NCCL_SHRINK_ABORT) parent->revoke();
-      return seat_by_shrink(*parent, excluded);
+    const auto child = prepare_child(*parent, newcomm, config);
+    const bool aborts = (shrinkFlags & NCCL_SHRINK_ABORT) != 0;
+    return derive(parent, child, newcomm, [=] {
+      if (aborts) parent->interrupt();
+      shrink(*parent, *child, excluded);
+      // A peer may have told of a fault meanwhile, which a program that polls the parent would take for the shrink's.
+      if (aborts && parent->fault().raised()) parent->interrupt();
     });
   });
 }
@@ -167,7 +199,9 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excludeRanksList, int excludeR
 ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* uniqueId) {
   return guarded([&] {
     ncclUniqueId& id = required(uniqueId, "uniqueId");
-    id = open_child_rendezvous(look_up_ready(comm)->settings());
+    const auto communicator = look_up_idle(comm);
+    id = open_child_rendezvous(communicator->settings());
+    communicator->exchange_grow_id(id);
   });
 }
 
@@ -175,19 +209,22 @@ ncclResult_t ncclCommGrow(ncclComm_t comm, int nRanks, const ncclUniqueId* uniqu
                           ncclConfig_t* config) {
   return guarded([&] {
     if (comm == nullptr) return init(newcomm, {required(uniqueId, "uniqueId"), rank, nRanks}, config);
-    const auto parent = look_up_ready(comm);
+    const auto parent = look_up_idle(comm);
     if (rank != -1) fail(ncclInvalidArgument, "rank is {}; a rank that is in comm already passes -1", rank);
     if (nRanks <= parent->size())
       fail(ncclInvalidArgument, "nRanks is {}; it must be more than comm's {}", nRanks, parent->size());
     const auto id = uniqueId != nullptr ? std::optional(*uniqueId) : std::nullopt;
-    return derive(parent, newcomm, config, [=] { return seat_by_grow(*parent, id, nRanks); });
+    const auto child = prepare_child(*parent, newcomm, config);
+    const auto make = [=] { grow(*parent, *child, id, nRanks); };
+    if (parent->config().blocking || child->config().blocking) return derive(parent, child, newcomm, make, false);
+    return grow_in_background(parent, child, newcomm, make);
   });
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   return guarded([&] {
     if (comm == nullptr) return ncclSuccess;
-    const auto communicator = look_up_ready(comm);
+    const auto communicator = look_up_idle(comm);
     if (communicator->revoked()) fail(ncclInvalidArgument, "comm has been revoked; destroy it without finalizing");
     return Group::current().add({communicator, [engine = communicator->engine()] { engine->drain(); }});
   });
@@ -196,16 +233,15 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
 ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags) {
   return guarded([&] {
     if (comm == nullptr) return ncclSuccess;
-    const auto communicator = look_up_ready(comm);
+    const auto communicator = look_up(comm);
     if (revokeFlags != NCCL_REVOKE_DEFAULT) fail(ncclInvalidArgument, "revokeFlags is {}; it must be 0", revokeFlags);
-    const std::shared_ptr<Launcher> launcher = communicator->engine()->launcher();
     communicator->revoke();
-    return Group::current().add({communicator, [launcher] { wait_until_idle(*launcher); }});
+    return Group::current().add({communicator, [communicator] { communicator->quiesce(); }});
   });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  return guarded([&] { return comm == nullptr ? ncclSuccess : close(comm, look_up_ready(comm)); });
+  return guarded([&] { return comm == nullptr ? ncclSuccess : close(comm, look_up_idle(comm)); });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {

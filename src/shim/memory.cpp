@@ -37,12 +37,16 @@ ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle) {
 
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buff, size_t size, ncclWindow_t* win, int winFlags) {
   return guarded([&] {
-    const auto communicator = look_up_ready(comm);
+    const auto communicator = look_up_idle(comm);
     required(win, "win") = nullptr;
     if (buff == nullptr) fail(ncclInvalidArgument, "buff is NULL");
     if (size == 0) fail(ncclInvalidArgument, "size is 0");
     const WindowUse use = (winFlags & NCCL_WIN_COLL_SYMMETRIC) != 0 ? WindowUse::Symmetric : WindowUse::OneSided;
-    const auto add = [=] { *win = communicator->engine()->windows().add(buff, size, use, communicator->fault()); };
+    const auto add = [=] {
+      const std::shared_ptr<Engine> engine = communicator->engine();
+      communicator->collectively("ncclCommWindowRegister",
+                                 [&] { *win = engine->windows().add(buff, size, use, engine->fault()); });
+    };
     return Group::current().add({communicator, add, false});
   });
 }
@@ -61,19 +65,18 @@ ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t win, void** outUser
       [&] { required(outUserPtr, "outUserPtr") = look_up_ready(comm)->engine()->windows().find(win)->base; });
 }
 
+/// NCCL ignores the flags that it does not know.
 ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags) {
   return guarded([&] {
-    const auto communicator = look_up_ready(comm);
-    if ((flags & ~NCCL_SUSPEND_MEM) != 0)
-      fail(ncclInvalidArgument, "flags is {}; only NCCL_SUSPEND_MEM is known", flags);
-    if (flags == 0) return ncclSuccess;
-    return Group::current().add({communicator, [engine = communicator->engine()] { engine->suspend(); }, false});
+    const auto communicator = look_up_idle(comm);
+    if ((flags & NCCL_SUSPEND_MEM) == 0) return ncclSuccess;
+    return Group::current().add({communicator, [communicator] { communicator->suspend(); }, false});
   });
 }
 
 ncclResult_t ncclCommResume(ncclComm_t comm) {
   return guarded([&] {
-    const auto communicator = look_up_ready(comm);
-    return Group::current().add({communicator, [engine = communicator->engine()] { engine->resume(); }, false});
+    const auto communicator = look_up_idle(comm);
+    return Group::current().add({communicator, [communicator] { communicator->resume(); }, false});
   });
 }

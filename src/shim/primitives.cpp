@@ -24,6 +24,13 @@ constexpr Objects<tuttiSegment_t, Segment> kSegments("segment");
 
 std::shared_ptr<Engine> engine_of(ncclComm_t comm) { return look_up_ready(comm)->engine(); }
 
+/// Runs the steps of an entry point that all ranks call together.
+void collectively(ncclComm_t comm, std::string_view name,
+                  const std::function<void(const std::shared_ptr<Engine>&)>& steps) {
+  const auto communicator = look_up_idle(comm);
+  communicator->collectively(name, [&] { steps(communicator->engine()); });
+}
+
 Place checked_place(const tuttiPlace_t& place) {
   return checked(place, 2, "place") == tuttiPlaceHost ? Place::Host : Place::Device;
 }
@@ -62,9 +69,10 @@ ncclResult_t tuttiCommFlush(ncclComm_t comm) {
 
 ncclResult_t tuttiCommBarrier(ncclComm_t comm) {
   return guarded([&] {
-    const auto engine = engine_of(comm);
-    together(engine->control(), [&] { flush(*engine); });
-    engine->control().all_gather({}, engine->fault());
+    collectively(comm, "tuttiCommBarrier", [](const auto& engine) {
+      together(engine->control(), [&] { flush(*engine); });
+      engine->control().all_gather({}, engine->fault());
+    });
   });
 }
 
@@ -177,8 +185,9 @@ ncclResult_t tuttiPoolSupported(ncclComm_t comm, int* supported) {
 ncclResult_t tuttiPoolCreate(ncclComm_t comm, size_t bytes, tuttiPool_t* pool) {
   return guarded([&] {
     cleared(pool, "pool");
-    const auto engine = engine_of(comm);
-    *pool = kPools.add({engine, std::make_shared<Pool>(*engine, bytes)});
+    collectively(comm, "tuttiPoolCreate", [&](const auto& engine) {
+      *pool = kPools.add({engine, std::make_shared<Pool>(*engine, bytes)});
+    });
   });
 }
 
@@ -204,9 +213,10 @@ ncclResult_t tuttiPoolDestroy(tuttiPool_t pool) {
 ncclResult_t tuttiSegmentCreate(ncclComm_t comm, size_t bytes, tuttiPlace_t place, tuttiSegment_t* segment) {
   return guarded([&] {
     cleared(segment, "segment");
-    const auto engine = engine_of(comm);
-    const auto make = [&] { return std::make_shared<Segment>(engine->primitives(), bytes, checked_place(place)); };
-    *segment = kSegments.add({engine, together(engine->control(), make)});
+    collectively(comm, "tuttiSegmentCreate", [&](const auto& engine) {
+      const auto make = [&] { return std::make_shared<Segment>(engine->primitives(), bytes, checked_place(place)); };
+      *segment = kSegments.add({engine, together(engine->control(), make)});
+    });
   });
 }
 

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <thread>
 #include <utility>
 
 #include "harness/harness.hpp"
+#include "non_blocking.hpp"
 
 namespace tutti::test {
 namespace {
@@ -17,27 +17,6 @@ ncclUniqueId new_id() {
   ncclUniqueId id;
   NCCL_OK(ncclGetUniqueId(&id));
   return id;
-}
-
-ncclResult_t state_of(ncclComm_t comm) {
-  ncclResult_t state = ncclInternalError;
-  NCCL_OK(ncclCommGetAsyncError(comm, &state));
-  return state;
-}
-
-/// Waits out a call on a non-blocking communicator that returned `result`.
-ncclResult_t settle(ncclResult_t result, ncclComm_t comm) {
-  while (result == ncclInProgress && !time_is_up()) {
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-    result = state_of(comm);
-  }
-  return result;
-}
-
-ncclConfig_t non_blocking() {
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  return config;
 }
 
 TEST(Init, ReportsAVersionAndAStringForEveryError) {

@@ -3,7 +3,7 @@ test('watchdog', executable('watchdog-test', 'history_test.cpp', 'watchdog_test.
 
 if is_variable('harness_dep')
   fault_tests = executable(
-    'fault-tests', 'aftermath_test.cpp', 'departure_test.cpp', 'init_faults_test.cpp',
+    'fault-tests', 'aftermath_test.cpp', 'departure_test.cpp', 'host_calls_test.cpp', 'init_faults_test.cpp',
     'mismatch_test.cpp', 'resources_test.cpp',
     dependencies: harness_dep, override_options: ['optimization=0'])
   test('faults', fault_tests, suite: 'gpu', timeout: 600)

@@ -29,6 +29,9 @@ class Home {
   /// `seconds` have passed, unless they are negative. Throws the communicator's fault.
   bool await(int peer, double seconds, const std::function<bool()>& ready) const;
 
+  /// Has the watchdog look after `peer`, or after all ranks if that is negative. Repeat it while the wait lasts.
+  void report_waiting_for(int peer) const;
+
   Control& control;
   Device& device;
   Fabric* const fabric;
@@ -36,8 +39,6 @@ class Home {
   Courier courier;
 
  private:
-  void report_waiting_for(int peer) const;
-
   std::mutex mutex_;
   std::map<std::tuple<int, RegionId, RegionId, RegionId>, RouteId> routes_;
 };

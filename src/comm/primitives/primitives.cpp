@@ -33,9 +33,11 @@ PeerConnection& Primitives::connection(int peer) {
   std::unique_lock lock(mutex_);
   if (const auto found = connections_.find(peer); found != connections_.end()) return *found->second;
   lock.unlock();
-  const auto cards = peer == home_.control.rank()
-                         ? boards_.cards()
-                         : from_bytes<Boards::Cards>(home_.control.look_up(peer, kBoardsKey, home_.fault).value);
+  const auto report = [&] { home_.report_waiting_for(peer); };
+  const auto cards =
+      peer == home_.control.rank()
+          ? boards_.cards()
+          : from_bytes<Boards::Cards>(home_.control.look_up(peer, kBoardsKey, home_.fault, report).value);
   auto made = std::make_unique<PeerConnection>(home_, watch_, boards_, cards);
   lock.lock();
   return *connections_.try_emplace(peer, std::move(made)).first->second;

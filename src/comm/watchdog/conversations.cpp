@@ -109,11 +109,16 @@ std::size_t Conversations::recent_queries(Clock::time_point now) const {
 
 bool Conversations::expects_answer(Clock::time_point now) const { return recent_queries(now) > 0; }
 
+bool Conversations::has_only_revoked(int rank, Clock::time_point now) const {
+  const auto found = peers_.find(rank);
+  return found != peers_.end() && found->second.standing == Standing::Stopped && now >= found->second.verdict_until;
+}
+
 std::optional<std::string> Conversations::departure(int rank, Clock::time_point now) const {
   const auto found = peers_.find(rank);
   if (found == peers_.end()) return std::nullopt;
   const Peer& peer = found->second;
-  if (peer.standing == Standing::Stopped)
+  if (peer.standing == Standing::Stopped || peer.standing == Standing::Aborted)
     return text("{} has aborted or revoked its communicator", control_.describe(rank));
   if (peer.standing == Standing::Left) return control_.describe(rank, Parting::Closed);
   if (peer.verdict && now < peer.verdict_until) return control_.describe(rank, *peer.verdict);

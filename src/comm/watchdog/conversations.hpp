@@ -29,6 +29,8 @@ class Conversations {
 
   /// Says how `rank` has left the communicator, if it has.
   std::optional<std::string> departure(int rank, Clock::time_point now) const;
+  /// Whether it has only revoked the communicator, and so can still split or shrink it.
+  bool has_only_revoked(int rank, Clock::time_point now) const;
   /// For a rank that has departed: whether that is known only from its host's silence.
   bool is_silent(int rank) const { return peers_.at(rank).verdict.value_or(Parting::Closed) != Parting::Closed; }
 

@@ -1,4 +1,4 @@
-// Spreads a fault to all ranks.
+// Spreads a fault, or the failure of a host call, to all ranks.
 #pragma once
 #include <map>
 #include <set>
@@ -12,11 +12,14 @@ namespace tutti {
 /// answer promptly, it tells that one's neighbours.
 class Herald {
  public:
+  /// For how long a rank keeps a failure from its own program while it tells the others.
+  static constexpr std::chrono::milliseconds kLongestDelay{200};
+
   /// `teller` knows already.
-  Herald(Control& control, const Error& fault, std::optional<int> teller);
+  Herald(Control& control, const WatchdogRequest& notice, std::optional<int> teller);
 
   /// Waits for nobody. Returns true once there is nothing left to do.
-  bool advance(Clock::time_point now);
+  bool advance(Clock::time_point now) noexcept;
 
  private:
   struct Errand {
@@ -30,6 +33,7 @@ class Herald {
 
   Control& control_;
   Bytes notice_;
+  bool is_of_fault_;
   std::set<int> known_;
   std::deque<int> to_tell_;
   std::map<int, Errand> errands_;

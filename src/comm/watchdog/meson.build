@@ -1,4 +1,4 @@
 core_sources += files(
   'auditor.cpp', 'conversations.cpp', 'herald.cpp', 'history.cpp', 'ledger.cpp', 'log_reader.cpp', 'messages.cpp',
-  'stall.cpp', 'waits.cpp', 'watchdog.cpp',
+  'roll_call.cpp', 'roll_calls.cpp', 'stall.cpp', 'waits.cpp', 'watchdog.cpp',
 )

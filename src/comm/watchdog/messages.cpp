@@ -31,40 +31,66 @@ Evidence read_evidence(Reader& reader) {
   return evidence;
 }
 
+Lateness read_lateness(Reader& reader) { return {reader.flag(), reader.flag(), reader.flag()}; }
+
+void write(Writer& writer, const std::optional<Error>& error) {
+  writer.plain(error.has_value());
+  if (error) writer.error(*error);
+}
+
+std::optional<Error> read_optional_error(Reader& reader) {
+  return reader.flag() ? std::optional(reader.error()) : std::nullopt;
+}
+
+enum class RequestKind : std::uint8_t { Query, Fault, HostCallFailure };
+
 }  // namespace
 
 Bytes encode(const WatchdogRequest& request) {
   Writer writer;
-  if (const auto* notice = std::get_if<Error>(&request)) return writer.plain(true).error(*notice).take();
+  if (const auto* notice = std::get_if<Error>(&request)) return writer.plain(RequestKind::Fault).error(*notice).take();
+  if (const auto* notice = std::get_if<HostCallFailure>(&request))
+    return writer.plain(RequestKind::HostCallFailure).plain(notice->call).error(notice->error).take();
   const auto& query = std::get<Query>(request);
-  return writer.plain(false).plain(query.collectives).plain(query.receives).plain(query.with_runs).take();
+  writer.plain(RequestKind::Query).plain(query.collectives).plain(query.receives).plain(query.with_runs);
+  for (const HostCallId& call : query.host_calls) writer.plain(call);
+  return writer.take();
 }
 
 WatchdogRequest decode_request(std::string_view bytes) {
   Reader reader(bytes);
-  if (reader.flag()) return reader.error();
-  return Query{reader.plain<CallRange>(), reader.plain<CallRange>(), reader.flag()};
+  const RequestKind kind = reader.up_to(RequestKind::HostCallFailure);
+  if (kind == RequestKind::Fault) return reader.error();
+  if (kind == RequestKind::HostCallFailure) return HostCallFailure{reader.plain<HostCallId>(), reader.error()};
+  Query query{reader.plain<CallRange>(), reader.plain<CallRange>(), reader.flag()};
+  while (!reader.rest().empty()) query.host_calls.push_back(reader.plain<HostCallId>());
+  return query;
 }
 
 Bytes encode(const Status& status) {
   Writer writer;
-  writer.plain(status.standing).plain(status.fault.has_value());
-  if (status.fault) writer.error(*status.fault);
+  writer.plain(status.standing);
+  write(writer, status.fault);
   writer.plain(status.lateness).plain(status.last_call.has_value());
   if (status.last_call) write(writer, status.last_call->number, status.last_call->signature);
   write(writer, status.collectives);
   write(writer, status.sends);
+  for (const Attendance& attendance : status.host_calls) {
+    writer.plain(attendance.call).plain(attendance.presence).plain(attendance.lateness);
+    write(writer, attendance.failure);
+  }
   return writer.take();
 }
 
 Status decode_status(std::string_view bytes) {
   Reader reader(bytes);
-  Status status{reader.up_to(Standing::Left)};
-  if (reader.flag()) status.fault = reader.error();
-  status.lateness = {reader.flag(), reader.flag(), reader.flag()};
+  Status status{reader.up_to(Standing::Left), read_optional_error(reader), read_lateness(reader)};
   if (reader.flag()) status.last_call = read_call<NumberedCall>(reader);
   status.collectives = read_evidence(reader);
   status.sends = read_evidence(reader);
+  while (!reader.rest().empty())
+    status.host_calls.push_back(
+        {reader.plain<HostCallId>(), reader.up_to(Presence::Done), read_lateness(reader), read_optional_error(reader)});
   return status;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "algos/call.hpp"
 #include "transport/control/roster.hpp"
 
 namespace tutti {
@@ -18,14 +19,33 @@ bool is_near(Clock::duration waited, Clock::duration limit) { return waited >= s
 
 }  // namespace
 
+WaitLimits::WaitLimits(const Settings& settings)
+    : stall(from_seconds(settings.stall_seconds)),
+      timeout(settings.timeout_seconds ? std::optional(from_seconds(*settings.timeout_seconds)) : std::nullopt) {}
+
+void WaitLimits::rate(Clock::duration waited, Lateness& lateness) const {
+  lateness.near_stall = is_near(waited, stall);
+  lateness.near_timeout = timeout && is_near(waited, *timeout);
+}
+
+std::string WaitLimits::warning(const std::string& findings) const {
+  const bool is_limited = timeout && timeout_setting == kTimeoutSetting;
+  return text("stalled. {}. Still waiting{}", findings,
+              is_limited ? "" : "; set TUTTI_TIMEOUT_SECONDS to make it an error");
+}
+
+Error WaitLimits::error(const std::string& findings) const {
+  return {ncclRemoteError, text("{} has passed. {}", timeout_setting, findings)};
+}
+
+std::string describe_missing(const Control& control, const std::vector<int>& ranks) {
+  const std::string first = control.describe(ranks.front());
+  return ranks.size() == 1 ? first : text("{} and {}", first, describe_ranks({ranks.begin() + 1, ranks.end()}));
+}
+
 StallWatch::StallWatch(const Settings& settings, const Control& control, const Ledger& ledger, const Waits& waits,
                        Conversations& peers)
-    : stall_(from_seconds(settings.stall_seconds)),
-      timeout_(settings.timeout_seconds ? std::optional(from_seconds(*settings.timeout_seconds)) : std::nullopt),
-      control_(control),
-      ledger_(ledger),
-      waits_(waits),
-      peers_(peers) {}
+    : limits_(settings), control_(control), ledger_(ledger), waits_(waits), peers_(peers) {}
 
 std::optional<std::string> StallWatch::look(Clock::time_point now) {
   if (std::exchange(wait_began_, waits_.since()) != waits_.since()) {
@@ -34,22 +54,20 @@ std::optional<std::string> StallWatch::look(Clock::time_point now) {
   }
   if (!wait_began_ || !waits_.is_fresh()) return std::nullopt;
   const Clock::duration waited = now - *wait_began_;
-  lateness_.near_stall = is_near(waited, stall_);
-  lateness_.near_timeout = timeout_ && is_near(waited, *timeout_);
+  limits_.rate(waited, lateness_);
 
-  const bool timed_out = timeout_ && waited >= *timeout_;
-  if (!survey_ && now >= next_survey_ && (timed_out || (waited >= stall_ && !lateness_.stall_reported))) {
+  const bool timed_out = limits_.has_timed_out(waited);
+  if (!survey_ && now >= next_survey_ && (timed_out || (waited >= limits_.stall && !lateness_.stall_reported))) {
     survey_ = {timed_out, now};
     if (control_.rank() > 0) peers_.want_now(control_.rank() - 1);
   }
   if (!survey_ || !is_complete(now)) return std::nullopt;
 
   const std::string findings = report(waited, now);
-  if (survey_->for_timeout) fail(ncclRemoteError, "TUTTI_TIMEOUT_SECONDS has passed. {}", findings);
+  if (survey_->for_timeout) throw limits_.error(findings);
   survey_.reset();
   lateness_.stall_reported = true;
-  return text("stalled. {}. Still waiting{}", findings,
-              timeout_ ? "" : "; set TUTTI_TIMEOUT_SECONDS to make it an error");
+  return limits_.warning(findings);
 }
 
 void StallWatch::on_status(int rank, const Status& status, Clock::time_point now) {
@@ -78,15 +96,18 @@ bool StallWatch::is_complete(Clock::time_point now) {
   return false;
 }
 
-std::vector<int> StallWatch::missing_ranks() const {
+std::vector<int> StallWatch::missing_ranks(Clock::time_point now) const {
   if (!ledger_.last_call() || is_transfer(ledger_.last_call()->signature.kind)) return waits_.awaited_ranks();
   std::vector<int> missing;
   for (int rank = 0; rank < control_.size(); ++rank) {
     const auto reply = survey_->replies.find(rank);
     const bool has_called =
         reply != survey_->replies.end() && reply->second.collectives_made >= ledger_.collectives().range().end;
-    if (rank != control_.rank() && !has_called) missing.push_back(rank);
+    // A rank that only gave may have left since. One that is gone and still awaited is an error, not a stall.
+    if (rank != control_.rank() && !has_called && !peers_.departure(rank, now)) missing.push_back(rank);
   }
+  const Signature& call = ledger_.last_call()->signature;
+  if (from_root(call.kind) && std::ranges::binary_search(missing, call.peer)) return {call.peer};
   return missing.empty() ? waits_.awaited_ranks() : missing;
 }
 
@@ -115,10 +136,7 @@ std::string StallWatch::last_calls(Clock::time_point now) const {
 }
 
 std::string StallWatch::report(Clock::duration waited, Clock::time_point now) const {
-  const std::vector<int> missing = missing_ranks();
-  std::string whom = control_.describe(missing.front());
-  if (missing.size() > 1) whom += " and " + describe_ranks({missing.begin() + 1, missing.end()});
-  return text("Missing: {}, awaited for {:.0f} s by {}. Last calls: {}", whom,
+  return text("Missing: {}, awaited for {:.0f} s by {}. Last calls: {}", describe_missing(control_, missing_ranks(now)),
               std::chrono::duration<double>(waited).count(), waits_.describe_waiter(), last_calls(now));
 }
 

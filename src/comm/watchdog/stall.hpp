@@ -4,6 +4,26 @@
 
 namespace tutti {
 
+/// TUTTI_STALL_SECONDS and TUTTI_TIMEOUT_SECONDS.
+struct WaitLimits {
+  static constexpr std::string_view kTimeoutSetting = "TUTTI_TIMEOUT_SECONDS";
+
+  explicit WaitLimits(const Settings& settings);
+
+  /// Sets how near to each limit a wait is.
+  void rate(Clock::duration waited, Lateness& lateness) const;
+  bool has_timed_out(Clock::duration waited) const { return timeout && waited >= *timeout; }
+  std::string warning(const std::string& findings) const;
+  Error error(const std::string& findings) const;
+
+  Clock::duration stall;
+  std::optional<Clock::duration> timeout;
+  std::string_view timeout_setting = kTimeoutSetting;
+};
+
+/// "rank 1 (node1, pid 7) and ranks 4-5". `ranks` is sorted, and not empty.
+std::string describe_missing(const Control& control, const std::vector<int>& ranks);
+
 /// Of the ranks that are stalled together, only the lowest asks all the others and speaks. The rest find that out from
 /// their neighbour, which keeps the log to one line and the traffic linear.
 class StallWatch {
@@ -29,12 +49,11 @@ class StallWatch {
   };
 
   bool is_complete(Clock::time_point now);
-  std::vector<int> missing_ranks() const;
+  std::vector<int> missing_ranks(Clock::time_point now) const;
   std::string last_calls(Clock::time_point now) const;
   std::string report(Clock::duration waited, Clock::time_point now) const;
 
-  const Clock::duration stall_;
-  const std::optional<Clock::duration> timeout_;
+  const WaitLimits limits_;
   const Control& control_;
   const Ledger& ledger_;
   const Waits& waits_;

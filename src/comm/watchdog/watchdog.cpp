@@ -5,8 +5,7 @@
 #include "base/log.hpp"
 #include "base/thread.hpp"
 #include "comm/watchdog/auditor.hpp"
-#include "comm/watchdog/herald.hpp"
-#include "comm/watchdog/stall.hpp"
+#include "comm/watchdog/roll_calls.hpp"
 
 namespace tutti {
 namespace {
@@ -21,7 +20,7 @@ constexpr auto kActiveFor = 1s;
 constexpr auto kUrgentPause = 2ms;
 constexpr auto kLastLookPause = 200us;
 constexpr auto kLongestLastLook = 100ms;
-constexpr auto kLongestDelayOfFault = 200ms;
+constexpr auto kLongestSearchForCause = 1s;
 
 /// Leaves out the time for which this process was stopped, so that a debugger does not use up anybody's patience.
 class RunningClock {
@@ -49,7 +48,8 @@ class Watchdog::State {
         peers_(control, settings.heartbeat_seconds),
         auditor_(control, ledger_, peers_),
         waits_(subject_.awaited, subject_.in_flight, control, ledger_, peers_),
-        stall_(settings, control, ledger_, waits_, peers_) {
+        stall_(settings, control, ledger_, waits_, peers_),
+        roll_calls_(settings, control, peers_, fault) {
     if (control.size() == 1) return;
     thread_ = start_thread("tutti-watchdog", [this] { run(); });
     control.serve(Topic::Watchdog, [this](int from, const Bytes& request) { return answer(from, request); });
@@ -61,7 +61,7 @@ class Watchdog::State {
     if (!thread_.joinable()) return;
     change([this] { leaving_ = true; });
     thread_.join();
-    const Status farewell{standing_ == Standing::Running ? Standing::Left : standing_, finding_};
+    const Status farewell{standing_after_leaving(), finding_};
     control_.serve(Topic::Watchdog, [last = encode(farewell)](int, const Bytes&) { return last; });
   }
 
@@ -71,8 +71,67 @@ class Watchdog::State {
     });
   }
 
+  void leave() {
+    const Lock lock(mutex_);
+    has_left_ = true;
+    roll_calls_.stop({ncclInvalidUsage, "the communicator has been aborted or destroyed"});
+  }
+
+  bool sees_a_wait() {
+    const Lock lock(mutex_);
+    return waits_.is_fresh() || !roll_calls_.waiting().empty();
+  }
+
+  void begin(HostCall call) {
+    const Lock lock(mutex_);
+    roll_calls_.begin(std::move(call));
+    if (!is_watching()) changed_.notify_one();  // Otherwise its next look is soon enough.
+  }
+
+  void end(HostCallId id) {
+    const Lock lock(mutex_);
+    roll_calls_.end(id);
+  }
+
+  void leave_rendezvous(HostCallId id) {
+    const Lock lock(mutex_);
+    roll_calls_.find(id).leave_rendezvous();
+  }
+
+  Error explain(HostCallId id, const Error& error) {
+    Lock lock(mutex_);
+    const bool is_remote = error.code() == ncclRemoteError;
+    if (is_remote) {
+      roll_calls_.find(id).look_for_deaths();
+      const Clock::time_point deadline = Clock::now() + kLongestSearchForCause;
+      await(lock, [&] { return roll_calls_.failure_of(id) || has_left_ || Clock::now() > deadline; });
+    }
+    const std::optional<Error> cause = roll_calls_.failure_of(id);
+    roll_calls_.fail({id, blame_self(error)});
+    await(lock, [&] { return !roll_calls_.is_announcing(id); });
+    return is_remote ? cause.value_or(error) : error;
+  }
+
  private:
   using Lock = std::unique_lock<std::mutex>;
+
+  /// For a thread of the program, which needs this one to act.
+  void await(Lock& lock, const std::function<bool()>& is_done) {
+    changed_.notify_one();
+    while (!is_done()) {
+      lock.unlock();
+      std::this_thread::sleep_for(kUrgentPause);
+      lock.lock();
+    }
+  }
+
+  Standing standing_after_leaving() const {
+    return standing_ == Standing::Running ? Standing::Left : Standing::Aborted;
+  }
+
+  Error blame_self(const Error& error) const {
+    return {ncclRemoteError, text("{} failed: {}", control_.describe(control_.rank()), error.what())};
+  }
 
   void change(const std::function<void()>& how) {
     const Lock lock(mutex_);
@@ -83,13 +142,20 @@ class Watchdog::State {
   Bytes answer(int from, const Bytes& bytes) {
     const WatchdogRequest request = decode_request(bytes);
     const Lock lock(mutex_);
-    Status status{standing_};
+    Status status{has_left_ ? standing_after_leaving() : standing_};
     if (const auto* query = std::get_if<Query>(&request)) {
       ledger_.catch_up();
       status.lateness = stall_.lateness();
       status.last_call = ledger_.last_call();
       status.collectives = ledger_.collectives().show(query->collectives, query->with_runs);
       status.sends = ledger_.sends_to(from).show(query->receives, query->with_runs);
+      for (const HostCallId& id : query->host_calls) status.host_calls.push_back(roll_calls_.attendance(id));
+    } else if (const auto* failure = std::get_if<HostCallFailure>(&request)) {
+      if (!leaving_) {
+        roll_calls_.fail(*failure, from);
+        status.host_calls.push_back(roll_calls_.attendance(failure->call));
+        changed_.notify_one();
+      }
     } else if (is_watching() && !leaving_) {
       finding_ = std::get<Error>(request);
       teller_ = from;
@@ -121,6 +187,31 @@ class Watchdog::State {
     } else if (finding_ || fault_.raised()) {
       conclude(lock);
     }
+    if (!lock.owns_lock()) lock.lock();
+    serve_host_calls(lock);
+  }
+
+  /// All that is left to do after a fault or a revoke.
+  void serve_host_calls(Lock& lock) {
+    while (!leaving_) {
+      if (roll_calls_.is_idle()) {
+        changed_.wait(lock);
+        continue;
+      }
+      const Clock::time_point now = clock_.tick();
+      try {
+        for (const auto& [rank, status] : peers_.collect_answers(now)) roll_calls_.on_status(rank, status, now);
+        call_rolls(now);
+        peers_.send_queries(now, [this](int) { return Query{.host_calls = roll_calls_.waiting()}; });
+      } catch (...) {
+        roll_calls_.stop(current_error());
+      }
+      changed_.wait_for(lock, roll_calls_.is_announcing() ? kUrgentPause : kBusyPause);
+    }
+  }
+
+  void call_rolls(Clock::time_point now) {
+    for (const std::string& warning : roll_calls_.look(now)) log::alert(with_name(warning));
   }
 
   /// A short program may end before its calls were compared. Peers' background threads answer, so this is brief.
@@ -139,6 +230,7 @@ class Watchdog::State {
   Clock::duration look(Clock::time_point now) {
     ledger_.catch_up();
     for (const auto& [rank, status] : peers_.collect_answers(now)) {
+      roll_calls_.on_status(rank, status, now);
       if (status.fault) throw Error(*status.fault);
       auditor_.on_status(rank, status, now);
       stall_.on_status(rank, status, now);
@@ -146,11 +238,17 @@ class Watchdog::State {
     auditor_.plan(now);
     waits_.look(now);
     if (const std::optional<std::string> warning = stall_.look(now)) log::alert(with_name(*warning));
-    peers_.send_queries(now, [this](int rank) { return auditor_.query_for(rank); });
+    call_rolls(now);
+    peers_.send_queries(now, [this](int rank) {
+      Query query = auditor_.query_for(rank);
+      query.host_calls = roll_calls_.waiting();
+      return query;
+    });
     ledger_.tidy(now);
 
     const std::uint64_t new_calls = ledger_.calls_read() - std::exchange(calls_seen_, ledger_.calls_read());
-    if (new_calls > 0 || waits_.is_fresh()) active_until_ = now + kActiveFor;
+    if (new_calls > 0 || waits_.is_fresh() || !roll_calls_.is_idle()) active_until_ = now + kActiveFor;
+    if (roll_calls_.is_announcing()) return kUrgentPause;
     if (new_calls > CallLog::kEntries / 16 || peers_.expects_answer(now)) return kBusyPause;
     if (now < active_until_) return kActivePause;
     return kIdlePause - Clock::now().time_since_epoch() % kIdlePause;  // Idle watchdogs share one wake-up of the CPU.
@@ -159,14 +257,13 @@ class Watchdog::State {
   /// Peers are told before the fault shows here. Otherwise this rank could exit first, and they would blame it.
   void conclude(Lock& lock) {
     const Error own = finding_ ? *finding_ : fault_.error();
-    if (!finding_)
-      finding_ = Error(ncclRemoteError, text("{} failed: {}", control_.describe(control_.rank()), own.what()));
+    if (!finding_) finding_ = blame_self(own);
     Herald herald(control_, *finding_, teller_);
     lock.unlock();
 
     const Error named(own.code(), with_name(own.what()));
     log::alert(named.what());
-    const Clock::time_point deadline = Clock::now() + kLongestDelayOfFault;
+    const Clock::time_point deadline = Clock::now() + Herald::kLongestDelay;
     const bool told_all = spread(herald, [deadline] { return Clock::now() > deadline; });
     fault_.raise(named);
     subject_.stop_kernels();
@@ -175,13 +272,9 @@ class Watchdog::State {
 
   /// Returns false if it gave up.
   static bool spread(Herald& herald, const std::function<bool()>& gives_up) {
-    try {
-      while (!herald.advance(Clock::now())) {
-        if (gives_up()) return false;
-        std::this_thread::sleep_for(kUrgentPause);
-      }
-    } catch (...) {
-      log::warn("cannot tell the other ranks of the fault: {}", current_error().what());
+    while (!herald.advance(Clock::now())) {
+      if (gives_up()) return false;
+      std::this_thread::sleep_for(kUrgentPause);
     }
     return true;
   }
@@ -202,13 +295,15 @@ class Watchdog::State {
   Auditor auditor_;
   Waits waits_;
   StallWatch stall_;
+  RollCalls roll_calls_;
   RunningClock clock_;
   std::uint64_t calls_seen_ = 0;
   Clock::time_point active_until_;
   Standing standing_ = Standing::Running;
   std::optional<Error> finding_;  // What peers are told.
   std::optional<int> teller_;
-  bool leaving_ = false;
+  bool has_left_ = false;  // The program has.
+  bool leaving_ = false;   // The thread must end.
   std::thread thread_;
 };
 
@@ -218,5 +313,16 @@ Watchdog::Watchdog(Subject subject, Control& control, const Settings& settings, 
 Watchdog::~Watchdog() = default;
 
 void Watchdog::expect_stop() { state_->expect_stop(); }
+void Watchdog::leave() { state_->leave(); }
+bool Watchdog::sees_a_wait() const { return state_->sees_a_wait(); }
+
+Watchdog::Attending::Attending(Watchdog& watchdog, HostCall call) : state_(*watchdog.state_), id_(call.id) {
+  state_.begin(std::move(call));
+}
+
+Watchdog::Attending::~Attending() { state_.end(id_); }
+
+void Watchdog::Attending::leave_rendezvous() const { state_.leave_rendezvous(id_); }
+Error Watchdog::Attending::explain(const Error& error) const { return state_.explain(id_, error); }
 
 }  // namespace tutti

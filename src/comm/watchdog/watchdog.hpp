@@ -6,6 +6,7 @@
 #include <tutti/watch.hpp>
 
 #include "algos/call_log.hpp"
+#include "comm/watchdog/host_call.hpp"
 #include "transport/control/control.hpp"
 
 namespace tutti {
@@ -32,10 +33,35 @@ class Watchdog {
   /// Call before raising the fault for an abort or a revoke. The user asked for those, so they are not printed, and
   /// a peer hears of them only when it waits for this rank.
   void expect_stop();
+  /// The program has destroyed or aborted the communicator, though its memory may have to stay for a while yet.
+  void leave();
+
+  /// Whether a kernel or a host call of this rank is waiting for a peer, as far as has been seen.
+  bool sees_a_wait() const;
+
+  /// Watches over a host call while it lives, even if the communicator has a fault or has been revoked.
+  class Attending;
 
  private:
   class State;
   std::unique_ptr<State> state_;
+};
+
+class Watchdog::Attending {
+ public:
+  Attending(Watchdog& watchdog, HostCall call);
+  Attending(const Attending&) = delete;
+  Attending& operator=(const Attending&) = delete;
+  ~Attending();
+
+  void leave_rendezvous() const;
+  /// For an error from the child communicator, whose ranks have other numbers. Returns the cause in this communicator's
+  /// numbers, if one is found within a second, and sees to it that the other ranks of the call fail too.
+  Error explain(const Error& error) const;
+
+ private:
+  State& state_;
+  HostCallId id_;
 };
 
 }  // namespace tutti

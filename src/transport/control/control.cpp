@@ -56,7 +56,6 @@ class Endpoint final : public Switchboard::Client {
       case MessageKind::Attach:
         return tree_.on_attach(line, callers_.at(line));
       default:
-        Reader::require(message.kind == MessageKind::Gathered || message.kind == MessageKind::Failed);
         return tree_.on_message(line, message);
     }
   }
@@ -127,8 +126,12 @@ class Control::State {
     return endpoint_->calls().call(roster_.members.at(peer));
   }
 
-  Message await_reply(Calls::Call& call, int peer, const Fault& fault) const {
-    std::optional<Message> reply = call.await(fault);
+  Message await_reply(Calls::Call& call, int peer, const Fault& fault,
+                      const std::function<void()>& meanwhile = {}) const {
+    std::optional<Message> reply;
+    while (!(reply = call.await(fault, Clock::now() + std::chrono::milliseconds(kFaultPollMilliseconds))) &&
+           !call.parting())
+      if (meanwhile) meanwhile();
     if (!reply) throw Error(ncclRemoteError, tutti::describe(roster_.members[peer], call.parting().value()));
     return std::move(*reply);
   }
@@ -216,6 +219,15 @@ void Control::abandon(const Error& error) noexcept {
   }
 }
 
+void Control::leave() {
+  if (Endpoint* endpoint = state_->endpoint()) endpoint->tree().leave();
+}
+
+std::uint64_t Control::next_round() {
+  Endpoint* const endpoint = state_->endpoint();
+  return endpoint != nullptr ? endpoint->tree().next_round() : 0;
+}
+
 void Control::serve(Topic topic, Handler handler) {
   if (Endpoint* endpoint = state_->endpoint()) endpoint->desk().serve(topic, std::move(handler));
 }
@@ -238,10 +250,11 @@ void Control::withdraw(const std::string& key) {
   if (Endpoint* endpoint = state_->endpoint()) endpoint->desk().withdraw(key);
 }
 
-Control::Published Control::look_up(int peer, const std::string& key, const Fault& fault) {
+Control::Published Control::look_up(int peer, const std::string& key, const Fault& fault,
+                                    const std::function<void()>& meanwhile) {
   const auto call = state_->call(peer);
   call->send({MessageKind::LookUp, key});
-  Message reply = state_->await_reply(*call, peer, fault);
+  Message reply = state_->await_reply(*call, peer, fault, meanwhile);
   const std::shared_ptr<Descriptor> passed = reply.descriptor;
   if (passed && !*passed) throw system_error(EMFILE, text("cannot receive a memory handle from {}", describe(peer)));
   return {body_of_answer(std::move(reply)), passed ? std::move(*passed) : Descriptor()};

@@ -26,6 +26,9 @@ ncclUniqueId open_child_rendezvous(const Settings& settings);
 /// Ends the meeting point of an id that will not be used, if this process hosts it. A garbled id is ignored.
 void close_rendezvous(const ncclUniqueId& id) noexcept;
 
+/// Fails the init of all who wait at the meeting point, or come later, if this process hosts it.
+void call_off_rendezvous(const ncclUniqueId& id, const Error& error) noexcept;
+
 /// What every rank knows about every other.
 struct Identity {
   std::string host_name;
@@ -93,6 +96,10 @@ class Control {
   /// Takes the place of this rank's next all_gather, which then throws on every peer, naming this rank and `error`.
   /// Call it when failing between collective steps. Returns promptly.
   void abandon(const Error& error) noexcept;
+  /// Takes the place of every later all_gather. Peers hear the same as when this is destroyed, which may be much later.
+  void leave();
+  /// The number of the next all_gather, which ranks agree on.
+  std::uint64_t next_round();
 
   /// Runs on the background thread, so it must not wait for a peer. An Error that it throws reaches the asker.
   using Handler = std::function<Bytes(int from, const Bytes& request)>;
@@ -109,8 +116,8 @@ class Control {
     Bytes value;
     Descriptor descriptor;
   };
-  /// Waits until `peer` has published `key`.
-  Published look_up(int peer, const std::string& key, const Fault& fault);
+  /// Waits until `peer` has published `key`, and calls `meanwhile` now and then if that takes long.
+  Published look_up(int peer, const std::string& key, const Fault& fault, const std::function<void()>& meanwhile = {});
 
  private:
   class State;

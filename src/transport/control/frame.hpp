@@ -42,7 +42,8 @@ enum class MessageKind : std::uint8_t {
   LookUp,
   Attach,  ///< The rest belong to GatherTree.
   Gathered,
-  Failed,
+  Failed,  ///< One round.
+  Lost,    ///< A round and all later ones.
 };
 
 struct Message {

@@ -8,8 +8,8 @@ using namespace std::chrono_literals;
 constexpr auto kProbeAfter = 100ms;
 constexpr Clock::time_point kNever = Clock::time_point::max();
 
-Message failed(std::uint64_t round, const Error& error) {
-  return {MessageKind::Failed, Writer().plain(round).error(error).take()};
+Message notice(MessageKind kind, std::uint64_t round, const Error& error) {
+  return {kind, Writer().plain(round).error(error).take()};
 }
 
 }  // namespace
@@ -25,8 +25,9 @@ void GatherTree::connect(const Roster& roster, const Fault& fault) {
   if (place_.parent) {
     const LineId line = neighbours_[*place_.parent].line = calls_.dial(roster.members[*place_.parent]);
     board_.send(line, {MessageKind::Attach});
-    for (const auto& [round, error] : failures_) board_.send(line, failed(round, error));
+    catch_up(line);
   }
+  flood_partings();
   const auto is_settled = [](const auto& entry) { return entry.second.line != 0 || entry.second.parting; };
   const auto all_settled = [&] { return std::ranges::all_of(neighbours_, is_settled); };
   if (wait_until(changed_, lock, board_, fault, Clock::now() + kProbeAfter, all_settled)) return;
@@ -58,13 +59,26 @@ void GatherTree::abandon(const Error& error) {
   flood(next_round_++, blame(roster_->members[rank_], error), 0);
 }
 
+void GatherTree::leave() {
+  const Lock lock(mutex_);
+  flood({next_round_, {ncclRemoteError, describe(roster_->members[rank_], Parting::Closed)}}, 0);
+}
+
+std::uint64_t GatherTree::next_round() {
+  const Lock lock(mutex_);
+  return next_round_;
+}
+
 Bytes GatherTree::exchange(Round round, Bytes gathered, Lock& lock, const Fault& fault) {
   for (const int child : place_.children) gathered += receive(child, round, lock, fault);
   if (place_.parent) {
     send(*place_.parent, round, gathered);
     gathered = receive(*place_.parent, round, lock, fault);
   }
-  for (const int child : place_.children) send(child, round, gathered);
+  for (const int child : place_.children) {
+    send(child, round, gathered);
+    neighbours_[child].finished = round + 1;
+  }
   // The caller may exit as soon as this returns.
   for (const int child : place_.children)
     while (!board_.is_flushed(neighbours_[child].line)) {
@@ -78,10 +92,8 @@ Bytes GatherTree::receive(int from, Round round, Lock& lock, const Fault& fault)
   Neighbour& neighbour = neighbours_[from];
   wait_until(changed_, lock, board_, fault, kNever, [&] {
     if (neighbour.received.contains(round)) return true;
-    // Any neighbour that left without sending its part fails the round, even while another is still awaited.
-    for (const auto& [rank, other] : neighbours_)
-      if (other.parting && !other.received.contains(round))
-        flood(round, {ncclRemoteError, describe(roster_->members[rank], *other.parting)}, 0);
+    for (const Loss& loss : losses_)
+      if (loss.first <= round) flood(round, loss.error, 0);
     if (failures_.contains(round)) throw Error(failures_.at(round));
     return false;
   });
@@ -96,7 +108,26 @@ void GatherTree::send(int to, Round round, const Bytes& bytes) {
 void GatherTree::flood(Round round, const Error& error, LineId source) {
   if (!failures_.emplace(round, error).second) return;
   for (const auto& [rank, neighbour] : neighbours_)
-    if (neighbour.line != source) board_.send(neighbour.line, failed(round, error));
+    if (neighbour.line != source) board_.send(neighbour.line, notice(MessageKind::Failed, round, error));
+}
+
+void GatherTree::flood(const Loss& loss, LineId source) {
+  if (!losses_.empty() && losses_.back().first <= loss.first) return;
+  losses_.push_back(loss);
+  for (const auto& [rank, neighbour] : neighbours_)
+    if (neighbour.line != source) board_.send(neighbour.line, notice(MessageKind::Lost, loss.first, loss.error));
+}
+
+void GatherTree::flood_partings() {
+  if (roster_ == nullptr) return;
+  for (const auto& [rank, neighbour] : neighbours_)
+    if (neighbour.parting)
+      flood({neighbour.finished, {ncclRemoteError, describe(roster_->members[rank], *neighbour.parting)}}, 0);
+}
+
+void GatherTree::catch_up(LineId line) {
+  for (const auto& [round, error] : failures_) board_.send(line, notice(MessageKind::Failed, round, error));
+  for (const Loss& loss : losses_) board_.send(line, notice(MessageKind::Lost, loss.first, loss.error));
 }
 
 GatherTree::Neighbour* GatherTree::on_line(LineId line) {
@@ -109,7 +140,7 @@ void GatherTree::on_attach(LineId line, int from) {
   const Lock lock(mutex_);
   Reader::require(from > rank_ && neighbours_.contains(from) && neighbours_[from].line == 0);
   neighbours_[from] = {line};
-  for (const auto& [round, error] : failures_) board_.send(line, failed(round, error));
+  catch_up(line);
   changed_.notify_all();
 }
 
@@ -120,10 +151,15 @@ void GatherTree::on_message(LineId line, const Message& message) {
     const Lock lock(mutex_);
     Neighbour* const neighbour = on_line(line);
     Reader::require(neighbour != nullptr);
-    if (message.kind == MessageKind::Failed)
+    if (message.kind == MessageKind::Failed) {
       flood(round, reader.error(), line);
-    else
+    } else if (message.kind == MessageKind::Lost) {
+      flood({round, reader.error()}, line);
+    } else {
+      Reader::require(message.kind == MessageKind::Gathered);
       neighbour->received[round] = reader.rest();
+      if (place_.parent && neighbour == &neighbours_[*place_.parent]) neighbour->finished = round + 1;
+    }
   }
   changed_.notify_all();
 }
@@ -135,6 +171,7 @@ void GatherTree::on_end(LineId line, int error) {
     neighbour = &neighbours_[probe->second];
   if (neighbour == nullptr) return;
   neighbour->parting = parting_of(error);
+  flood_partings();
   changed_.notify_all();
 }
 

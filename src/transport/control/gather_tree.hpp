@@ -8,7 +8,8 @@
 namespace tutti {
 
 /// Each all-gather is a numbered round. The board's thread floods the failure of a round along the tree at once, so it
-/// reaches ranks that begin the round only after the rank that failed has gone.
+/// reaches ranks that begin the round only after the rank that failed has gone. It does the same when
+/// a neighbour leaves, so a death is known whether or not the ranks around it take part.
 class GatherTree {
  public:
   GatherTree(Switchboard& board, Calls& calls, int rank, int size);
@@ -17,6 +18,8 @@ class GatherTree {
   void connect(const Roster& roster, const Fault& fault);
   std::vector<Bytes> all_gather(const Bytes& mine, const Fault& fault);
   void abandon(const Error& error);
+  void leave();
+  std::uint64_t next_round();
 
   void on_attach(LineId line, int from);
   void on_message(LineId line, const Message& message);
@@ -29,6 +32,12 @@ class GatherTree {
     LineId line = 0;
     std::optional<Parting> parting;
     std::map<Round, Bytes> received;
+    Round finished = 0;  // The results of earlier rounds have crossed the line.
+  };
+  /// A rank has left, so no round from `first` on can complete.
+  struct Loss {
+    Round first;
+    Error error;
   };
 
   Neighbour* on_line(LineId line);
@@ -36,6 +45,10 @@ class GatherTree {
   Bytes receive(int from, Round round, Lock& lock, const Fault& fault);
   void send(int to, Round round, const Bytes& bytes);
   void flood(Round round, const Error& error, LineId source);
+  void flood(const Loss& loss, LineId source);
+  void flood_partings();
+  /// Tells a new line what was flooded before it was there.
+  void catch_up(LineId line);
 
   Switchboard& board_;
   Calls& calls_;
@@ -48,6 +61,7 @@ class GatherTree {
   std::map<int, Neighbour> neighbours_;
   std::map<LineId, int> probes_;  // Lines to children that are slow to call, which end if the child is gone.
   std::map<Round, Error> failures_;
+  std::vector<Loss> losses_;  // Each begins at an earlier round than the one before it.
   Round next_round_ = 0;
 };
 

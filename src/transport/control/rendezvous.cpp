@@ -65,6 +65,11 @@ class Server final : public Switchboard::Client {
     if (meetings_.erase(secret.words) > 0) board_.set_alarm(Clock::now());
   }
 
+  /// With the registry locked.
+  void call_off(const Secret& secret, const Error& error) {
+    if (Meeting* meeting = find(secret)) meeting->call_off(error, Clock::now());
+  }
+
  private:
   bool admit(LineId line, const Greeting& greeting) override {
     const std::lock_guard lock(registry_.mutex);
@@ -154,6 +159,20 @@ Address open_meeting(const Address& wanted, const Secret& secret, const Settings
   return server->open(secret, settings);
 }
 
+/// Calls visit(server, secret) for each server that may hold the meeting of `id`.
+template <class Visit>
+void for_hosts_of(const ncclUniqueId& id, Visit visit) noexcept {
+  try {
+    const Invitation invitation = decode_id(id);
+    if (invitation.from_setting) return;  // All such ids are the same one.
+    Registry& registry = Registry::instance();
+    const std::lock_guard lock(registry.mutex);
+    for (const auto& server : registry.servers) visit(*server, invitation.secret);
+  } catch (...) {
+    log::info("there is no rendezvous to close: {}", current_error().what());
+  }
+}
+
 }  // namespace
 
 ncclUniqueId open_child_rendezvous(const Settings& settings) {
@@ -168,15 +187,11 @@ ncclUniqueId open_rendezvous(const Settings& settings) {
 }
 
 void close_rendezvous(const ncclUniqueId& id) noexcept {
-  try {
-    const Invitation invitation = decode_id(id);
-    if (invitation.from_setting) return;  // All such ids are the same one.
-    Registry& registry = Registry::instance();
-    const std::lock_guard lock(registry.mutex);
-    for (const auto& server : registry.servers) server->close(invitation.secret);
-  } catch (...) {
-    log::info("there is no rendezvous to close: {}", current_error().what());
-  }
+  for_hosts_of(id, [](Server& server, const Secret& secret) { server.close(secret); });
+}
+
+void call_off_rendezvous(const ncclUniqueId& id, const Error& error) noexcept {
+  for_hosts_of(id, [&](Server& server, const Secret& secret) { server.call_off(secret, error); });
 }
 
 void host_rendezvous(const Invitation& invitation, const Settings& settings) {
