@@ -183,4 +183,16 @@ void Contender::abort() {
     if (ncclComm_t comm = seat.comm.exchange(nullptr)) threads.emplace_back(api_.CommAbort.address, comm);
 }
 
+void with_contender(const Crew& crew, const NcclApi& api, const std::function<void(Contender&)>& use) {
+  Contender contender(crew, api);
+  try {
+    contender.start();
+    use(contender);
+    contender.finish();
+  } catch (...) {
+    contender.abort();
+    throw;
+  }
+}
+
 }  // namespace tutti::bench

@@ -62,4 +62,7 @@ class Contender {
   std::atomic<bool> aborted_ = false;
 };
 
+/// Starts a contender, runs `use`, and finishes it. If any of that throws, it is aborted.
+void with_contender(const Crew& crew, const NcclApi& api, const std::function<void(Contender&)>& use);
+
 }  // namespace tutti::bench

@@ -117,7 +117,8 @@ void Crew::each_team(const std::function<void(Team)>& step) const {
   processes_.take_maximum({&agreed, 1});
   const auto severity = static_cast<Severity>(agreed);
   if (severity == Severity::Fine) return;
-  const std::string message = severity == worst.severity ? worst.message : "a rank in another process failed";
+  std::string message = severity == worst.severity ? worst.message : "";
+  processes_.take_any(message);
   if (severity == Severity::Refused) throw Refusal(message);
   throw std::runtime_error(message);
 }

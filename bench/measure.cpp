@@ -154,4 +154,22 @@ Timing measure(const Crew& crew, const Contender& contender, const Cell& cell, c
   return timing;
 }
 
+std::size_t count_wrong(const Crew& crew, const Contender& contender, const Cell& cell, std::uint64_t seed) {
+  constexpr int kRounds = 4;
+  constexpr int kBackToBack = 3;
+  const Measurement measurement(crew, contender, cell);
+  std::uint64_t round = seed * kRounds;
+  const auto wrong_after = [&](const Batch& batch) {
+    return measurement.count_wrong(batch, Data(cell, crew.machine().ranks, round++));
+  };
+  const Cell eager = with_launches(cell, 0);
+  std::size_t wrong = wrong_after(Batch(crew, contender, eager, 1));
+  if (cell.graph_launches > 0) {
+    const Batch replayed(crew, contender, with_launches(cell, 1), 1);
+    wrong += wrong_after(replayed);
+    wrong += wrong_after(replayed);
+  }
+  return wrong + wrong_after(Batch(crew, contender, eager, cell.in_place ? 1 : kBackToBack));
+}
+
 }  // namespace tutti::bench

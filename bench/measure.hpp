@@ -8,4 +8,8 @@ namespace tutti::bench {
 /// then the median. Afterwards it changes the inputs, runs a batch again, and checks every element.
 Timing measure(const Crew& crew, const Contender& contender, const Cell& cell, const Plan& plan);
 
+/// Makes the cell's call eagerly, as replays if it asks for a graph, and several times back to back. Each of those has
+/// new data, which follows from `seed`. Returns how many elements were wrong, over all ranks.
+std::size_t count_wrong(const Crew& crew, const Contender& contender, const Cell& cell, std::uint64_t seed);
+
 }  // namespace tutti::bench

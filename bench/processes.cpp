@@ -1,10 +1,14 @@
 #include "bench/processes.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <climits>
 #include <cstdlib>
 #include <exception>
+#include <vector>
 
 namespace tutti::bench {
 namespace {
@@ -47,6 +51,31 @@ class OpenMpi {
   const Broadcast broadcast = find<Broadcast>("MPI_Bcast");
 };
 
+class MpiChannel final : public SideChannel {
+ public:
+  MpiChannel() {
+    int provided = 0;
+    mpi_.init(nullptr, nullptr, OpenMpi::kThreadFunneled, &provided);
+  }
+
+  /// Finalising waits for the other processes, which know nothing of an exception here. mpirun ends them instead.
+  ~MpiChannel() override {
+    if (std::uncaught_exceptions() == 0) mpi_.finalize();
+  }
+
+  void reduce(std::span<double> values, ncclRedOp_t op) override {
+    mpi_.all_reduce(mpi_.in_place, values.data(), static_cast<int>(values.size()), mpi_.doubles,
+                    op == ncclSum ? mpi_.sum : mpi_.maximum, mpi_.world);
+  }
+
+  void broadcast(std::span<char> bytes, int root) override {
+    mpi_.broadcast(bytes.data(), static_cast<int>(bytes.size()), mpi_.bytes, root, mpi_.world);
+  }
+
+ private:
+  const OpenMpi& mpi_ = OpenMpi::instance();
+};
+
 int number_from(const char* variable, int otherwise) {
   const char* const value = std::getenv(variable);
   return value == nullptr ? otherwise : std::stoi(value);
@@ -68,30 +97,46 @@ Processes::Processes()
       count_(number_from("OMPI_COMM_WORLD_SIZE", 1)),
       index_on_host_(number_from("OMPI_COMM_WORLD_LOCAL_RANK", 0)),
       count_on_host_(number_from("OMPI_COMM_WORLD_LOCAL_SIZE", 1)) {
-  if (int provided = 0; under_mpirun_) OpenMpi::instance().init(nullptr, nullptr, OpenMpi::kThreadFunneled, &provided);
+  if (under_mpirun_) channel_ = std::make_unique<MpiChannel>();
 }
 
-/// Finalising waits for the other processes, which know nothing of an exception here. mpirun ends them instead.
-Processes::~Processes() {
-  if (under_mpirun_ && std::uncaught_exceptions() == 0) OpenMpi::instance().finalize();
+Processes::Processes(int index, int count, std::unique_ptr<SideChannel> channel)
+    : index_(index), count_(count), channel_(std::move(channel)) {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), HOST_NAME_MAX);
+  std::vector<double> hosts(count);
+  hosts[index] = static_cast<double>(std::hash<std::string>()(name.data()));
+  take_maximum(hosts);
+  index_on_host_ = static_cast<int>(std::count(hosts.begin(), hosts.begin() + index, hosts[index]));
+  count_on_host_ = static_cast<int>(std::count(hosts.begin(), hosts.end(), hosts[index]));
 }
 
 void Processes::take_maximum(std::span<double> values) const {
-  if (!under_mpirun_) return;
-  const OpenMpi& mpi = OpenMpi::instance();
-  mpi.all_reduce(mpi.in_place, values.data(), static_cast<int>(values.size()), mpi.doubles, mpi.maximum, mpi.world);
+  if (channel_) channel_->reduce(values, ncclMax);
 }
 
 void Processes::take_sum(double& value) const {
-  if (!under_mpirun_) return;
-  const OpenMpi& mpi = OpenMpi::instance();
-  mpi.all_reduce(mpi.in_place, &value, 1, mpi.doubles, mpi.sum, mpi.world);
+  if (channel_) channel_->reduce({&value, 1}, ncclSum);
 }
 
 void Processes::take_first(ncclUniqueId& id) const {
-  if (!under_mpirun_) return;
-  const OpenMpi& mpi = OpenMpi::instance();
-  mpi.broadcast(&id, sizeof id, mpi.bytes, 0, mpi.world);
+  if (channel_) channel_->broadcast(id.internal, 0);
+}
+
+void Processes::take_any(std::string& words) const {
+  constexpr std::size_t kMaxBytes = 8192;
+  if (!channel_) return;
+  double from_the_end = words.empty() ? 1 : count_ - index_;
+  take_maximum({&from_the_end, 1});
+  const int root = count_ - static_cast<int>(from_the_end);
+  words.resize(kMaxBytes);
+  channel_->broadcast(words, root);
+  words = root == 0 ? words.c_str() : text("process {}: {}", root, words.c_str());
+}
+
+void Processes::barrier() const {
+  double nothing = 0;
+  take_sum(nothing);
 }
 
 NcclApi Processes::as_library() const {

@@ -25,6 +25,13 @@ int run(const RunOptions& options);
 
 int doctor(bool in_json);
 
+struct SelftestOptions {
+  int ranks = 0;  ///< In this process. Zero for the default.
+  int seconds = 120;
+  std::string output = "tutti-selftest.txt";
+};
+int selftest(const SelftestOptions& options);
+
 /// What `bench` and `tune` both take. The strings are as tutti-bench reads them, and empty for the command's default.
 struct Workload {
   int ranks = 0;  ///< In this process. Zero for the default.

@@ -21,6 +21,12 @@ std::string library_path() {
        quote(installed.lexically_normal().string()));
 }
 
+Kind kind_of(bench::Collective collective) {
+  constexpr std::array kKinds{Kind::AllReduce, Kind::AllGather, Kind::ReduceScatter, Kind::Broadcast, Kind::AllToAll,
+                              Kind::Send,      Kind::Reduce,    Kind::Gather,        Kind::Scatter};
+  return kKinds.at(static_cast<std::size_t>(collective));
+}
+
 Library::Library() : api_(bench::NcclApi::load(library_path())) {
   Dl_info loaded{};  // If the file was preloaded, this is a copy of it, and communicators are of one copy only.
   dladdr(reinterpret_cast<void*>(api_.CommInitRank.address), &loaded);
@@ -31,6 +37,7 @@ Library::Library() : api_(bench::NcclApi::load(library_path())) {
   find(init_all_);
   find(get_layout_);
   find(explain_);
+  find(pool_supported_);
 }
 
 Layout Library::layout_of(ncclComm_t comm) const {
@@ -43,6 +50,12 @@ tuttiChoice_t Library::explain(ncclComm_t comm, Kind kind, std::size_t count, nc
   tuttiChoice_t choice{};
   api_.call(explain_, comm, name_of(kind).data(), count, type, &choice);
   return choice;
+}
+
+bool Library::allows_direct(ncclComm_t comm) const {
+  int supported = 0;
+  api_.call(pool_supported_, comm, &supported);
+  return supported != 0;
 }
 
 Layout Library::layout_between(int one, int other) const {

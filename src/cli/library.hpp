@@ -2,16 +2,20 @@
 // is being measured beside it.
 #pragma once
 #include <tutti/layout.h>
+#include <tutti/primitives.h>
 #include <tutti/tuner.h>
 
 #include <string>
 
 #include "algos/profile.hpp"
+#include "bench/cell.hpp"
 #include "bench/nccl_api.hpp"
 
 namespace tutti::cli {
 
 std::string library_path();
+
+Kind kind_of(bench::Collective collective);
 
 /// The library, loaded.
 class Library {
@@ -21,6 +25,8 @@ class Library {
   const bench::NcclApi& api() const { return api_; }
   Layout layout_of(ncclComm_t comm) const;
   tuttiChoice_t explain(ncclComm_t comm, Kind kind, std::size_t count, ncclDataType_t type) const;
+  /// Whether calls in symmetric windows can take the direct protocol.
+  bool allows_direct(ncclComm_t comm) const;
   /// Of a communicator that is made for the purpose, on these two GPUs.
   Layout layout_between(int one, int other) const;
 
@@ -29,6 +35,7 @@ class Library {
   bench::Function<decltype(&ncclCommInitAll)> init_all_{"ncclCommInitAll"};
   bench::Function<decltype(&tuttiCommGetLayout)> get_layout_{"tuttiCommGetLayout"};
   bench::Function<decltype(&tuttiCommExplain)> explain_{"tuttiCommExplain"};
+  bench::Function<decltype(&tuttiPoolSupported)> pool_supported_{"tuttiPoolSupported"};
 };
 
 }  // namespace tutti::cli

@@ -44,6 +44,15 @@ Action add_doctor(CLI::App& app) {
   return [as_json] { return doctor(*as_json); };
 }
 
+Action add_selftest(CLI::App& app) {
+  const auto options = std::make_shared<SelftestOptions>();
+  app.add_option("-o,--output", options->output, "The report to write")->capture_default_str();
+  app.add_option("-n,--ranks", options->ranks, "Ranks in this process: several numbers in turn, or 1 under a launcher")
+      ->check(CLI::Range(1, kMaxLocalRanks));
+  app.add_option("--seconds", options->seconds, "The time limit")->check(CLI::Range(1, 100'000))->capture_default_str();
+  return [options] { return selftest(*options); };
+}
+
 void add_workload(CLI::App& app, Workload& workload) {
   app.add_option("-n,--ranks", workload.ranks, "Ranks in this process: one a GPU and at least 2, or 1 under mpirun")
       ->check(CLI::Range(1, kMaxLocalRanks));
@@ -88,6 +97,7 @@ int dispatch(int count, char** arguments) {
       {"run", add_run(*app.add_subcommand("run", "Run a program with Tutti in place of NCCL"),
                       {words.begin() + program, words.end()})},
       {"doctor", add_doctor(*app.add_subcommand("doctor", "Check this machine, and say what to fix"))},
+      {"selftest", add_selftest(*app.add_subcommand("selftest", "Check every algorithm and path, and write a report"))},
       {"bench", add_bench(*app.add_subcommand("bench", "Time and check collectives, alone or against NCCL"))},
       {"tune", add_tune(*app.add_subcommand("tune", "Measure the algorithms, and write a profile for TUTTI_PROFILE"))},
       {app.add_subcommand("path", "Print the library's path, for LD_PRELOAD")->get_name(), print_path},

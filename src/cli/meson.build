@@ -12,6 +12,7 @@ tutti_command = executable(
   'tutti', built, standings_source,
   files('compare.cpp', 'doctor.cpp', 'findings.cpp', 'job.cpp', 'library.cpp', 'main.cpp', 'mps.cpp', 'output.cpp',
         'process.cpp', 'run.cpp', 'tournament.cpp', 'tune.cpp', 'workload.cpp'),
+  files('launcher.cpp', 'selftest/cases.cpp', 'selftest/runner.cpp', 'selftest/selftest.cpp'),
   dependencies: [bench_dep, core_dep],
   override_options: ['optimization=0'],  # It only waits for others, and CLI11 and JSON are slow to optimise.
   install: true, install_dir: command_folder)

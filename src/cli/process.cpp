@@ -10,10 +10,12 @@
 #include <csignal>
 #include <cstring>
 #include <sstream>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/text_file.hpp"
 #include "cli/commands.hpp"
+#include "cli/output.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -59,6 +61,28 @@ pid_t start(const Command& command) {
   if (child > 0) waitpid(child, nullptr, 0);
   throw Failure(number == ENOENT ? kNotFound : kCannotExecute,
                 text("cannot run {}: {}", quote(command.words[0]), std::strerror(number)));
+}
+
+pid_t start_copy(const std::function<int()>& body) {
+  std::signal(SIGCHLD, SIG_DFL);  // If our parent ignored it, the child would vanish with its status.
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) fail_errno("cannot start a process");
+  if (child > 0) return child;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  try {
+    if (getppid() == parent) _exit(body());
+  } catch (const std::exception& error) {
+    complain(error.what());
+  }
+  _exit(kFailed);
+}
+
+std::optional<int> wait_until(pid_t child, Clock::time_point deadline) {
+  for (int status = 0; Clock::now() < deadline; std::this_thread::sleep_for(std::chrono::milliseconds(10)))
+    if (waitpid(child, &status, WNOHANG) == child) return status;
+  kill(child, SIGKILL);  // It is not waited for: one that is stuck in a driver may never end.
+  return {};
 }
 
 int exit_status(int wait_status) {

@@ -2,10 +2,13 @@
 #pragma once
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "base/clock.hpp"
 
 namespace tutti::cli {
 
@@ -19,6 +22,12 @@ struct Command {
 
 /// The child has no signal blocked, and is killed if we are. If it cannot start, the Failure has a shell's status.
 pid_t start(const Command& command);
+
+/// Forks, so this process must have one thread. The child exits with what `body` returns, and is killed if we are.
+pid_t start_copy(const std::function<int()>& body);
+
+/// The child's end as waitpid gives it, or nothing if it had to be killed at the deadline.
+std::optional<int> wait_until(pid_t child, Clock::time_point deadline);
 
 /// As a shell gives it: 128 plus the signal for a process that one ended.
 int exit_status(int wait_status);

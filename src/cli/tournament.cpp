@@ -13,10 +13,6 @@
 namespace tutti::cli {
 namespace {
 
-/// By bench::Collective. A send or a receive has only one algorithm.
-constexpr std::array kKinds{Kind::AllReduce, Kind::AllGather, Kind::ReduceScatter, Kind::Broadcast, Kind::AllToAll,
-                            Kind::Send,      Kind::Reduce,    Kind::Gather,        Kind::Scatter};
-
 /// Ranks start a graph up to 100 microseconds apart, which in a shorter batch would hide the gaps between candidates.
 constexpr double kBatchMicroseconds = 1000;
 constexpr double kFewestCalls = 2;
@@ -55,21 +51,13 @@ void Tournament::with_rules(const std::vector<Rule>& rules,
                             const std::function<void(bench::Contender&, ncclComm_t)>& use) const {
   const MemoryFile profile(to_json({{layout_, rules}}));
   setenv("TUTTI_PROFILE", rules.empty() ? "" : profile.path().c_str(), 1);
-  bench::Contender contender(crew_, library_.api());
-  try {
-    contender.start();
-    use(contender, contender.comm_of(crew_.ranks().front()));
-    contender.finish();
-  } catch (...) {
-    contender.abort();
-    throw;
-  }
+  with_contender(crew_, library_.api(),
+                 [&](bench::Contender& contender) { use(contender, contender.comm_of(crew_.ranks().front())); });
 }
 
 void Tournament::add_trial(const bench::Cell& cell, ncclComm_t comm) {
   const bench::Shape shape(cell, crew_.machine().ranks);
-  Trial trial{cell, kKinds.at(static_cast<std::size_t>(cell.collective)), shape.count,
-              static_cast<std::int64_t>(shape.part_bytes)};
+  Trial trial{cell, kind_of(cell.collective), shape.count, static_cast<std::int64_t>(shape.part_bytes)};
   if (is_transfer(trial.kind) || shape.count == 0) return;
   if (crew_.machine().gpus == 0) trial.cell.graph_launches = 0;
   const tuttiChoice_t choice = library_.explain(comm, trial.kind, trial.count, cell.type);

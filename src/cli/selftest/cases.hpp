@@ -1,0 +1,34 @@
+// What `tutti selftest` tries: each case, on each path that ranks can be made to take.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "algos/catalogue.hpp"
+#include "bench/plan.hpp"
+
+namespace tutti::cli {
+
+/// Settings that turn the ranks away from the path that they would have taken.
+using Detour = bench::Environment;
+
+/// Within a host: peer access, then host memory, then the network.
+const std::vector<Detour>& local_detours();
+/// From verbs: without GPUDirect, then TCP.
+const std::vector<Detour>& network_detours();
+
+/// Calls that are checked on a communicator of their own.
+struct TestCase {
+  std::string name;
+  std::vector<bench::Cell> cells;        ///< Smallest first.
+  const Algorithm* algorithm = nullptr;  ///< If it is forced.
+  bool in_windows = false;
+
+  bench::Environment settings() const;
+};
+
+std::vector<TestCase> test_cases(const bench::Machine& machine);
+
+/// Kernels differ with the number of ranks. The first count is the one that this machine is most likely to run.
+std::vector<int> rank_counts(int gpus);
+
+}  // namespace tutti::cli

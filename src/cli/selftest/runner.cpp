@@ -1,0 +1,172 @@
+#include "cli/selftest/runner.hpp"
+
+#include <algorithm>
+
+#include "bench/measure.hpp"
+#include "cli/workload.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using bench::Cell;
+using bench::Contender;
+using bench::Crew;
+
+/// A path has twice as many cases, but many of them do not apply, or end early.
+constexpr std::size_t kSharesOfAPath = 5;
+
+std::string heading(const Crew& crew, const Detour& detour) {
+  const int ranks = crew.machine().ranks;
+  std::string line = text("\n{} rank{}", ranks, ranks == 1 ? "" : "s");
+  for (const auto& [name, value] : detour) line += text(", {}={}", name, value);
+  return line;
+}
+
+std::string spelt_out(const Cell& cell) {
+  return text("{}, {}{}{}{}", describe(cell), bench::kTypeNames.at(cell.type),
+              bench::reduces(cell.collective) ? text(", {}", bench::kOpNames.at(cell.op)) : "",
+              cell.in_place ? ", in place" : "", cell.offset > 0 ? ", unaligned" : "");
+}
+
+/// On one rank of each process. A failure is then known to all.
+void ask(const Crew& crew, const Contender& contender, const std::function<void(ncclComm_t)>& question) {
+  crew.each_rank([&](const bench::Rank& rank) {
+    if (rank.local == 0) question(contender.comm_of(rank));
+  });
+}
+
+}  // namespace
+
+Runner::Tally Runner::run(const std::vector<int>& rank_counts) {
+  for (std::size_t index = 0; index < rank_counts.size(); ++index) {
+    const Crew crew(plan_for({.ranks = rank_counts[index], .operations = "all"}, processes_, 2), processes_);
+    const auto detours = index == 0 && crew.machine().ranks > 1 ? local_detours() : std::vector<Detour>(1);
+    paths_left_ = detours.size() + rank_counts.size() - 1 - index;
+    run_paths(crew, detours);
+  }
+  return tally_;
+}
+
+void Runner::run_paths(const Crew& crew, const std::vector<Detour>& detours) {
+  std::vector<Layout> tried;
+  for (const Detour& local : detours) {
+    // A job that spans hosts tests the network as it is, and would be slow with a host for each rank.
+    if (local.contains("NCCL_SHM_DISABLE") && !tried.empty() && tried.front().hosts > 1) continue;
+    const std::optional<Layout> layout = run_path(crew, local, tried);
+    if (layout) tried.push_back(*layout);
+    for (Detour detour : layout && layout->network == "verbs" ? network_detours() : std::vector<Detour>()) {
+      if (detour.contains("NCCL_NET_GDR_LEVEL") && crew.machine().gpus == 0) continue;
+      detour.insert(local.begin(), local.end());
+      run_path(crew, detour, {});
+    }
+    --paths_left_;
+  }
+}
+
+std::optional<Layout> Runner::run_path(const Crew& crew, const Detour& detour, const std::vector<Layout>& tried) {
+  const bench::ScopedEnvironment settings(detour);
+  const bool is_alone = crew.machine().ranks == 1;
+  report_.add(heading(crew, detour));
+  if (holds_anywhere(Clock::now() > deadline_)) {
+    report_.add(": not run, for lack of time\n");
+    ++tally_.not_run;
+    return {};
+  }
+  Layout layout;
+  bool has_algorithms = false;
+  try {
+    with_contender(crew, library_.api(), [&](Contender& contender) {
+      if (is_alone) return;
+      ask(crew, contender, [&](ncclComm_t comm) {
+        layout = library_.layout_of(comm);
+        has_algorithms = algorithm_named(library_.explain(comm, Kind::AllReduce, 1, ncclFloat32).algorithm) != nullptr;
+      });
+    });
+  } catch (const std::exception& error) {
+    report_.add(": ");
+    note_failure(error);
+    return {};
+  }
+  const bool is_new = holds_anywhere(std::ranges::count(tried, layout) == 0);
+  report_.add(is_alone ? "\n" : is_new ? text(": {}\n", describe(layout)) : ": the same path as above\n");
+  if (!is_new) return {};
+  for (const TestCase& test : test_cases(crew.machine()))
+    if (test.algorithm == nullptr || has_algorithms) run_case(crew, test);
+  return layout;
+}
+
+void Runner::run_case(const Crew& crew, const TestCase& test) {
+  report_.add(text("  {:<26}", test.name));
+  if (holds_anywhere(Clock::now() > deadline_)) {
+    report_.add("not run, for lack of time\n");
+    ++tally_.not_run;
+    return;
+  }
+  const bench::ScopedEnvironment settings(test.settings());
+  try {
+    Checked checked;
+    with_contender(crew, library_.api(), [&](Contender& contender) { checked = check_cells(crew, contender, test); });
+    note_success(checked);
+  } catch (const std::exception& error) {
+    note_failure(error);
+  }
+}
+
+std::vector<Cell> Runner::cells_that_apply(const Crew& crew, const Contender& contender, const TestCase& test) const {
+  if (test.algorithm == nullptr) return test.cells;
+  const int ranks = crew.machine().ranks;
+  std::vector<Cell> cells;
+  ask(crew, contender, [&](ncclComm_t comm) {
+    std::ranges::copy_if(test.cells, std::back_inserter(cells), [&](const Cell& cell) {
+      const Kind kind = kind_of(cell.collective);
+      if (is_transfer(kind) || !test.algorithm->performs(kind, ranks)) return false;
+      if (test.in_windows) return library_.allows_direct(comm);
+      return library_.explain(comm, kind, bench::Shape(cell, ranks).count, cell.type).algorithm == test.algorithm->name;
+    });
+  });
+  return cells;
+}
+
+Runner::Checked Runner::check_cells(const Crew& crew, Contender& contender, const TestCase& test) {
+  const auto began = Clock::now();
+  const auto share_ends = began + (deadline_ - began) / static_cast<int>(paths_left_ * kSharesOfAPath);
+  const std::vector<Cell> cells = cells_that_apply(crew, contender, test);
+  std::size_t bytes = 0;
+  for (const Cell& cell : cells) bytes = std::max(bytes, cell.bytes + cell.offset * bench::width_of(cell.type));
+  contender.allocate(bytes, test.in_windows ? bench::Registration::Window : bench::Registration::None);
+
+  Checked checked{.of = cells.size()};
+  for (const Cell& cell : cells) {
+    try {
+      if (const std::size_t wrong = count_wrong(crew, contender, cell, ++seed_); wrong > 0)
+        throw std::runtime_error(text("{} element{} wrong", wrong, wrong == 1 ? " was" : "s were"));
+    } catch (const std::exception& error) {
+      throw std::runtime_error(text("{}: {}", spelt_out(cell), error.what()));
+    }
+    // However little time there is, each operation gets one turn.
+    if (++checked.cells >= bench::kCollectiveNames.size() && holds_anywhere(Clock::now() > share_ends)) break;
+  }
+  return checked;
+}
+
+void Runner::note_success(const Checked& checked) {
+  if (checked.of == 0) return report_.add("does not apply\n");
+  const bool is_whole = checked.cells == checked.of;
+  report_.add(is_whole ? text("ok, {} checks\n", checked.cells)
+                       : text("ok, but with time for only {} of {} checks\n", checked.cells, checked.of));
+  ++tally_.passed;
+  tally_.cut_short += is_whole ? 0 : 1;
+}
+
+void Runner::note_failure(const std::exception& error) {
+  report_.add(text("FAILED: {}\n", error.what()));
+  ++tally_.failed;
+}
+
+bool Runner::holds_anywhere(bool condition) const {
+  double anywhere = condition ? 1 : 0;
+  processes_.take_maximum({&anywhere, 1});
+  return anywhere > 0;
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,55 @@
+// Runs the self-test's cases. Under a launcher every process does the same, and comes to the same verdict.
+#pragma once
+#include <optional>
+
+#include "base/clock.hpp"
+#include "bench/contender.hpp"
+#include "cli/library.hpp"
+#include "cli/selftest/cases.hpp"
+#include "cli/selftest/report.hpp"
+
+namespace tutti::cli {
+
+class Runner {
+ public:
+  struct Tally {
+    int passed = 0;
+    int cut_short = 0;  ///< Of those that passed.
+    int failed = 0;
+    int not_run = 0;
+  };
+
+  /// No case starts after `deadline`.
+  Runner(const Library& library, const bench::Processes& processes, Report& report, Clock::time_point deadline)
+      : library_(library), processes_(processes), report_(report), deadline_(deadline) {}
+
+  /// Tries every path with the first number of ranks in this process, and the usual path with the others.
+  Tally run(const std::vector<int>& rank_counts);
+
+ private:
+  struct Checked {
+    std::size_t cells = 0;
+    std::size_t of = 0;
+  };
+
+  void run_paths(const bench::Crew& crew, const std::vector<Detour>& detours);
+  /// Returns nothing if the ranks could not start, or if the detour led to a path in `tried`.
+  std::optional<Layout> run_path(const bench::Crew& crew, const Detour& detour, const std::vector<Layout>& tried);
+  void run_case(const bench::Crew& crew, const TestCase& test);
+  Checked check_cells(const bench::Crew& crew, bench::Contender& contender, const TestCase& test);
+  std::vector<bench::Cell> cells_that_apply(const bench::Crew& crew, const bench::Contender& contender,
+                                            const TestCase& test) const;
+  void note_success(const Checked& checked);
+  void note_failure(const std::exception& error);
+  bool holds_anywhere(bool condition) const;
+
+  const Library& library_;
+  const bench::Processes& processes_;
+  Report& report_;
+  Clock::time_point deadline_;
+  std::size_t paths_left_ = 0;  ///< An estimate, for sharing out the time.
+  std::uint64_t seed_ = 0;
+  Tally tally_;
+};
+
+}  // namespace tutti::cli
