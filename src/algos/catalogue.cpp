@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "algos/one_sided.hpp"
 #include "base/error.hpp"
 
 namespace tutti {
@@ -20,9 +21,15 @@ void check_algorithm_name(std::string_view wish) {
        quote(wish), names);
 }
 
+void load_all_kernels(Device& device) {
+  for (const Module* module : {&levels_module, &narrow_module, &one_sided_module, &solo_module, &transfers_module,
+                               &ranks2_module, &ranks4_module, &ranks8_module, &other_ranks_module})
+    device.kernel(*module, module->kernels[0].name);
+}
+
 KernelFamily::KernelFamily(Device& device, const Module& module, std::string_view algorithm) {
   const auto find = [&](std::string_view collective, std::string_view reducer) {
-    std::string name = text("tutti_{}_{}_{}", algorithm, collective, reducer);
+    std::string name = text("{}_{}_{}", algorithm, collective, reducer);
     std::ranges::replace(name, '-', '_');
     return module.find(name) != nullptr ? device.kernel(module, name) : nullptr;
   };
@@ -49,7 +56,7 @@ GroupKernels::GroupKernels(Device& device, int ranks, bool lines) {
                          : ranks == 4 ? ranks4_module
                          : ranks == 8 ? ranks8_module
                                       : other_ranks_module;
-  series_ = lines ? device.kernel(module, "tutti_line_series") : device.kernel(narrow_module, "tutti_packet_series");
+  series_ = lines ? device.kernel(module, "line_series") : device.kernel(narrow_module, "packet_series");
   for (std::size_t i = 0; i < kAlgorithms.size(); ++i) {
     const bool is_narrow = kAlgorithms[i].protocol == Protocol::Packet;
     if (!is_narrow || !lines) families_[i] = {device, is_narrow ? narrow_module : module, kAlgorithms[i].name};

@@ -45,7 +45,11 @@ inline int batch_depth(Protocol protocol, int ranks) {
   return protocol != Protocol::Packet && kMaxPeers % ranks == 0 ? kMaxPeers / ranks : 1;
 }
 
-/// An algorithm's kernels, named tutti_ALGORITHM_COLLECTIVE_REDUCER. A call gets the most specialised that there is,
+/// Loading can wait for a running kernel, which may be waiting for a peer that is waiting for us. So a GPU's first
+/// communicator loads all that any later one could need.
+void load_all_kernels(Device& device);
+
+/// An algorithm's kernels, named ALGORITHM_COLLECTIVE_REDUCER. A call gets the most specialised that there is,
 /// where "any" stands for every collective or every reduction.
 class KernelFamily {
  public:

@@ -102,7 +102,7 @@ class Device : public std::enable_shared_from_this<Device> {
   /// Loads every kernel of `module` if need be. Do that at init, because loading can wait for a running kernel.
   virtual Kernel kernel(const Module& module, std::string_view name) = 0;
 
-  virtual std::shared_ptr<Launcher> make_launcher() = 0;
+  virtual std::shared_ptr<Launcher> make_launcher(const Settings& settings) = 0;
 };
 
 }  // namespace tutti

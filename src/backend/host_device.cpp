@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/immortal.hpp"
+#include "base/thread.hpp"
 
 namespace tutti {
 namespace {
@@ -47,21 +48,40 @@ class HostBuffer : public HostMemory {
 
 class HostLauncher : public Launcher {
  public:
-  void begin(std::span<const cudaStream_t> /*streams*/, const std::shared_ptr<void>& /*needed*/) override {}
+  void begin(Streams /*streams*/, const std::shared_ptr<void>& /*needed*/) override {}
   void mark(cudaEvent_t /*event*/) override {}
   void end() override {}
-  bool idle() override { return !running_; }
+  cudaStream_t fork(Streams streams) override { return streams[0]; }
+  void join(Streams /*streams*/) override {}
+  bool idle() override { return !has_backlog(); }
+  void count_backlog_in(std::uint64_t* /*word*/) override {}
+  bool has_backlog() const override { return running_ > 0; }
 
-  /// Lanes can run one after another because each talks only to the same lane of its peers.
   void launch(const Launch& launch) override {
-    running_ = true;
-    for (int block = 0; block < launch.blocks; ++block)
-      static_cast<const HostKernel*>(launch.kernel)->run({block, launch.blocks}, launch.arguments);
-    running_ = false;
+    ++running_;
+    run(launch);
+    --running_;
+  }
+
+  void launch_beside(const Launch& launch) override {
+    beside_ = start_thread("tutti-beside", [launch] { run(launch); });
+    ++running_;
+  }
+
+  void rejoin() override {
+    beside_.join();
+    --running_;
   }
 
  private:
-  std::atomic<bool> running_ = false;
+  /// One block at a time, which every kernel allows for.
+  static void run(const Launch& launch) {
+    for (int block = 0; block < launch.blocks; ++block)
+      static_cast<const HostKernel*>(launch.kernel)->run({block, launch.blocks}, launch.arguments);
+  }
+
+  std::atomic<int> running_ = 0;
+  std::thread beside_;
 };
 
 }  // namespace
@@ -93,6 +113,8 @@ Kernel HostDevice::kernel(const Module& module, std::string_view name) {
   fail(ncclInternalError, "there is no kernel named {}", name);
 }
 
-std::shared_ptr<Launcher> HostDevice::make_launcher() { return std::make_shared<HostLauncher>(); }
+std::shared_ptr<Launcher> HostDevice::make_launcher(const Settings& /*settings*/) {
+  return std::make_shared<HostLauncher>();
+}
 
 }  // namespace tutti

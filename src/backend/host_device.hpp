@@ -25,7 +25,7 @@ class HostDevice : public Device {
   std::optional<Allocation> share_allocation(const void* address) override;
   std::uint64_t allocation_id(const void* address) override;
   Kernel kernel(const Module& module, std::string_view name) override;
-  std::shared_ptr<Launcher> make_launcher() override;
+  std::shared_ptr<Launcher> make_launcher(const Settings& settings) override;
 
  private:
   DeviceInfo info_{.model = {"CPU"}};

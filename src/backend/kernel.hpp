@@ -83,6 +83,7 @@ TUTTI_HD void copy_in_block(T& to, const T& from) {
 
 struct HostKernel {
   const char* name;
+  const char* symbol;  ///< In the fat binary. Profilers take `^nccl.*Kernel` for communication.
   void (*run)(const Grid& grid, const void* arguments);
 };
 
@@ -110,7 +111,7 @@ void run_on_host(const Grid& grid, const void* arguments) {
 #define TUTTI_BEGIN_MODULE(module)
 #define TUTTI_KERNEL(name, ...) \
   extern "C" __global__ void __launch_bounds__(kMostWarps<__VA_ARGS__> * 32, kBlocksPerMultiprocessor) \
-  tutti_##name(const __grid_constant__ __VA_ARGS__::Arguments arguments) { \
+  ncclTuttiKernel_##name(const __grid_constant__ __VA_ARGS__::Arguments arguments) { \
     __VA_ARGS__::run({static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x), Block::warp()}, arguments); \
   }
 #define TUTTI_END_MODULE(module)
@@ -123,7 +124,7 @@ void run_on_host(const Grid& grid, const void* arguments) {
 #define TUTTI_BEGIN_MODULE(module) \
   extern "C" const char fat_binary_##module[]; \
   constexpr HostKernel module##_kernels[] = {
-#define TUTTI_KERNEL(name, ...) {"tutti_" #name, run_on_host<__VA_ARGS__>},
+#define TUTTI_KERNEL(name, ...) {#name, "ncclTuttiKernel_" #name, run_on_host<__VA_ARGS__>},
 #define TUTTI_END_MODULE(module) \
   {nullptr, nullptr}}; \
   extern const Module module##_module = {TUTTI_FAT_BINARY(module), module##_kernels};

@@ -9,18 +9,18 @@
 namespace tutti {
 
 using Kernel = const void*;
+using Streams = std::span<const cudaStream_t>;
 
 struct Launch {
   Kernel kernel;
   int blocks;
   int warps;  ///< In each block.
   const void* arguments;
-  bool may_start_early;  ///< Before the previous kernel has ended. See Grid::take_turn.
+  bool may_start_early;  ///< Before the previous kernel has ended. See Grid::await_predecessor.
 };
 
 /// Runs one communicator's kernels in the order they were issued, whatever their streams and whether or not they are
-/// captured in graphs. One thread at a time may go through begin, launch and end. On the host backend a launch runs
-/// at once.
+/// captured in graphs. One thread at a time may go from begin to end. On the host backend a launch runs at once.
 class Launcher {
  public:
   Launcher() = default;
@@ -29,15 +29,30 @@ class Launcher {
   virtual ~Launcher() = default;
 
   /// What follows waits for all of `streams`. A graph that captures it keeps `needed` alive.
-  virtual void begin(std::span<const cudaStream_t> streams, const std::shared_ptr<void>& needed) = 0;
+  virtual void begin(Streams streams, const std::shared_ptr<void>& needed) = 0;
   virtual void launch(const Launch& launch) = 0;
+  /// Runs a kernel beside those that follow, until rejoin(). Its arguments must last until then.
+  virtual void launch_beside(const Launch& launch) = 0;
+  virtual void rejoin() = 0;
   /// Records the user's event at this point.
   virtual void mark(cudaEvent_t event) = 0;
   /// All of the streams wait for what was launched.
   virtual void end() = 0;
 
-  /// Whether every launch and graph replay so far has ended. Safe from any thread.
+  /// A stream to give to begin() instead of `streams`. It waits for what they hold now, and not for what they get
+  /// later.
+  virtual cudaStream_t fork(Streams streams) = 0;
+  /// Makes `streams` wait for the stream from fork().
+  virtual void join(Streams streams) = 0;
+
+  /// Whether every launch so far has ended, and every replay of a graph that may hold events. Safe from any thread.
   virtual bool idle() = 0;
+
+  /// Turns on has_backlog(), which needs a zeroed word of Place::Host memory.
+  virtual void count_backlog_in(std::uint64_t* word) = 0;
+  /// Whether a kernel may run at any moment, because one is queued or a graph holds one. It does not call CUDA, which
+  /// can block, so it is safe on a thread that kernels wait for.
+  virtual bool has_backlog() const = 0;
 };
 
 }  // namespace tutti

@@ -39,6 +39,7 @@ void wait_until_idle(Launcher& launcher, const Fault* fault) {
 Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device, const Settings& settings,
                const std::string& name, std::shared_ptr<Fault> fault)
     : name_(name),
+      graph_mixing_(settings.graph_mixing),
       fault_(std::move(fault)),
       device_(std::move(device)),
       control_(std::move(control)),
@@ -50,10 +51,15 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
                        })),
       windows_(*this) {
   together(*control_, [&] {
-    launcher_ = device_->make_launcher();
+    load_all_kernels(*device_);
+    launcher_ = device_->make_launcher(settings);
     if (!fabric_) {
       collectives_ = make_solo_collectives(*device_);
       return;
+    }
+    if (fabric_->remote) {
+      launcher_->count_backlog_in(fabric_->workspace->backlog_word());
+      fabric_->remote->network().stay_alert_while([this] { return launcher_->has_backlog(); });
     }
     rings_ = std::make_unique<Rings>(*fabric_, *fault_);
     collectives_ =
@@ -108,7 +114,7 @@ void Engine::submit(const Submission& submission) {
   if (!submission.one_sided.empty()) one_sided.emplace(primitives(), windows_, submission.one_sided);
   if (fabric_ && fabric_->remote) fabric_->remote->network().wake();
 
-  launcher_->begin(submission.streams, one_sided ? one_sided->lasting() : fabric_ ? fabric_->workspace : nullptr);
+  launcher_->begin(submission.streams, needed_by_graphs(one_sided));
   if (one_sided) one_sided->launch_signals(*launcher_);
   for (const Work& work : submission.collectives)
     if (work.on_launch != nullptr) launcher_->mark(work.on_launch);
@@ -121,6 +127,12 @@ void Engine::submit(const Submission& submission) {
   // On the host the kernels have run by now, so the call itself can say that they were cut short.
   if (device_->info().backend != Backend::Host) return;
   if (one_sided || (fabric_ && load_relaxed(fabric_->context().failures) != 0)) fault_->check();
+}
+
+/// Without events in a graph, nothing tells when its replays have ended. So it keeps all the memory that they touch.
+std::shared_ptr<void> Engine::needed_by_graphs(const std::optional<OneSidedLaunches>& one_sided) {
+  if (!graph_mixing_) return shared_from_this();
+  return one_sided ? one_sided->lasting() : fabric_ ? fabric_->workspace : nullptr;
 }
 
 Estimate Engine::estimate(const Work& work) const {

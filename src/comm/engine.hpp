@@ -70,10 +70,12 @@ class Engine : public std::enable_shared_from_this<Engine> {
   GpuBytes gpu_bytes() const;
 
  private:
+  std::shared_ptr<void> needed_by_graphs(const std::optional<OneSidedLaunches>& one_sided);
   void log_choices(const Submission& submission);
 
   // In the order in which each needs those before it.
   std::string name_;
+  bool graph_mixing_;
   std::shared_ptr<Fault> fault_;
   std::shared_ptr<Device> device_;
   std::unique_ptr<Control> control_;

@@ -50,7 +50,7 @@ class LevelCollectives : public Collectives {
         plan_(*fabric.plan.ladder),
         rings_(rings),
         kernels_(fabric.device, levels_module, "levels"),
-        any_kernel_(fabric.device.kernel(levels_module, "tutti_levels_any_any")),
+        any_kernel_(fabric.device.kernel(levels_module, "levels_any_any")),
         ladder_(upload_ladder(fabric)) {}
 
   void prepare(const Work& work) override {

@@ -5,9 +5,9 @@ namespace tutti {
 Rings::Rings(Fabric& fabric, Fault& fault)
     : fabric_(fabric),
       fault_(fault),
-      transfer_kernel_(fabric.device.kernel(transfers_module, "tutti_transfers")),
-      line_transfer_kernel_(fabric.device.kernel(transfers_module, "tutti_line_transfers")),
-      upload_kernel_(fabric.device.kernel(transfers_module, "tutti_upload")) {
+      transfer_kernel_(fabric.device.kernel(transfers_module, "transfers")),
+      line_transfer_kernel_(fabric.device.kernel(transfers_module, "line_transfers")),
+      upload_kernel_(fabric.device.kernel(transfers_module, "upload")) {
   if (!fabric_.remote) return;
   fabric_.control.serve(Topic::Ring, [this](int from, const Bytes& request) {
     return to_bytes(complete(from, from_bytes<int>(request)));

@@ -9,7 +9,7 @@ namespace {
 class SoloCollectives : public Collectives {
  public:
   explicit SoloCollectives(Device& device)
-      : kernel_(device.kernel(solo_module, "tutti_solo")), on_gpu_(device.info().backend == Backend::Cuda) {}
+      : kernel_(device.kernel(solo_module, "solo")), on_gpu_(device.info().backend == Backend::Cuda) {}
 
   void launch(std::span<const Work> works, Launcher& launcher) override {
     for (const Work& work : works) {

@@ -6,7 +6,7 @@ namespace tutti {
 namespace {
 
 constexpr std::size_t kLogBytes = CallLog::kEntries * sizeof(LogEntry);
-constexpr std::size_t kStopWords = 16;  // A cache line of its own.
+constexpr std::size_t kStopWords = 32;  // The flag and the backlog have a cache line each.
 
 }  // namespace
 
@@ -21,6 +21,8 @@ Workspace::Workspace(std::shared_ptr<Device> device, const MemoryPlan& plan, int
                .log = {reinterpret_cast<LogEntry*>(status_->data()), at<std::uint64_t>(plan.local.log_counters)},
                .broken = at<std::uint64_t>(plan.local.broken),
                .failures = at<std::uint64_t>(plan.local.failures)} {}
+
+std::uint64_t* Workspace::backlog_word() const { return stop_ + kStopWords / 2; }
 
 void Workspace::stop_kernels() noexcept {
   store_relaxed(stop_, 1);

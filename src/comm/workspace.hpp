@@ -20,6 +20,9 @@ class Workspace {
     return reinterpret_cast<T*>(local_->data() + offset);
   }
 
+  /// For Launcher::count_backlog_in.
+  std::uint64_t* backlog_word() const;
+
   /// Ends every wait, and makes later kernels give up at once. It does not wait, and it is safe from any thread.
   void stop_kernels() noexcept;
 
@@ -28,7 +31,7 @@ class Workspace {
 
  private:
   std::shared_ptr<Device> device_;
-  std::unique_ptr<Memory> status_;  // In host memory: the log, the stop flag, then who is awaited.
+  std::unique_ptr<Memory> status_;  // In host memory: the log, the stop flag, the backlog, then who is awaited.
   std::unique_ptr<Memory> local_;
   std::uint64_t* stop_;
   Context context_;

@@ -41,7 +41,7 @@ class FaultyDevice : public Device {
   std::optional<Allocation> share_allocation(const void* address) override { return real_->share_allocation(address); }
   std::uint64_t allocation_id(const void* address) override { return real_->allocation_id(address); }
   Kernel kernel(const Module& module, std::string_view name) override { return real_->kernel(module, name); }
-  std::shared_ptr<Launcher> make_launcher() override { return real_->make_launcher(); }
+  std::shared_ptr<Launcher> make_launcher(const Settings& settings) override { return real_->make_launcher(settings); }
 
  private:
   void lock(std::size_t bytes) {

@@ -79,7 +79,9 @@ class CudaDevice : public Device {
   }
 
   Kernel kernel(const Module& module, std::string_view name) override { return gpu_.function(module, name); }
-  std::shared_ptr<Launcher> make_launcher() override { return make_cuda_launcher(gpu_); }
+  std::shared_ptr<Launcher> make_launcher(const Settings& settings) override {
+    return make_cuda_launcher(gpu_, settings);
+  }
 
  private:
   Gpu& gpu_;

@@ -1,7 +1,9 @@
 // One event orders a communicator's work. Each eager launch records it, and waits for it if the stream has changed.
-// A graph waits for it before its first kernel and records it after its last.
+// A graph waits for it before its first kernel and records it after its last, unless graph mixing is off.
 #include "backend/cuda/cuda_launcher.hpp"
 
+#include <array>
+#include <atomic>
 #include <utility>
 
 #include "base/error.hpp"
@@ -9,30 +11,6 @@
 
 namespace tutti {
 namespace {
-
-class Event {
- public:
-  explicit Event(Gpu& gpu) : gpu_(gpu) {
-    const ContextScope scope(gpu_.context());
-    check(driver().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING), "create an event");
-  }
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
-  ~Event() {
-    const ContextScope scope(gpu_.context());
-    driver().cuEventDestroy(event_);
-  }
-
-  CUevent get() const { return event_; }
-  void record(CUstream stream) const { check(driver().cuEventRecord(event_, stream), "record an event"); }
-  void hold(CUstream stream, unsigned flags = CU_EVENT_WAIT_DEFAULT) const {
-    check(driver().cuStreamWaitEvent(stream, event_, flags), "make a stream wait for an event");
-  }
-
- private:
-  Gpu& gpu_;
-  CUevent event_ = nullptr;
-};
 
 struct CaptureInfo {
   cuuint64_t id = 0;
@@ -53,10 +31,39 @@ struct CaptureInfo {
   }
 };
 
+/// The capture that all of `streams` are in.
+CaptureInfo common_capture(Streams streams) {
+  const CaptureInfo info(streams[0]);
+  for (CUstream other : streams.subspan(1))
+    if (CaptureInfo(other).id != info.id)
+      fail(ncclInvalidUsage, "a group's streams must all be captured in the same graph, or none of them");
+  return info;
+}
+
+/// A stream that leaves the user's for a while.
+class Branch {
+ public:
+  explicit Branch(Gpu& gpu) : stream_(gpu.borrow_stream()), junction_(gpu.context()) {}
+
+  CUstream fork(Streams streams) const {
+    for (CUstream trunk : streams) junction_.order(trunk, stream_.get());
+    return stream_.get();
+  }
+
+  void join(Streams streams) const {
+    for (CUstream trunk : streams) junction_.order(stream_.get(), trunk);
+  }
+
+ private:
+  std::shared_ptr<CUstream_st> stream_;
+  Event junction_;
+};
+
 /// Our part of one graph. The graph owns it, and through it all that the kernels need.
 struct Capture {
   cuuint64_t id;
   std::shared_ptr<Launcher> launcher;
+  std::shared_ptr<void> counted;  // Among the launcher's live graphs.
   std::shared_ptr<void> needed;
   CUgraphNode last_kernel = nullptr;
   CUstream last_stream = nullptr;
@@ -74,16 +81,21 @@ void forget_capture(void* pointer) noexcept {
 
 class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLauncher> {
  public:
-  explicit CudaLauncher(Gpu& gpu) : gpu_(gpu), order_(gpu), junction_(gpu) {}
+  CudaLauncher(Gpu& gpu, const Settings& settings)
+      : gpu_(gpu),
+        graph_mixing_(settings.graph_mixing),
+        implicit_order_(settings.launch_order_implicit),
+        remote_domain_(settings.remote_sync_domain && gpu.info().architecture >= 90),
+        order_(gpu.context()),
+        junction_(gpu.context()) {
+    check(driver().cuDriverGetVersion(&driver_version_), "query the driver's version");
+  }
 
-  void begin(std::span<const cudaStream_t> streams, const std::shared_ptr<void>& needed) override {
+  void begin(Streams streams, const std::shared_ptr<void>& needed) override {
     const ContextScope scope(gpu_.context());
     streams_ = streams;
-    const CaptureInfo info(streams[0]);
-    for (CUstream other : streams.subspan(1))
-      if (CaptureInfo(other).id != info.id)
-        fail(ncclInvalidUsage, "a group's streams must all be captured in the same graph, or none of them");
-    for (CUstream other : streams.subspan(1)) join(other, streams[0]);
+    const CaptureInfo info = common_capture(streams);
+    for (CUstream other : streams.subspan(1)) junction_.order(other, streams[0]);
     follows_wait_ = streams.size() > 1;
     capture_ = nullptr;
     if (info.graph != nullptr)
@@ -94,22 +106,24 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
 
   void launch(const Launch& launch) override {
     const ContextScope scope(gpu_.context());
+    const bool follows_wait = std::exchange(follows_wait_, false);
+    if (implicit_order_) return launch_in_turn(launch);
     CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     early.value.programmaticStreamSerializationAllowed = 1;
-    const bool starts_early = launch.may_start_early && !follows_wait_ && gpu_.info().architecture >= 90;
-    const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(launch.blocks),
-                                .gridDimY = 1,
-                                .gridDimZ = 1,
-                                .blockDimX = static_cast<unsigned>(launch.warps) * 32,
-                                .blockDimY = 1,
-                                .blockDimZ = 1,
-                                .hStream = streams_[0],
-                                .attrs = &early,
-                                .numAttrs = starts_early ? 1U : 0U};
-    void* parameter = const_cast<void*>(launch.arguments);
-    auto* const function = static_cast<CUfunction>(const_cast<void*>(launch.kernel));
-    check(driver().cuLaunchKernelEx(&config, function, &parameter, nullptr), "launch a kernel");
-    follows_wait_ = false;
+    const bool starts_early = launch.may_start_early && !follows_wait && gpu_.info().architecture >= 90;
+    launch_on(streams_[0], launch, starts_early ? &early : nullptr);
+  }
+
+  void launch_beside(const Launch& launch) override {
+    const ContextScope scope(gpu_.context());
+    if (!beside_) beside_.emplace(gpu_);
+    launch_on(beside_->fork(streams_.first(1)), launch);
+  }
+
+  void rejoin() override {
+    const ContextScope scope(gpu_.context());
+    if (beside_) beside_->join(streams_.first(1));
+    follows_wait_ = true;
   }
 
   void mark(cudaEvent_t event) override {
@@ -122,8 +136,20 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
     if (const auto capture = std::exchange(capture_, nullptr))
       end_captured(*capture);
     else
-      order_.record(streams_[0]);
-    for (CUstream other : streams_.subspan(1)) join(streams_[0], other);
+      end_eager();
+    for (CUstream other : streams_.subspan(1)) junction_.order(streams_[0], other);
+  }
+
+  cudaStream_t fork(Streams streams) override {
+    const ContextScope scope(gpu_.context());
+    common_capture(streams);
+    if (!forked_) forked_.emplace(gpu_);
+    return forked_->fork(streams);
+  }
+
+  void join(Streams streams) override {
+    const ContextScope scope(gpu_.context());
+    if (forked_) forked_->join(streams);
   }
 
   bool idle() override {
@@ -131,10 +157,42 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
     return driver().cuEventQuery(order_.get()) != CUDA_ERROR_NOT_READY;
   }
 
+  void count_backlog_in(std::uint64_t* word) override { ended_ = word; }
+
+  bool has_backlog() const override { return live_graphs_.use_count() > 1 || load_relaxed(ended_) != issued_; }
+
  private:
-  void join(CUstream from, CUstream to) const {
-    junction_.record(from);
-    junction_.hold(to);
+  void launch_on(CUstream stream, const Launch& launch, const CUlaunchAttribute* ordering = nullptr) const {
+    std::array<CUlaunchAttribute, 2> attributes;
+    unsigned count = 0;
+    if (ordering != nullptr) attributes[count++] = *ordering;
+    if (remote_domain_) {  // Or fences in the user's kernels would wait for our stores to peers.
+      attributes[count] = {.id = CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN};
+      attributes[count++].value.memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
+    }
+    const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(launch.blocks),
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = static_cast<unsigned>(launch.warps) * 32,
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .hStream = stream,
+                                .attrs = attributes.data(),
+                                .numAttrs = count};
+    void* parameter = const_cast<void*>(launch.arguments);
+    auto* const function = static_cast<CUfunction>(const_cast<void*>(launch.kernel));
+    check(driver().cuLaunchKernelEx(&config, function, &parameter, nullptr), "launch a kernel");
+  }
+
+  /// A driver that cannot signal a kernel's start signals its end instead, as it does for NCCL.
+  void launch_in_turn(const Launch& launch) {
+    gpu_.launch_order().take_turn(streams_[0], capture_ ? capture_->id : 0, [&](const Event& started) {
+      CUlaunchAttribute signal{.id = CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT};
+      signal.value.launchCompletionEvent = {started.get(), 0};
+      const bool signals_start = driver_version_ >= (capture_ ? 12090 : 12030);
+      launch_on(streams_[0], launch, signals_start ? &signal : nullptr);
+      if (!signals_start) started.record(streams_[0]);
+    });
   }
 
   /// A replay makes no call to us, so once there is a graph the last stream that we saw proves nothing.
@@ -144,12 +202,21 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
     if (std::exchange(last_stream_id_, stream_id) != stream_id || ever_captured_) order_.hold(streams_[0]);
   }
 
+  void end_eager() {
+    if (ended_ != nullptr) {
+      check(driver().cuStreamWriteValue32(streams_[0], device_pointer(ended_), issued_ + 1, 0), "count a call");
+      ++issued_;
+    }
+    order_.record(streams_[0]);
+  }
+
   void begin_captured(const CaptureInfo& info, const std::shared_ptr<void>& needed) {
-    ever_captured_ = true;
     capture_ = find_capture(info.id);
     if (capture_ == nullptr) {
-      capture_ = std::make_shared<Capture>(Capture{info.id, shared_from_this(), needed});
+      capture_ = std::make_shared<Capture>(Capture{info.id, shared_from_this(), live_graphs_, needed});
       give_to_graph(info.graph);
+      if (!graph_mixing_) return;
+      ever_captured_ = true;
       order_.hold(streams_[0], CU_EVENT_WAIT_EXTERNAL);
       follows_wait_ = true;
     } else if (capture_->last_kernel != nullptr && capture_->last_stream != streams_[0]) {
@@ -160,21 +227,23 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
     }
   }
 
-  /// Moves the graph's one record node behind the newest kernel. A node after every kernel would keep them apart.
   void end_captured(Capture& capture) {
     const CaptureInfo info(streams_[0]);
     if (info.last_count != 1 || info.last_nodes[0] == capture.last_kernel) return;
     CUgraphNode kernel = info.last_nodes[0];
-    if (capture.record == nullptr) {
-      check(driver().cuGraphAddEventRecordNode(&capture.record, info.graph, &kernel, 1, order_.get()),
-            "extend the graph");
-    } else {
-      check(driver().cuGraphRemoveDependencies_v2(info.graph, &capture.last_kernel, &capture.record, nullptr, 1),
-            "extend the graph");
-      check(driver().cuGraphAddDependencies_v2(info.graph, &kernel, &capture.record, nullptr, 1), "extend the graph");
-    }
+    if (graph_mixing_) record_after(kernel, info.graph, capture);
     capture.last_kernel = kernel;
     capture.last_stream = streams_[0];
+  }
+
+  /// Moves the graph's one record node behind the newest kernel. A node after every kernel would keep them apart.
+  void record_after(CUgraphNode kernel, CUgraph graph, Capture& capture) const {
+    if (capture.record == nullptr)
+      return check(driver().cuGraphAddEventRecordNode(&capture.record, graph, &kernel, 1, order_.get()),
+                   "extend the graph");
+    check(driver().cuGraphRemoveDependencies_v2(graph, &capture.last_kernel, &capture.record, nullptr, 1),
+          "extend the graph");
+    check(driver().cuGraphAddDependencies_v2(graph, &kernel, &capture.record, nullptr, 1), "extend the graph");
   }
 
   std::shared_ptr<Capture> find_capture(cuuint64_t id) {
@@ -194,20 +263,32 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
   }
 
   Gpu& gpu_;
+  bool graph_mixing_;
+  bool implicit_order_;
+  bool remote_domain_;
+  int driver_version_ = 0;
   Event order_;
   Event junction_;
+  std::optional<Branch> beside_;
+  std::optional<Branch> forked_;
   std::optional<unsigned long long> last_stream_id_;
   bool ever_captured_ = false;
   std::map<cuuint64_t, std::weak_ptr<Capture>> captures_;
 
+  const std::shared_ptr<void> live_graphs_ = std::make_shared<char>();  // Each holds a copy.
+  std::atomic<std::uint32_t> issued_ = 0;
+  std::uint64_t* ended_ = nullptr;  // The GPU writes its low half after each eager call.
+
   // Between begin and end.
-  std::span<const cudaStream_t> streams_;
+  Streams streams_;
   std::shared_ptr<Capture> capture_;
   bool follows_wait_ = false;  // Only a kernel that directly follows another can start early.
 };
 
 }  // namespace
 
-std::shared_ptr<Launcher> make_cuda_launcher(Gpu& gpu) { return std::make_shared<CudaLauncher>(gpu); }
+std::shared_ptr<Launcher> make_cuda_launcher(Gpu& gpu, const Settings& settings) {
+  return std::make_shared<CudaLauncher>(gpu, settings);
+}
 
 }  // namespace tutti

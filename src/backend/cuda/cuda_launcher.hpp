@@ -3,6 +3,6 @@
 
 namespace tutti {
 
-std::shared_ptr<Launcher> make_cuda_launcher(Gpu& gpu);
+std::shared_ptr<Launcher> make_cuda_launcher(Gpu& gpu, const Settings& settings);
 
 }  // namespace tutti

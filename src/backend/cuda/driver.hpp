@@ -20,7 +20,8 @@ namespace tutti {
   X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamSynchronize) \
   X(cuStreamGetId) X(cuStreamWaitEvent) X(cuStreamGetCaptureInfo_v3) X(cuStreamUpdateCaptureDependencies_v2) \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuGraphAddEventRecordNode) \
-  X(cuGraphAddDependencies_v2) X(cuGraphRemoveDependencies_v2) X(cuUserObjectCreate) X(cuGraphRetainUserObject)
+  X(cuGraphAddDependencies_v2) X(cuGraphRemoveDependencies_v2) X(cuUserObjectCreate) X(cuGraphRetainUserObject) \
+  X(cuDriverGetVersion) X(cuStreamWriteValue32)
 // clang-format on
 
 struct Driver {

@@ -45,6 +45,12 @@ CUcontext primary_context(int ordinal) {
   return context;
 }
 
+CUstream create_stream() {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  return stream;
+}
+
 struct OpenGpus {
   std::mutex mutex;
   std::map<unsigned long long, Gpu> by_context_id;  // After cudaDeviceReset the same handle has a new id.
@@ -78,8 +84,24 @@ Gpu& Gpu::open(std::optional<int> ordinal) {
   return gpus.by_context_id.try_emplace(id, context, device).first->second;
 }
 
-Gpu::Gpu(CUcontext context, CUdevice device) : context_(context), device_(device), info_(inspect(device)) {
-  check(driver().cuStreamCreate(&side_stream_, CU_STREAM_NON_BLOCKING), "create a stream");
+Gpu::Gpu(CUcontext context, CUdevice device)
+    : context_(context),
+      device_(device),
+      info_(inspect(device)),
+      side_stream_(create_stream()),
+      launch_order_(context) {}
+
+std::shared_ptr<CUstream_st> Gpu::borrow_stream() {
+  const ContextScope scope(context_);
+  std::unique_lock lock(lending_);
+  if (spare_streams_.empty()) spare_streams_.push_back(create_stream());
+  CUstream stream = spare_streams_.back();
+  spare_streams_.pop_back();
+  lock.unlock();
+  return {stream, [this](CUstream returned) {
+            const std::lock_guard lock(lending_);
+            spare_streams_.push_back(returned);
+          }};
 }
 
 CUfunction Gpu::function(const Module& module, std::string_view name) {
@@ -91,7 +113,7 @@ CUfunction Gpu::function(const Module& module, std::string_view name) {
     // Asking for a function loads it, even when CUDA loads lazily.
     std::map<std::string_view, CUfunction> functions;
     for (const HostKernel* kernel = module.kernels; kernel->name != nullptr; ++kernel)
-      check(driver().cuModuleGetFunction(&functions[kernel->name], loaded, kernel->name), "load a kernel");
+      check(driver().cuModuleGetFunction(&functions[kernel->name], loaded, kernel->symbol), "load a kernel");
     functions_[&module] = std::move(functions);
   }
   return functions_[&module].at(name);

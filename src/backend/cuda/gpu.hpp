@@ -3,8 +3,9 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "backend/cuda/driver.hpp"
+#include "backend/cuda/launch_order.hpp"
 #include "backend/device.hpp"
 
 namespace tutti {
@@ -26,13 +27,22 @@ class Gpu {
   /// for each other.
   CUstream side_stream() const { return side_stream_; }
 
+  /// A stream for the caller alone, until it lets go. Streams are reused, so that as few as possible share a queue.
+  std::shared_ptr<CUstream_st> borrow_stream();
+
+  LaunchOrder& launch_order() { return launch_order_; }
+
   CUfunction function(const Module& module, std::string_view name);
 
  private:
   CUcontext context_;
   CUdevice device_;
   DeviceInfo info_;
-  CUstream side_stream_ = nullptr;
+  CUstream side_stream_;
+  LaunchOrder launch_order_;
+
+  std::mutex lending_;
+  std::vector<CUstream> spare_streams_;
 
   std::mutex mutex_;
   std::map<const Module*, std::map<std::string_view, CUfunction>> functions_;

@@ -21,7 +21,7 @@ Primitives::Primitives(Control& control, Device& device, Fabric* fabric, Fault& 
     : home_(control, device, fabric, fault),
       boards_(home_, (control.size() + kMaxSemaphores + 1) * sizeof(Line)),
       watch_(watch_of(home_, boards_)),
-      kernel_(device.kernel(one_sided_module, "tutti_one_sided")),
+      kernel_(device.kernel(one_sided_module, "one_sided")),
       lines_taken_(control.size()) {
   control.publish(kBoardsKey, to_bytes(boards_.cards()));
 }

@@ -111,6 +111,11 @@ class Network::State {
   ProxyQueue host_queue() const { return host_requests_.queue(); }
   void wake() const { proxy_->wake(); }
 
+  void stay_alert_while(std::function<bool()> has_backlog) {
+    const auto lock = proxy_->lock();
+    client_.has_backlog = std::move(has_backlog);
+  }
+
   bool may_deliver(int peer) const {
     const auto lock = proxy_->lock();
     return transport_->may_deliver(peer) || door_->has_caller();
@@ -259,5 +264,6 @@ ProxyQueue Network::host_queue() const { return state_->host_queue(); }
 void Network::hang_up() { state_->hang_up(); }
 bool Network::may_deliver(int peer) const { return state_->may_deliver(peer); }
 void Network::wake() const { state_->wake(); }
+void Network::stay_alert_while(std::function<bool()> has_backlog) { state_->stay_alert_while(std::move(has_backlog)); }
 
 }  // namespace tutti

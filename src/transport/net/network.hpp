@@ -1,5 +1,6 @@
 // One rank's access to ranks on other hosts, over verbs or TCP.
 #pragma once
+#include <functional>
 #include <memory>
 #include <string>
 #include <tutti/proxy_queue.hpp>
@@ -59,6 +60,8 @@ class Network {
   /// Call before a launch that will use the network, so that a napping proxy is spinning by the time it is needed.
   /// It costs a system call only if the proxy is asleep.
   void wake() const;
+  /// Keeps the proxy from long naps while `has_backlog` holds. The proxy calls it, so it must not block.
+  void stay_alert_while(std::function<bool()> has_backlog);
 
  private:
   class State;

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -71,7 +72,7 @@ void Proxy::run() {
     const Clock::time_point now = Clock::now();
     if (work(now) || woken)
       backoff.note_work(Clock::now());
-    else if (const auto length = backoff.nap(now); length > 0ns)
+    else if (const auto length = backoff.nap(now); length > 0ns && !has_backlog())
       nap(length);
     else
       share_core(courtesy, now, backoff.idle(now));
@@ -99,6 +100,13 @@ bool Proxy::poll_clients(bool tick) {
     }
   }
   return active;
+}
+
+bool Proxy::has_backlog() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(clients_, [](const Client* client) {
+    return !client->fault->raised() && client->has_backlog && client->has_backlog();
+  });
 }
 
 // A pass makes one attempt, so a request waits in its queue for one system call at the most.

@@ -35,8 +35,9 @@ class Proxy {
   /// Work that only polling can find. What it throws raises `fault`, and it rests once that is raised.
   struct Client {
     Fault* fault;
-    std::function<bool()> poll;  ///< Returns whether it did anything.
-    std::function<void()> tick;  ///< Runs ten times a second, for time limits.
+    std::function<bool()> poll;         ///< Returns whether it did anything.
+    std::function<void()> tick;         ///< Runs ten times a second, for time limits.
+    std::function<bool()> has_backlog;  ///< Whether work may come at any moment, with no call to wake(). May be empty.
   };
   void add(const Client& client);
   void remove(const Client& client);
@@ -73,6 +74,7 @@ class Proxy {
   void run();
   bool work(Clock::time_point now);
   bool poll_clients(bool tick);
+  bool has_backlog();
   bool poll_sockets(Clock::time_point now);
   void dispatch(std::uint64_t key, std::uint32_t events);
   void nap(std::chrono::nanoseconds length);
