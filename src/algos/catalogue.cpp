@@ -4,6 +4,7 @@
 
 #include "algos/one_sided.hpp"
 #include "base/error.hpp"
+#include "base/settings_table.hpp"
 
 namespace tutti {
 
@@ -17,8 +18,8 @@ void check_algorithm_name(std::string_view wish) {
     return;
   std::string names;
   for (const Algorithm& algorithm : kAlgorithms) names += text("{}, ", algorithm.name);
-  fail(ncclInvalidArgument, "TUTTI_ALGO={} names no algorithm. Allowed: {}or the protocol or the shape alone",
-       quote(wish), names);
+  reject_setting(
+      text("TUTTI_ALGO={} names no algorithm. Allowed: {}or the protocol or the shape alone", quote(wish), names));
 }
 
 void load_all_kernels(Device& device) {

@@ -66,9 +66,6 @@ bool means_unset(const SettingSyntax& syntax, std::string_view value) {
 std::string tolerated(const Setting& setting, const std::string& written) {
   const SettingSyntax& syntax = setting.syntax;
   if (written.empty() || !std::string_view(setting.name).starts_with("NCCL_")) return written;
-  // A word in NCCL_MAX_CTAS is still an error: the tests of a failed init and of `tutti doctor` rely on it.
-  if (setting.name == std::string_view("NCCL_MAX_CTAS") && written.front() >= 'a' && written.front() <= 'z')
-    return written;
   Settings trial;
   if (means_unset(syntax, written) || syntax.apply(trial, written)) return written;
   const std::string respelt = syntax.respell ? syntax.respell(written) : "";

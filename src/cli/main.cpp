@@ -4,6 +4,7 @@
 #include <CLI/Formatter.hpp>
 #include <cstdio>
 
+#include "base/log.hpp"
 #include "cli/commands.hpp"
 #include "cli/library.hpp"
 #include "cli/output.hpp"
@@ -120,7 +121,7 @@ int main(int count, char** arguments) {
   try {
     return dispatch(count, arguments);
   } catch (const std::exception& error) {
-    complain(error.what());
+    tutti::log::alert_once(error.what());  // A bad setting has been printed already.
     const auto* const failure = dynamic_cast<const Failure*>(&error);
     return failure != nullptr ? failure->status : kFailed;
   }

@@ -96,7 +96,11 @@ Advice::Advice(const Fabric& fabric, const std::string& path, const Fault& fault
   if (!fabric.topology.has_profile) return;
   const Bytes verdict = fabric.control.all_gather(fabric.control.rank() == 0 ? verdict_on(fabric, path) : "", fault)[0];
   Reader reader(verdict);
-  if (!reader.flag()) throw reader.error();
+  if (!reader.flag()) {
+    const Error error = reader.error();
+    log::alert_once(error.what());
+    throw Error(error);
+  }
   for (Tuning& tuning : parse_profile(reader.rest(), "from rank 0")) rules_ = std::move(tuning.rules);
   for (const Rule& rule : rules_) preferred_.push_back(algorithm_named(rule.algorithm));
 }

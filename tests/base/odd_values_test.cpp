@@ -71,6 +71,7 @@ TEST(OddValues, ANumberOutOfRangeMeansWhatItDoesToNccl) {
                     {"NCCL_MAX_NCHANNELS", "100000", "65535"},
                     {"NCCL_MAX_CTAS", "0", nullptr},
                     {"NCCL_MAX_CTAS", "-1", nullptr},
+                    {"NCCL_MAX_CTAS", "many", nullptr},
                     {"NCCL_MAX_CTAS", "100000", "65535"},
                     {"NCCL_COMM_BLOCKING", "2", nullptr},
                     {"NCCL_GRAPH_MIXING_SUPPORT", "2", nullptr},
@@ -123,7 +124,7 @@ TEST(OddValues, SpellingsThatOnlyTuttiKnowsKeepTheirMeaning) {
 TEST(OddValues, NoneIsAnErrorAndEachWarningNamesAStandIn) {
   const std::vector<std::string> pieces{
       "0",    "1",   "7",   "9", "-",  "+",    "0x",       "4294967296", "99999999999999999999",
-      "Auto", "SYS", "::1", ":", ",",  ";",    "^",        "=",          "[",
+      "auto", "SYS", "::1", ":", ",",  ";",    "^",        "=",          "[",
       "]",    "/",   "%",   " ", "\n", "\xff", "192.0.2.1"};
   std::mt19937 random(13);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   for (const Setting& setting : setting_table()) {

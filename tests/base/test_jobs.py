@@ -64,9 +64,18 @@ def test_values_that_nccl_runs_with_get_one_warning_each(job):
     assert all(" instead" in line for line in printed)
 
 
+def test_the_meeting_point_may_be_of_another_family_than_the_interfaces(job):
+    try:
+        with socket.create_server(("::1", 0), family=socket.AF_INET6) as free:
+            port = free.getsockname()[1]
+    except OSError:
+        pytest.skip("loopback has no IPv6")
+    assert job(NCCL_COMM_ID=f"[::1]:{port}", NCCL_SOCKET_FAMILY="AF_INET") == ([SUCCESS] * 2, [])
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("TUTTI_MAX_CTAS", "0"), ("TUTTI_BACKEND", "gpu")],
+    [("TUTTI_MAX_CTAS", "0"), ("TUTTI_BACKEND", "gpu"), ("TUTTI_ALGO", "fastest"), ("TUTTI_PROFILE", "absent.json")],
 )
 def test_a_bad_value_of_tuttis_own_fails_and_is_printed_once(job, name, value):
     results, printed = job(**{name: value})

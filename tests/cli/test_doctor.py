@@ -33,7 +33,7 @@ def test_each_setting_has_its_origin(tutti):
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [
-        ({"NCCL_MAX_CTAS": "many"}, "NCCL_MAX_CTAS"),
+        ({"TUTTI_MAX_CTAS": "many"}, "TUTTI_MAX_CTAS"),
         ({"NCCL_SOCKET_IFNAME": "absent0"}, "absent0"),
         ({"TUTTI_ALGO": "quick"}, "quick"),
         ({"TUTTI_PROFILE": "absent.json"}, "absent.json"),

@@ -45,7 +45,7 @@ TEST(InitFaults, ARankThatNeverArrivesIsNamedOnAll) {
 
 TEST(InitFaults, ARankWithABadSettingIsNamedOnTheOthers) {
   const Environment limit(Variables{{"TUTTI_INIT_SECONDS", "5"}});
-  for (const Variables& bad : {Variables{{"NCCL_SOCKET_IFNAME", "nothing"}}, Variables{{"NCCL_MAX_CTAS", "many"}}}) {
+  for (const Variables& bad : {Variables{{"NCCL_SOCKET_IFNAME", "nothing"}}, Variables{{"TUTTI_MAX_CTAS", "many"}}}) {
     const ncclUniqueId id = new_id();
     const std::string name = bad.begin()->first;
     {

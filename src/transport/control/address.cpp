@@ -124,7 +124,12 @@ Address resolve_comm_id(const Settings& settings) {
   addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
   if (settings.socket_family) hints.ai_family = *settings.socket_family == AddressFamily::Ipv6 ? AF_INET6 : AF_INET;
   addrinfo* found = nullptr;
-  if (const int status = getaddrinfo(host.c_str(), nullptr, &hints, &found); status != 0)
+  int status = getaddrinfo(host.c_str(), nullptr, &hints, &found);
+  if (status != 0 && settings.socket_family) {  // NCCL applies the family to interfaces alone.
+    hints.ai_family = AF_UNSPEC;
+    status = getaddrinfo(host.c_str(), nullptr, &hints, &found);
+  }
+  if (status != 0)
     fail(ncclInvalidArgument, "cannot find the host in NCCL_COMM_ID={}: {}", quote(value), gai_strerror(status));
   Address address = from_system(found->ai_addr);
   freeaddrinfo(found);
