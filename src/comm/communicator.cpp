@@ -115,7 +115,7 @@ ncclResult_t Communicator::state() const {
 
 const Fault& Communicator::fault() const {
   // While the next operation runs, another thread may yet ask for the text of the state that it read before.
-  const bool is_wanted = failure_stands_ || (in_background_ > 0 && !is_growing_ && !fault_->raised());
+  const bool is_wanted = failure_stands_ || (in_background_ > 0 && !takes_calls_meanwhile_ && !fault_->raised());
   const Fault* const failure = last_failure_;
   return is_wanted && failure != nullptr ? *failure : *fault_;
 }

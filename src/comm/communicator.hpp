@@ -62,9 +62,9 @@ class Communicator {
   /// Its failure is the communicator's state until the next one begins.
   void begin_background();
   void end_background(const Error* failure);
-  /// Whether the latest of them is a grow. As in NCCL, that keeps only the child from being used.
-  bool is_growing() const { return is_growing_; }
-  void set_growing(bool growing) { is_growing_ = growing; }
+  /// Set while the latest of them is a grow or a revoke, during which NCCL refuses no call.
+  bool takes_calls_meanwhile() const { return takes_calls_meanwhile_; }
+  void take_calls_meanwhile(bool takes) { takes_calls_meanwhile_ = takes; }
 
   /// Raised only by abort().
   const Fault& aborted() const { return aborted_; }
@@ -115,7 +115,7 @@ class Communicator {
   const std::shared_ptr<Fault> fault_ = std::make_shared<Fault>();
   Fault aborted_;
   std::atomic<int> in_background_ = 0;
-  std::atomic<bool> is_growing_ = false;
+  std::atomic<bool> takes_calls_meanwhile_ = false;
   std::atomic<bool> revoked_ = false;
   std::atomic<bool> stopped_ = false;                 ///< The program has asked for that, so the fault is no error.
   std::atomic<const Fault*> last_failure_ = nullptr;  ///< In the background.

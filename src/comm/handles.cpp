@@ -57,7 +57,7 @@ std::shared_ptr<Communicator> look_up(ncclComm_t handle) {
 
 std::shared_ptr<Communicator> look_up_ready(ncclComm_t handle) {
   auto communicator = look_up(handle);
-  if (communicator->state() == ncclInProgress && !communicator->is_growing())
+  if (communicator->state() == ncclInProgress && !communicator->takes_calls_meanwhile())
     fail(ncclInvalidArgument,
          "comm has an operation in progress; poll ncclCommGetAsyncError until it is not ncclInProgress");
   return communicator;
@@ -66,7 +66,7 @@ std::shared_ptr<Communicator> look_up_ready(ncclComm_t handle) {
 std::shared_ptr<Communicator> look_up_idle(ncclComm_t handle) {
   auto communicator = look_up_ready(handle);
   while (communicator->state() == ncclInProgress) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  communicator->set_growing(false);
+  communicator->take_calls_meanwhile(false);
   return communicator;
 }
 

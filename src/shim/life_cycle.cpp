@@ -70,7 +70,7 @@ ncclResult_t derive(const std::shared_ptr<Communicator>& parent, const std::shar
 /// NCCL hands out the child at once, for the program to poll. Polling the parent works as well.
 ncclResult_t grow_in_background(const std::shared_ptr<Communicator>& parent, const std::shared_ptr<Communicator>& child,
                                 ncclComm_t* slot, const std::function<void()>& make) {
-  parent->set_growing(true);
+  parent->take_calls_meanwhile(true);
   child->begin_background();
   *slot = make_handle(child);
   return Group::current().add({parent, [=] {
@@ -236,6 +236,7 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags) {
     const auto communicator = look_up(comm);
     if (revokeFlags != NCCL_REVOKE_DEFAULT) fail(ncclInvalidArgument, "revokeFlags is {}; it must be 0", revokeFlags);
     communicator->revoke();
+    communicator->take_calls_meanwhile(true);
     return Group::current().add({communicator, [communicator] { communicator->quiesce(); }});
   });
 }

@@ -151,6 +151,16 @@ TEST(LifeCycle, ARevokeEndsASplitInProgressAndAShrinkCanFollow) {
   });
 }
 
+TEST(LifeCycle, ANonBlockingRevokeNeedNotBePolled) {
+  make_job(spread(2), false)->run([](Rank& rank) {
+    ncclComm_t made = nullptr;
+    EXPECT_EQ(ncclCommRevoke(rank.comm, NCCL_REVOKE_DEFAULT), ncclInProgress);
+    NCCL_OK(settle(ncclCommSplit(rank.comm, 0, 0, &made, nullptr), rank.comm));
+    EXPECT_EQ(ncclCommRevoke(made, NCCL_REVOKE_DEFAULT), ncclInProgress);
+    NCCL_OK(ncclCommDestroy(made));
+  });
+}
+
 TEST(LifeCycle, ARevokedCommunicatorCanBeSuspendedAndResumed) {
   Job().run([](Rank& rank) {
     NCCL_OK(ncclCommRevoke(rank.comm, NCCL_REVOKE_DEFAULT));

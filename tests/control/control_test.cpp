@@ -65,6 +65,26 @@ TEST_P(ControlLayouts, AllGatherNamesTheRankThatIsGoneThoughOthersLeaveToo) {
   });
 }
 
+TEST_P(ControlLayouts, AllGatherNamesTheRankThatIsGoneThoughNoOtherTakesPart) {
+  ranks_[size_ - 1].reset();
+  EXPECT_TRUE(fails([&] { ranks_[size_ - 2]->all_gather("", kNoFault); }, ncclRemoteError,
+                    {text("rank {} (", size_ - 1), "has exited"}));
+}
+
+TEST_P(ControlLayouts, TheOverlayCarriesARequestBetweenAnyTwoRanks) {
+  for (const auto& control : ranks_)
+    control->serve(Topic::Ring,
+                   [rank = control->rank()](int from, const Bytes&) { return text("{} to {}", rank, from); });
+  on_threads(size_, [&](int rank) {
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer == rank) continue;
+      const auto inquiry = ranks_[rank]->inquire_over_overlay(peer);
+      inquiry->ask(Topic::Ring, "");
+      ASSERT_TRUE(eventually([&] { return inquiry->answer() == text("{} to {}", peer, rank); }));
+    }
+  });
+}
+
 TEST_P(ControlLayouts, AbandonFailsOnlyTheRoundThatItReplaces) {
   on_threads(size_, [&](int rank) {
     if (rank == size_ - 1)
@@ -113,6 +133,22 @@ TEST(Control, ARequestWaitsForItsHandlerAndCarriesItsError) {
 
   ranks[0]->serve(Topic::Ring, [](int from, const Bytes& request) { return text("{} from {}", request, from); });
   EXPECT_TRUE(eventually([&] { return inquiry->answer() == "early from 1"; }));
+}
+
+TEST(Control, ARequestThatIsMadeAgainNeedsNoNewConnection) {
+  auto ranks = meet(2, 2);
+  std::set<std::string> sockets;
+  ranks[0]->serve(Topic::Segment, [&](int, const Bytes& request) {
+    sockets.merge(open_sockets());
+    return request;
+  });
+  EXPECT_EQ(ranks[1]->request_again(0, Topic::Segment, "first", kNoFault), "first");
+  const std::size_t warm = sockets.size();
+  for (const char* const request : {"second", "third"})
+    EXPECT_EQ(ranks[1]->request_again(0, Topic::Segment, request, kNoFault), request);
+  EXPECT_EQ(sockets.size(), warm);
+  ranks[0].reset();
+  EXPECT_TRUE(fails([&] { ranks[1]->request_again(0, Topic::Segment, "", kNoFault); }, ncclRemoteError, {"rank 0 ("}));
 }
 
 TEST(Control, OnlyRanksOfTheSameHostGetADescriptor) {

@@ -1,5 +1,8 @@
 // Ranks of the control plane as threads of the test, over loopback.
 #pragma once
+#include <filesystem>
+#include <set>
+
 #include "expectations.hpp"
 #include "transport/control/control.hpp"
 
@@ -21,6 +24,17 @@ inline testing::AssertionResult fails(const std::function<void()>& body, ncclRes
     return is_error(error, code, phrases);
   }
   return testing::AssertionFailure() << "nothing was thrown";
+}
+
+/// The sockets that this process has open. No two ever have the same name.
+inline std::set<std::string> open_sockets() {
+  std::set<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code has_been_closed;
+    std::string name = std::filesystem::read_symlink(entry, has_been_closed);
+    if (name.starts_with("socket:")) names.insert(std::move(name));
+  }
+  return names;
 }
 
 /// Ranks are dealt round `hosts` simulated hosts. Each card is "card of N".

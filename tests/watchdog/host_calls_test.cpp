@@ -1,4 +1,5 @@
 // Collective calls that wait on the host, when a rank is dead or never makes them.
+#include <sys/syscall.h>
 #include <tutti/primitives.h>
 
 #include "faults.hpp"
@@ -110,6 +111,24 @@ TEST(Kill, OfASecondRankFailsAShrinkAndTheRestShrinkAgain) {
     EXPECT_EQ(made, nullptr);
     NCCL_OK(shrink(rank, {3, 0}, &made, NCCL_SHRINK_ABORT));
     verify(rank, rank.adopt(made, {1, 2, 4}), {{.count = 100}});
+  });
+}
+
+TEST(Kill, OfARankThatWaitsInAShrinkIsNamedByTheParentsNumber) {
+  run_as_processes(spread(5), {}, [](Rank& rank) {
+    const int pid = gather_pids(rank)[3];
+    rank.barrier();
+    if (rank.index == 0) return;
+    if (rank.index == 3) std::thread([] { std::this_thread::sleep_for(500ms), syscall(SYS_exit_group, 0); }).detach();
+    // Rank 4 keeps the others waiting, and comes only once rank 3 has gone.
+    const Array<int> value = rank.array<int>({0});
+    const CapturedStderr printed;
+    if (rank.index == 4) {
+      ncclRecv(value.data, 1, ncclInt32, 3, rank.comm, rank.stream);
+      device().wait(rank.stream);
+    }
+    ncclComm_t made = nullptr;
+    expect_error(shrink(rank, {0}, &made), rank.comm, {named(3, pid)});
   });
 }
 

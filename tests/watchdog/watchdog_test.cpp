@@ -1,9 +1,11 @@
 // The watchdog over the real control plane, with fake kernels.
 #include "comm/watchdog/watchdog.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "../control/ranks.hpp"
+#include "base/clock.hpp"
 #include "captured_stderr.hpp"
 #include "fake_log.hpp"
 #include "private_network.hpp"
@@ -53,6 +55,15 @@ class Watchdogs : public testing::Test {
 
   void record_on_all(const Signature& call) {
     for (const auto& rank : ranks_) rank->log.record(call);
+  }
+
+  void record_all_to_all(std::uint64_t bytes) {
+    for (const auto& rank : ranks_)
+      for (int peer = 0; rank && peer < std::ssize(ranks_); ++peer) {
+        if (peer == rank->control->rank()) continue;
+        rank->log.record({bytes, peer, Kind::Send});
+        rank->log.record({bytes, peer, Kind::Recv});
+      }
   }
 
   /// It stays connected but answers nothing, like a process in a debugger.
@@ -242,6 +253,78 @@ TEST_F(Watchdogs, TurnAStallIntoAnErrorAtTheTimeout) {
   ranks_[1]->log.record({8, 2, Kind::Recv});
   ranks_[1]->wait_for(2);
   expect_fault_on_all(ncclRemoteError, {"TUTTI_TIMEOUT_SECONDS", "Missing: rank 2 (", "ranks 0, 2: no call yet"});
+}
+
+TEST_F(Watchdogs, OpenNoConnectionOnceWarmAndStillCompareEveryPair) {
+  constexpr int kRanks = kSanitized ? 20 : 48;
+  const std::size_t before = open_sockets().size();
+  start(kRanks);
+  std::set<std::string> sockets;
+  std::uint64_t step = 0;
+  Clock::time_point last_opened;
+  ASSERT_TRUE(eventually([&] {
+    record_all_to_all(++step);
+    std::this_thread::sleep_for(100ms);
+    const std::set<std::string> earlier = std::exchange(sockets, open_sockets());
+    if (!std::ranges::includes(earlier, sockets)) last_opened = Clock::now();
+    return Clock::now() > last_opened + 1500ms;
+  }));
+  // Both ends of two lines to each of at most 12 neighbours, and of the tree's, with listeners and a few to spare.
+  EXPECT_LE(sockets.size() - before, kRanks * 60);
+
+  ranks_[3]->log.record({16, 14, Kind::Send});
+  ranks_[14]->log.record({24, 3, Kind::Recv});
+  expect_fault_on_all(ncclInvalidUsage, {"Send(16 x uint8, to rank 14)", "Recv(24 x uint8, from rank 3)"});
+}
+
+TEST_F(Watchdogs, CompareAPairWhoseRoutesLeadThroughRanksThatAreGone) {
+  start(20);
+  for (int rank = 4; rank < 14; ++rank) ranks_[rank].reset();
+  ranks_[3]->log.record({16, 14, Kind::Send});
+  ranks_[14]->log.record({24, 3, Kind::Recv});
+  expect_fault_on_all(ncclInvalidUsage, {"Send(16 x uint8, to rank 14)"});
+}
+
+TEST_F(Watchdogs, LetARootRunFarAheadAndLeaveAndAReceiverNeverCall) {
+  start(4);
+  const auto broadcast_on = [&](int rank) {
+    for (std::uint64_t call = 0; call < 3000; ++call) ranks_[rank]->log.record({call % 7 + 1, 0, Kind::Broadcast});
+  };
+  broadcast_on(0);
+  ranks_[3].reset();
+  expect_no_fault();
+  broadcast_on(2);
+  ranks_[0].reset();
+  broadcast_on(1);
+  expect_no_fault();
+}
+
+TEST_F(Watchdogs, CompareALateReceiverWithARootThatHasRunAhead) {
+  start(4);
+  for (std::uint64_t call = 0; call < 500; ++call) ranks_[0]->log.record({call + 1, 0, Kind::Broadcast});
+  expect_no_fault();
+  ranks_[3]->log.record({1, 0, Kind::Broadcast});
+  ranks_[3]->log.record({7, 0, Kind::Broadcast});
+  expect_fault_on_all(ncclInvalidUsage, {"call #2: rank 0 (", "rank 3 ("});
+}
+
+TEST_F(Watchdogs, DoNotCallMissingARankThatHasGivenAndLeft) {
+  Settings settings = loopback();
+  settings.timeout_seconds = 0.5;
+  start(4, settings);
+  for (const int rank : {0, 1, 3}) ranks_[rank]->log.record({8, 0, Kind::Reduce});
+  ranks_[1].reset();
+  ranks_[0]->wait_for(2);
+  expect_fault_on_all(ncclRemoteError, {"Missing: rank 2 (", "), awaited for"});
+}
+
+TEST_F(Watchdogs, CallOnlyTheRootMissingFromABroadcast) {
+  Settings settings = loopback();
+  settings.timeout_seconds = 0.5;
+  start(3, settings);
+  ranks_[0]->log.record({8, 2, Kind::Broadcast});
+  ranks_[0]->wait_for(2);
+  expect_fault_on_all(ncclRemoteError, {"Missing: rank 2 ("});
 }
 
 TEST_F(Watchdogs, FindOneOddRankAmongMany) {

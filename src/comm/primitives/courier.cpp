@@ -54,7 +54,7 @@ void Courier::post(int peer, const Bytes& letter) { ask(Errand::Letter, {peer}, 
 Bytes Courier::ask(Errand errand, Spot spot, std::size_t bytes, const Bytes& payload) {
   const Bytes request = to_bytes(Order{errand, spot.region, spot.offset, bytes}) + payload;
   return spot.peer == control_.rank() ? depot_.answer(spot.peer, request)
-                                      : control_.request(spot.peer, Topic::Segment, request, fault_);
+                                      : control_.request_again(spot.peer, Topic::Segment, request, fault_);
 }
 
 void Courier::prepare_for_kernels() {

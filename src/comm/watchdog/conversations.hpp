@@ -8,6 +8,9 @@
 namespace tutti {
 
 /// Nothing here waits. A peer has at most one query to answer, so one that is stopped never has its buffers filled.
+///
+/// Lines to the overlay's neighbours are kept, and other peers are asked over the overlay, so a healthy job opens no
+/// connection once it is warm. Only a line can show that a peer has gone, so one is opened if no answer comes.
 class Conversations {
  public:
   struct Answer {
@@ -20,7 +23,9 @@ class Conversations {
 
   /// Queues one query, which goes out when the peer's turn comes.
   void want(int rank);
-  /// The same, without the usual pause between two queries to one peer.
+  /// The same, for a peer that may be dead.
+  void probe(int rank);
+  /// The same, over a line of its own, and without the usual pause between two queries to one peer.
   void want_now(int rank);
   void send_queries(Clock::time_point now, const std::function<Query(int rank)>& query_for);
   std::vector<Answer> collect_answers(Clock::time_point now);
@@ -37,6 +42,8 @@ class Conversations {
  private:
   struct Peer {
     Clock::time_point asked_at;
+    Clock::duration patience{};                              // With the overlay, for the query that is under way,
+    Clock::duration next_patience = Clock::duration::max();  // and for the one that is queued.
     bool queued = false;
     bool awaits_answer = false;
     Standing standing = Standing::Running;
@@ -46,9 +53,14 @@ class Conversations {
     Clock::time_point verdict_until;
   };
 
+  void want_within(int rank, Clock::duration patience);
+  Inquiry& inquiry_for(int rank);
   bool try_to_ask(int rank, Clock::time_point now, const std::function<Query(int rank)>& query_for);
   /// Returns whether to keep the line.
   bool listen(int rank, Inquiry& line, Clock::time_point now, std::vector<Answer>& answers);
+  /// Returns whether to go on waiting.
+  bool listen_to_overlay(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers);
+  void take_answer(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers);
   void on_parting(int rank, Parting parting, Clock::time_point now);
   std::size_t recent_queries(Clock::time_point now) const;
 
@@ -56,6 +68,7 @@ class Conversations {
   Clock::duration heartbeat_;
   std::map<int, Peer> peers_;
   std::map<int, std::unique_ptr<Inquiry>> lines_;
+  std::map<int, std::unique_ptr<Inquiry>> routed_;  // Queries that are under way in the overlay.
   std::deque<int> queue_;
 };
 

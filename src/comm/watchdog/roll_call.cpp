@@ -87,7 +87,7 @@ Lateness RollCall::watch_predecessors(Clock::time_point now) {
   for (int distance = 1; distance <= reach_; ++distance) {
     const int rank = predecessor(distance);
     check_on(rank, now);
-    peers_.want(rank);
+    peers_.probe(rank);
     const Answer* const answer = answer_since(rank, now - kAnswerHolds);
     if (answer == nullptr || answer->presence != Presence::Waiting) continue;
     reach_ = distance;
@@ -107,14 +107,16 @@ void RollCall::check_on(int rank, Clock::time_point now) const {
 
 /// Returns whether it is complete.
 bool RollCall::survey(Clock::time_point now) {
-  if (!survey_) survey_ = {now, now};
-  bool is_complete = true;
-  for (const int rank : call_.ranks) {
-    if (rank == control_.rank() || answer_since(rank, survey_->began) != nullptr) continue;
-    peers_.want(rank);
-    is_complete = false;
+  if (!survey_) {
+    survey_ = {now, now};
+    for (const int rank : call_.ranks)
+      if (rank != control_.rank()) peers_.want_now(rank);
+    return false;
   }
-  return is_complete || now > survey_->progress_at + kEveryoneAnswers;
+  const auto has_answered = [&](int rank) {
+    return rank == control_.rank() || answer_since(rank, survey_->began) != nullptr;
+  };
+  return std::ranges::all_of(call_.ranks, has_answered) || now > survey_->progress_at + kEveryoneAnswers;
 }
 
 std::optional<std::string> RollCall::findings(Clock::duration waited) const {

@@ -90,7 +90,7 @@ bool StallWatch::is_complete(Clock::time_point now) {
   if (survey_->asked_all)
     return std::ssize(survey_->replies) == size - 1 || now > survey_->progress_at + kEveryoneAnswers;
   if (self > 0 && !survey_->replies.contains(self - 1) && now < survey_->progress_at + kNeighbourAnswers) return false;
-  for (int distance = 1; distance < size; ++distance) peers_.want((self - distance + size) % size);
+  for (int distance = 1; distance < size; ++distance) peers_.want_now((self - distance + size) % size);
   survey_->asked_all = true;
   survey_->progress_at = now;
   return false;

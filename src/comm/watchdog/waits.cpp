@@ -49,7 +49,7 @@ void Waits::on_sighting(int rank, Clock::time_point now) {
   const std::optional<std::string> departure = peers_.departure(rank, now);
   if (!departure) {
     wait.sightings_since_gone = 0;
-    if (!is_new) peers_.want(rank);  // Most waits are short, and cost no traffic.
+    if (!is_new) peers_.probe(rank);  // Most waits are short, and cost no traffic.
     return;
   }
   if (wait.sightings_since_gone++ == 0) wait.gone_since = now;

@@ -51,6 +51,9 @@ class Watchdog::State {
         stall_(settings, control, ledger_, waits_, peers_),
         roll_calls_(settings, control, peers_, fault) {
     if (control.size() == 1) return;
+    // Every collective is checked with this peer, so its line is opened with the communicator's others.
+    peers_.want((control.rank() + control.size() - 1) % control.size());
+    peers_.send_queries(clock_.tick(), [](int) { return Query{}; });
     thread_ = start_thread("tutti-watchdog", [this] { run(); });
     control.serve(Topic::Watchdog, [this](int from, const Bytes& request) { return answer(from, request); });
   }

@@ -1,4 +1,4 @@
-// The connections that a rank opens to ask something. Each lasts only as long as its asker needs it.
+// The connections that a rank opens to ask something. Each lasts for as long as its asker holds it.
 #pragma once
 #include <condition_variable>
 #include <map>

@@ -21,6 +21,7 @@ class Connection {
   /// Hands the system as much as it takes.
   void flush();
   bool has_unsent() const { return !outbox_.empty(); }
+  std::size_t unsent_messages() const { return outbox_.size(); }
 
   /// Reads once. Returns the errno if the connection has ended, which is zero if the peer closed it.
   std::optional<int> receive();

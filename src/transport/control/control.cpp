@@ -6,10 +6,13 @@
 #include "transport/control/desk.hpp"
 #include "transport/control/gather_tree.hpp"
 #include "transport/control/join.hpp"
+#include "transport/control/overlay.hpp"
 #include "transport/control/rendezvous.hpp"
 
 namespace tutti {
 namespace {
+
+constexpr std::size_t kMaxKeptCalls = 128;
 
 /// A rank's sockets, and the thread that serves them.
 class Endpoint final : public Switchboard::Client {
@@ -20,7 +23,8 @@ class Endpoint final : public Switchboard::Client {
         board_(*this, settings.heartbeat_seconds),
         calls_(board_, self_),
         desk_(board_),
-        tree_(board_, calls_, self_.rank, size) {
+        tree_(board_, calls_, self_.rank, size),
+        overlay_(board_, calls_, desk_, self_.rank, size) {
     Listener listener = listen_on(address);
     self_.contact = {listener.address, Secret::random().words[0], Secret::random()};
     board_.listen(std::move(listener.socket), false);
@@ -38,6 +42,7 @@ class Endpoint final : public Switchboard::Client {
   Calls& calls() { return calls_; }
   Desk& desk() { return desk_; }
   GatherTree& tree() { return tree_; }
+  Overlay& overlay() { return overlay_; }
 
  private:
   bool admit(LineId line, const Greeting& greeting) override {
@@ -55,6 +60,8 @@ class Endpoint final : public Switchboard::Client {
         return desk_.on_look_up(line, std::move(message.body));
       case MessageKind::Attach:
         return tree_.on_attach(line, callers_.at(line));
+      case MessageKind::Routed:
+        return overlay_.on_message(message.body);
       default:
         return tree_.on_message(line, message);
     }
@@ -65,6 +72,7 @@ class Endpoint final : public Switchboard::Client {
     calls_.on_end(line, error);
     desk_.on_end(line);
     tree_.on_end(line, error);
+    overlay_.on_end(line);
   }
 
   void on_alarm() override { desk_.on_alarm(); }
@@ -75,6 +83,7 @@ class Endpoint final : public Switchboard::Client {
   Calls calls_;
   Desk desk_;
   GatherTree tree_;
+  Overlay overlay_;
   std::map<LineId, int> callers_;
   std::thread thread_;
 };
@@ -121,9 +130,23 @@ class Control::State {
   /// Null when the rank is alone.
   Endpoint* endpoint() { return endpoint_.get(); }
 
-  std::unique_ptr<Calls::Call> call(int peer) {
+  Endpoint& endpoint_to_ask() {
     if (!endpoint_) fail(ncclInternalError, "a rank that is alone has nobody to ask");
-    return endpoint_->calls().call(roster_.members.at(peer));
+    return *endpoint_;
+  }
+
+  std::unique_ptr<Calls::Call> call(int peer) { return endpoint_to_ask().calls().call(roster_.members.at(peer)); }
+
+  std::unique_ptr<Calls::Call> kept_call(int peer) {
+    std::unique_lock lock(mutex_);
+    const auto kept = kept_calls_.extract(peer);
+    lock.unlock();
+    return kept && !kept.mapped()->parting() ? std::move(kept.mapped()) : call(peer);
+  }
+
+  void keep(int peer, std::unique_ptr<Calls::Call> call) {
+    const std::lock_guard lock(mutex_);
+    if (kept_calls_.size() < kMaxKeptCalls) kept_calls_.emplace(peer, std::move(call));
   }
 
   Message await_reply(Calls::Call& call, int peer, const Fault& fault,
@@ -151,6 +174,7 @@ class Control::State {
     roster_ = decode_roster(body_of_answer(std::move(verdict)));
     Reader::require(std::ssize(roster_.members) == arrival.size);
 
+    endpoint_->overlay().open(roster_);
     endpoint_->tree().connect(roster_, fault);
     endpoint_->tree().all_gather({}, fault);  // Now nobody is still waiting for the verdict at this rank.
     endpoint_->desk().withdraw(kVerdictKey);
@@ -182,6 +206,8 @@ class Control::State {
   const int rank_;
   Roster roster_;
   std::unique_ptr<Endpoint> endpoint_;
+  std::mutex mutex_;
+  std::multimap<int, std::unique_ptr<Calls::Call>> kept_calls_;  // None awaits an answer.
 };
 
 Control::Control(const Arrival& arrival, const Settings& settings, const Fault& fault)
@@ -238,7 +264,21 @@ Bytes Control::request(int peer, Topic topic, const Bytes& request, const Fault&
   return body_of_answer(state_->await_reply(*call, peer, fault));
 }
 
+Bytes Control::request_again(int peer, Topic topic, const Bytes& request, const Fault& fault) {
+  auto call = state_->kept_call(peer);
+  call->ask(topic, request);
+  Message reply = state_->await_reply(*call, peer, fault);
+  state_->keep(peer, std::move(call));
+  return body_of_answer(std::move(reply));
+}
+
 std::unique_ptr<Inquiry> Control::inquire(int peer) { return state_->call(peer); }
+
+std::unique_ptr<Inquiry> Control::inquire_over_overlay(int peer) {
+  return state_->endpoint_to_ask().overlay().inquire(peer);
+}
+
+bool Control::is_overlay_neighbour(int peer) const { return state_->endpoint_to_ask().overlay().is_neighbour(peer); }
 
 void Control::publish(const std::string& key, Bytes value, Descriptor descriptor) {
   Message reply{MessageKind::Answer, std::move(value)};

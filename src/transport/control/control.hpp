@@ -107,7 +107,13 @@ class Control {
   void serve(Topic topic, Handler handler);
   /// Waits for the answer, also while the peer has no handler yet. A peer that is gone is an ncclRemoteError.
   Bytes request(int peer, Topic topic, const Bytes& request, const Fault& fault);
+  /// The same for a request that is made over and over. Its connection is kept for the next, up to a limit.
+  Bytes request_again(int peer, Topic topic, const Bytes& request, const Fault& fault);
   std::unique_ptr<Inquiry> inquire(int peer);
+  /// The same with no connection of its own: other ranks pass it on. It may go unanswered, and never sees a parting.
+  std::unique_ptr<Inquiry> inquire_over_overlay(int peer);
+  /// Whether that takes only one hop. Few ranks are neighbours, and any rank is the neighbour of as few.
+  bool is_overlay_neighbour(int peer) const;
 
   /// Leaves a value under `key` for peers to look up, until withdraw(). Only ranks of this host get the descriptor.
   void publish(const std::string& key, Bytes value, Descriptor descriptor = {});

@@ -23,9 +23,20 @@ void Desk::withdraw(const std::string& key) {
   published_.erase(key);
 }
 
+std::optional<Message> Desk::reply_to(int from, std::string_view request) {
+  Reader reader(request);
+  Service& service = services_.at(reader.up_to<std::uint8_t>(kMaxTopics - 1));
+  const std::lock_guard lock(service.running);
+  if (!service.handler) return std::nullopt;
+  try {
+    return Message{MessageKind::Answer, service.handler(from, Bytes(reader.rest()))};
+  } catch (...) {
+    return refusal(current_error());
+  }
+}
+
 void Desk::on_request(LineId line, int from, std::string_view body) {
-  Reader reader(body);
-  Request request{from, reader.up_to(static_cast<Topic>(services_.size() - 1)), Bytes(reader.rest())};
+  Request request{from, Bytes(body)};
   if (!try_to_answer(line, request)) unanswered_.insert_or_assign(line, std::move(request));
 }
 
@@ -48,15 +59,9 @@ void Desk::on_alarm() {
 }
 
 bool Desk::try_to_answer(LineId line, const Request& request) {
-  Service& service = services_.at(static_cast<std::size_t>(request.topic));
-  const std::lock_guard lock(service.running);
-  if (!service.handler) return false;
-  try {
-    board_.send(line, {MessageKind::Answer, service.handler(request.from, request.body)});
-  } catch (...) {
-    board_.send(line, refusal(current_error()));
-  }
-  return true;
+  const std::optional<Message> reply = reply_to(request.from, request.body);
+  if (reply) board_.send(line, *reply);
+  return reply.has_value();
 }
 
 }  // namespace tutti

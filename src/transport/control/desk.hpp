@@ -8,7 +8,7 @@
 
 namespace tutti {
 
-/// The on_ functions belong to the board's thread. Any thread may call the rest.
+/// reply_to and the on_ functions belong to the board's thread. Any thread may call the rest.
 class Desk {
  public:
   explicit Desk(Switchboard& board) : board_(board) {}
@@ -17,6 +17,8 @@ class Desk {
   void publish(const std::string& key, Message reply);
   void withdraw(const std::string& key);
 
+  /// Empty if the request's topic has no handler.
+  std::optional<Message> reply_to(int from, std::string_view request);
   void on_request(LineId line, int from, std::string_view body);
   void on_look_up(LineId line, std::string key);
   void on_end(LineId line);
@@ -26,7 +28,6 @@ class Desk {
  private:
   struct Request {
     int from;
-    Topic topic;
     Bytes body;
   };
   struct Service {

@@ -54,7 +54,7 @@ std::optional<Greeting> FrameParser::greeting() {
 std::optional<Message> FrameParser::message() {
   if (unread().size() < kHeaderBytes) return std::nullopt;
   Reader reader(unread());
-  Message message{.kind = reader.up_to(MessageKind::Lost)};
+  Message message{.kind = reader.up_to(MessageKind::Routed)};
   const bool has_descriptor = reader.flag();
   const std::size_t size = reader.up_to<std::uint32_t>(kMaxMessageBytes);
   if (reader.rest().size() < size) return std::nullopt;

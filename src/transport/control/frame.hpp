@@ -44,6 +44,7 @@ enum class MessageKind : std::uint8_t {
   Gathered,
   Failed,  ///< One round.
   Lost,    ///< A round and all later ones.
+  Routed,  ///< Belongs to Overlay.
 };
 
 struct Message {

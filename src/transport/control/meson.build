@@ -1,4 +1,4 @@
 core_sources += files(
   'address.cpp', 'calls.cpp', 'connection.cpp', 'control.cpp', 'desk.cpp', 'frame.cpp', 'gather_tree.cpp', 'join.cpp',
-  'meeting.cpp', 'rendezvous.cpp', 'roster.cpp', 'socket.cpp', 'switchboard.cpp', 'unique_id.cpp', 'wire.cpp',
+  'meeting.cpp', 'overlay.cpp', 'rendezvous.cpp', 'roster.cpp', 'socket.cpp', 'switchboard.cpp', 'unique_id.cpp', 'wire.cpp',
 )

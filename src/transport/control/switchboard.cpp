@@ -114,10 +114,10 @@ void Switchboard::hang_up(LineId line) {
   remove(line);
 }
 
-bool Switchboard::is_flushed(LineId line) const {
+std::size_t Switchboard::backlog(LineId line) const {
   const Lock lock(mutex_);
   const auto found = lines_.find(line);
-  return found == lines_.end() || !found->second.connection.has_unsent();
+  return found == lines_.end() ? 0 : found->second.connection.unsent_messages();
 }
 
 void Switchboard::watch(int operation, const Descriptor& descriptor, LineId id, std::uint32_t events) {

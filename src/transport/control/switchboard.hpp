@@ -46,7 +46,9 @@ class Switchboard {
   void send(LineId line, const Message& message);
   void hang_up(LineId line);
   /// Whether the system has taken all that was sent on `line`. It delivers that even if the process exits.
-  bool is_flushed(LineId line) const;
+  bool is_flushed(LineId line) const { return backlog(line) == 0; }
+  /// The number of messages that it has not taken yet.
+  std::size_t backlog(LineId line) const;
 
  private:
   struct Line {
