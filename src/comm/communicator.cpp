@@ -204,9 +204,9 @@ void Communicator::stop_children(const Error& reason) {
 
 void Communicator::interrupt() {
   const std::shared_ptr<Engine> held = engine();
-  // The program's own kernels may be waiting on primitives, and nothing shows whether they have ended.
-  const bool is_at_rest = held->launcher()->idle() && held->primitives_in_use() == nullptr &&
-                          (held->watchdog() == nullptr || !held->watchdog()->sees_a_wait());
+  // Nothing shows whether the program's own kernels wait on primitives, or whether a graph without events is running.
+  const bool is_at_rest = held->launcher()->idle() && held->primitives_in_use() == nullptr && settings_.graph_mixing &&
+                          (held->watchdog() == nullptr || !held->watchdog()->has_host_calls());
   if (is_at_rest && !fault_->raised()) return;
   stopped_ = true;
   stop({ncclInvalidUsage, "the communicator has been revoked by a shrink with NCCL_SHRINK_ABORT"});

@@ -327,6 +327,19 @@ TEST_F(Watchdogs, CallOnlyTheRootMissingFromABroadcast) {
   expect_fault_on_all(ncclRemoteError, {"Missing: rank 2 ("});
 }
 
+TEST_F(Watchdogs, BlameTheCauseAndNotARankThatCalledOffAHostCallAndLeft) {
+  start(3);
+  constexpr HostCallId kCall{1, 1};
+  ranks_[1]->watchdog->call_off(kCall, {ncclRemoteError, "the cause"});
+  ranks_[1].reset();
+  Fault child;
+  const Watchdog::Attending attending(*ranks_[2]->watchdog,
+                                      {"a split", kCall, {1, 2}, &child, HostCall::Stage::Rendezvous});
+  ASSERT_TRUE(eventually([&] { return child.raised(); }));
+  EXPECT_STREQ(child.error().what(), "the cause");
+  EXPECT_FALSE(ranks_[2]->fault.raised());
+}
+
 TEST_F(Watchdogs, FindOneOddRankAmongMany) {
   start(kManyRanks);
   for (int rank = 0; rank < kManyRanks; ++rank) ranks_[rank]->log.record(rank == 70 ? kMax : kSum);

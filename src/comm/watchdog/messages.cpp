@@ -75,9 +75,9 @@ Bytes encode(const Status& status) {
   if (status.last_call) write(writer, status.last_call->number, status.last_call->signature);
   write(writer, status.collectives);
   write(writer, status.sends);
-  for (const Attendance& attendance : status.host_calls) {
-    writer.plain(attendance.call).plain(attendance.presence).plain(attendance.lateness);
-    write(writer, attendance.failure);
+  for (const Participation& participation : status.host_calls) {
+    writer.plain(participation.call).plain(participation.presence).plain(participation.lateness);
+    write(writer, participation.failure);
   }
   return writer.take();
 }

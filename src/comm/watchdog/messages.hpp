@@ -40,7 +40,7 @@ struct Lateness {
 enum class Presence : std::uint8_t { Absent, Waiting, Done };
 
 /// A rank's part in one host call.
-struct Attendance {
+struct Participation {
   HostCallId call;
   Presence presence = Presence::Absent;
   Lateness lateness;
@@ -53,8 +53,8 @@ struct Status {
   Lateness lateness;
   std::optional<NumberedCall> last_call;
   Evidence collectives;
-  Evidence sends;                      ///< To the asker.
-  std::vector<Attendance> host_calls;  ///< Those that the request named.
+  Evidence sends;                         ///< To the asker.
+  std::vector<Participation> host_calls;  ///< Those that the request named.
 };
 
 Bytes encode(const WatchdogRequest& request);

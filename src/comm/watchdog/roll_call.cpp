@@ -68,9 +68,9 @@ std::optional<std::string> RollCall::look(Clock::time_point now) {
   return limits_.warning(*found);
 }
 
-void RollCall::on_answer(int rank, const Attendance& attendance, Clock::time_point now) {
+void RollCall::on_answer(int rank, const Participation& participation, Clock::time_point now) {
   if (survey_ && answer_since(rank, survey_->began) == nullptr) survey_->progress_at = now;
-  answers_[rank] = {attendance.presence, attendance.lateness, now};
+  answers_[rank] = {participation.presence, participation.lateness, now};
 }
 
 int RollCall::predecessor(int distance) const {

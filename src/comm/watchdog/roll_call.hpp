@@ -22,7 +22,7 @@ class RollCall {
 
   /// Returns the stall warning once it is due. Throws for a death, and at the time limit.
   std::optional<std::string> look(Clock::time_point now);
-  void on_answer(int rank, const Attendance& attendance, Clock::time_point now);
+  void on_answer(int rank, const Participation& participation, Clock::time_point now);
 
  private:
   struct Answer {

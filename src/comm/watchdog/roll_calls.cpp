@@ -68,14 +68,14 @@ std::vector<std::string> RollCalls::look(Clock::time_point now) {
 }
 
 void RollCalls::on_status(int rank, const Status& status, Clock::time_point now) {
-  for (const Attendance& attendance : status.host_calls) {
-    if (attendance.failure) fail({attendance.call, *attendance.failure}, rank);
+  for (const Participation& participation : status.host_calls) {
+    if (participation.failure) fail({participation.call, *participation.failure}, rank);
     for (Waiting& each : calls_)
-      if (each.roll.call().id == attendance.call) each.roll.on_answer(rank, attendance, now);
+      if (each.roll.call().id == participation.call) each.roll.on_answer(rank, participation, now);
   }
 }
 
-Attendance RollCalls::attendance(HostCallId id) const {
+Participation RollCalls::participation(HostCallId id) const {
   for (const Waiting& each : calls_)
     if (each.roll.call().id == id) return {id, Presence::Waiting, each.roll.lateness(), failure_of(id)};
   const auto latest = latest_.find(id.series);

@@ -31,7 +31,7 @@ class RollCalls {
   /// Returns any stall warnings. Throws the failure of a call that watches the communicator's own fault.
   std::vector<std::string> look(Clock::time_point now);
   void on_status(int rank, const Status& status, Clock::time_point now);
-  Attendance attendance(HostCallId id) const;
+  Participation participation(HostCallId id) const;
   std::vector<HostCallId> waiting() const;
 
   bool is_idle() const { return calls_.empty() && announcements_.empty(); }

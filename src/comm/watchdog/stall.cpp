@@ -97,7 +97,11 @@ bool StallWatch::is_complete(Clock::time_point now) {
 }
 
 std::vector<int> StallWatch::missing_ranks(Clock::time_point now) const {
-  if (!ledger_.last_call() || is_transfer(ledger_.last_call()->signature.kind)) return waits_.awaited_ranks();
+  if (!ledger_.last_call()) return waits_.awaited_ranks();
+  const Signature& call = ledger_.last_call()->signature;
+  // A rank that only gives need not wait for the others to call, so its wait may have another cause.
+  const bool only_gives = call.peer == control_.rank() ? from_root(call.kind) : to_root(call.kind);
+  if (is_transfer(call.kind) || only_gives) return waits_.awaited_ranks();
   std::vector<int> missing;
   for (int rank = 0; rank < control_.size(); ++rank) {
     const auto reply = survey_->replies.find(rank);
@@ -106,7 +110,6 @@ std::vector<int> StallWatch::missing_ranks(Clock::time_point now) const {
     // A rank that only gave may have left since. One that is gone and still awaited is an error, not a stall.
     if (rank != control_.rank() && !has_called && !peers_.departure(rank, now)) missing.push_back(rank);
   }
-  const Signature& call = ledger_.last_call()->signature;
   if (from_root(call.kind) && std::ranges::binary_search(missing, call.peer)) return {call.peer};
   return missing.empty() ? waits_.awaited_ranks() : missing;
 }

@@ -80,9 +80,9 @@ class Watchdog::State {
     roll_calls_.stop({ncclInvalidUsage, "the communicator has been aborted or destroyed"});
   }
 
-  bool sees_a_wait() {
+  bool has_host_calls() {
     const Lock lock(mutex_);
-    return waits_.is_fresh() || !roll_calls_.waiting().empty();
+    return !roll_calls_.waiting().empty();
   }
 
   void begin(HostCall call) {
@@ -101,6 +101,11 @@ class Watchdog::State {
     roll_calls_.find(id).leave_rendezvous();
   }
 
+  void call_off(HostCallId id, const Error& error) {
+    Lock lock(mutex_);
+    announce(lock, {id, error.code() == ncclRemoteError ? error : blame_self(error)});
+  }
+
   Error explain(HostCallId id, const Error& error) {
     Lock lock(mutex_);
     const bool is_remote = error.code() == ncclRemoteError;
@@ -110,8 +115,7 @@ class Watchdog::State {
       await(lock, [&] { return roll_calls_.failure_of(id) || has_left_ || Clock::now() > deadline; });
     }
     const std::optional<Error> cause = roll_calls_.failure_of(id);
-    roll_calls_.fail({id, blame_self(error)});
-    await(lock, [&] { return !roll_calls_.is_announcing(id); });
+    announce(lock, {id, blame_self(error)});
     return is_remote ? cause.value_or(error) : error;
   }
 
@@ -126,6 +130,11 @@ class Watchdog::State {
       std::this_thread::sleep_for(kUrgentPause);
       lock.lock();
     }
+  }
+
+  void announce(Lock& lock, const HostCallFailure& failure) {
+    roll_calls_.fail(failure);
+    await(lock, [&] { return !roll_calls_.is_announcing(failure.call); });
   }
 
   Standing standing_after_leaving() const {
@@ -152,11 +161,11 @@ class Watchdog::State {
       status.last_call = ledger_.last_call();
       status.collectives = ledger_.collectives().show(query->collectives, query->with_runs);
       status.sends = ledger_.sends_to(from).show(query->receives, query->with_runs);
-      for (const HostCallId& id : query->host_calls) status.host_calls.push_back(roll_calls_.attendance(id));
+      for (const HostCallId& id : query->host_calls) status.host_calls.push_back(roll_calls_.participation(id));
     } else if (const auto* failure = std::get_if<HostCallFailure>(&request)) {
       if (!leaving_) {
         roll_calls_.fail(*failure, from);
-        status.host_calls.push_back(roll_calls_.attendance(failure->call));
+        status.host_calls.push_back(roll_calls_.participation(failure->call));
         changed_.notify_one();
       }
     } else if (is_watching() && !leaving_) {
@@ -317,7 +326,8 @@ Watchdog::~Watchdog() = default;
 
 void Watchdog::expect_stop() { state_->expect_stop(); }
 void Watchdog::leave() { state_->leave(); }
-bool Watchdog::sees_a_wait() const { return state_->sees_a_wait(); }
+void Watchdog::call_off(HostCallId id, const Error& error) { state_->call_off(id, error); }
+bool Watchdog::has_host_calls() const { return state_->has_host_calls(); }
 
 Watchdog::Attending::Attending(Watchdog& watchdog, HostCall call) : state_(*watchdog.state_), id_(call.id) {
   state_.begin(std::move(call));

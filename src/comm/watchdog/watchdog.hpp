@@ -36,9 +36,11 @@ class Watchdog {
   /// The program has destroyed or aborted the communicator, though its memory may have to stay for a while yet.
   void leave();
 
-  /// Whether a kernel or a host call of this rank is waiting for a peer, as far as has been seen.
-  bool sees_a_wait() const;
+  /// Whether any host call of this rank is under way.
+  bool has_host_calls() const;
 
+  /// Fails a host call that this rank will not make, on all ranks. Returns once they have heard, or after a moment.
+  void call_off(HostCallId id, const Error& error);
   /// Watches over a host call while it lives, even if the communicator has a fault or has been revoked.
   class Attending;
 
