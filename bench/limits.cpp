@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-
-#include "base/settings_sources.hpp"
-#include "base/settings_table.hpp"
+#include <cstdlib>
 
 namespace tutti::bench {
 namespace {
@@ -22,9 +20,11 @@ std::optional<int> tighter(std::optional<int> one, std::optional<int> other) {
 
 std::optional<int> number_in(const Environment& settings, const char* name) {
   const auto found = settings.find(name);
-  const auto number = found == settings.end() ? std::nullopt : parse_integer(found->second);
-  if (!number) return {};
-  return static_cast<int>(std::clamp<std::int64_t>(*number, INT_MIN, INT_MAX));
+  if (found == settings.end()) return {};
+  char* end = nullptr;
+  const long long number = std::strtoll(found->second.c_str(), &end, 0);  // As in NCCL, what follows it is ignored.
+  if (end == found->second.c_str()) return {};
+  return static_cast<int>(std::clamp<long long>(number, INT_MIN, INT_MAX));
 }
 
 std::optional<int> ctas_in(const Environment& settings, const char* name) {
@@ -50,8 +50,13 @@ std::optional<int> max_ctas(const Environment& settings, const Machine& machine)
 
 Environment read_settings() {
   Environment settings;
-  for (const auto& [name, variable] : read_variables().by_name)
-    if (!variable.value.empty()) settings.emplace(name, variable.value);
+  const auto read = [&](const auto& names) {
+    for (const char* name : names)
+      if (const char* const value = std::getenv(name); value != nullptr && *value != '\0') settings[name] = value;
+  };
+  read(kBlockLimits);
+  read(kPathLimits);
+  read(kNcclLimits);
   return settings;
 }
 

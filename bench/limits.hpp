@@ -5,7 +5,7 @@
 
 namespace tutti::bench {
 
-/// The variables that the environment and NCCL's configuration files set.
+/// The variables in the environment that can hold a library back.
 Environment read_settings();
 
 /// The limit is TUTTI_MAX_CTAS, or else the tightest of NCCL's. Only NCCL_MAX_CTAS can raise it above a rank's share

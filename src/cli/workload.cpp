@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/settings_sources.hpp"
 #include "bench/device.hpp"
 #include "bench/options.hpp"
 #include "cli/library.hpp"
@@ -13,6 +14,12 @@ namespace {
 void forget_meeting_point() {
   unsetenv("NCCL_COMM_ID");
   if (!Settings::load().comm_id.empty()) setenv("NCCL_COMM_ID", "", 1);  // This hides a configuration file's.
+}
+
+/// The benchmark looks for limits only in the environment.
+void export_configuration_files() {
+  for (const auto& [name, variable] : read_variables().by_name)
+    if (name.starts_with("NCCL_") || name.starts_with("TUTTI_")) setenv(name.c_str(), variable.value.c_str(), 0);
 }
 
 }  // namespace
@@ -27,6 +34,7 @@ bench::Plan plan_for(const Workload& workload, const bench::Processes& processes
   const Settings settings = Settings::load();
   const int gpus = usable_gpus(settings, processes);
   forget_meeting_point();
+  export_configuration_files();
   const auto given_or = [&](const std::string& given, const char* on_gpu, const char* on_host) -> std::string {
     return !given.empty() ? given : gpus > 0 ? on_gpu : on_host;
   };
