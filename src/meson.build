@@ -14,8 +14,12 @@ subdir('transport')
 subdir('algos')
 subdir('comm')
 
+# The ordinary build does without, so every file must still include what it uses.
+precompiles = get_option('wheel') or get_option('b_sanitize') != 'none' or meson.is_cross_build()
+
 core = static_library('tutti-core', core_sources, cpp_args: core_arguments, dependencies: core_dependencies,
                       include_directories: [public_headers, private_headers],
+                      cpp_pch: precompiles ? 'pch/standard.hpp' : [],
                       gnu_symbol_visibility: 'inlineshidden', pic: true)
 
 # Everything below the shim, for the library itself and for tests of its parts.
