@@ -5,6 +5,7 @@
 #include "algos/one_sided.hpp"
 #include "base/error.hpp"
 #include "base/settings_table.hpp"
+#include "transport/probe_kernel.hpp"
 
 namespace tutti {
 
@@ -23,8 +24,8 @@ void check_algorithm_name(std::string_view wish) {
 }
 
 void load_all_kernels(Device& device) {
-  for (const Module* module : {&levels_module, &narrow_module, &one_sided_module, &solo_module, &transfers_module,
-                               &ranks2_module, &ranks4_module, &ranks8_module, &other_ranks_module})
+  for (const Module* module : {&levels_module, &narrow_module, &one_sided_module, &probe_module, &solo_module,
+                               &transfers_module, &ranks2_module, &ranks4_module, &ranks8_module, &other_ranks_module})
     device.kernel(*module, module->kernels[0].name);
 }
 

@@ -8,20 +8,15 @@
 namespace tutti {
 namespace {
 
-struct LinkRow {
-  std::string_view name;
-  LinkCosts costs;
-};
-
 // In LinkClass's order. docs/tuning.md says which were measured and where the others come from.
 constexpr std::array kLinks{
-    LinkRow{"shared GPU", {1.0, 0.6, 3.0, 2'000'000, 60'000, 5'200'000, true}},
-    LinkRow{"NVLink", {1.0, 1.4, 3.5, 370'000, 60'000, 3'000'000, false}},
-    LinkRow{"PCIe", {1.0, 2.5, 5.0, 24'000, 60'000, 1'000'000, false}},
-    LinkRow{"host memory", {1.0, 4.0, 7.0, 12'000, 60'000, 1'000'000, false}},
-    LinkRow{"CPU", {0.1, 0.3, 0.4, 10'000, 12'500, 100'000, false}},
-    LinkRow{"verbs", {2.0, 8.0, 8.0, 46'000, 60'000, 3'000'000, false}},
-    LinkRow{"TCP", {2.0, 30.0, 30.0, 2'000, 60'000, 3'000'000, false}},
+    LinkCosts{1.0, 0.6, 3.0, 2'000'000, 60'000, 5'200'000, true},  // shared GPU
+    LinkCosts{1.0, 1.4, 3.5, 370'000, 60'000, 3'000'000, false},   // NVLink
+    LinkCosts{1.0, 2.5, 5.0, 24'000, 60'000, 1'000'000, false},    // PCIe
+    LinkCosts{1.0, 4.0, 7.0, 12'000, 60'000, 1'000'000, false},    // host memory
+    LinkCosts{0.1, 0.3, 0.4, 10'000, 12'500, 100'000, false},      // CPU
+    LinkCosts{2.0, 8.0, 8.0, 46'000, 60'000, 3'000'000, false},    // verbs
+    LinkCosts{2.0, 30.0, 30.0, 2'000, 60'000, 3'000'000, false},   // TCP
 };
 
 /// Packet inboxes stay in the cache. Staged ones, once all ranks' traffic outgrows it, cost this much more.
@@ -67,11 +62,14 @@ Load load_of(const Algorithm& algorithm, Kind kind, int ranks, double bytes) {
 
 }  // namespace
 
-std::string_view name_of(LinkClass link) { return kLinks.at(static_cast<std::size_t>(link)).name; }
-const LinkCosts& costs_of(LinkClass link) { return kLinks.at(static_cast<std::size_t>(link)).costs; }
+LinkCosts costs_of(Link link) {
+  LinkCosts costs = kLinks.at(static_cast<std::size_t>(link.kind));
+  if (link.rate > 0) costs.link_rate = link.rate;
+  return costs;
+}
 
-double predict(const Attempt& attempt, LinkClass link) {
-  const LinkCosts& costs = costs_of(link);
+double predict(const Attempt& attempt, Link link) {
+  const LinkCosts costs = costs_of(link);
   const Protocol protocol = attempt.algorithm.protocol;
   const Load load = load_of(attempt.algorithm, attempt.kind, attempt.ranks, static_cast<double>(attempt.bytes));
   const double through_memory = load.memory_bytes * (costs.shares_memory ? attempt.ranks : 1);
@@ -84,7 +82,7 @@ double predict(const Attempt& attempt, LinkClass link) {
   if (protocol == Protocol::Direct) return launch + costs.crossing + rounds * costs.semaphore + moving;
   // A block at a semaphore does nothing else, whereas warps that poll for packets wait while others move data.
   if (protocol == Protocol::Staged) return launch + rounds * costs.semaphore + moving;
-  if (link == LinkClass::Cpu) return launch + rounds * costs.crossing + moving;
+  if (link.kind == LinkClass::Cpu) return launch + rounds * costs.crossing + moving;
   return launch + load.crossings * costs.crossing + std::max(moving, (rounds - load.crossings) * costs.crossing);
 }
 

@@ -1,12 +1,9 @@
 // How long an algorithm should take, from what it moves and over what.
 #pragma once
 #include "algos/catalogue.hpp"
+#include "transport/link.hpp"
 
 namespace tutti {
-
-enum class LinkClass : std::uint8_t { SharedGpu, NvLink, Pcie, HostMemory, Cpu, Verbs, Tcp };
-
-std::string_view name_of(LinkClass link);
 
 /// Times are in microseconds and rates in bytes a microsecond.
 struct LinkCosts {
@@ -19,7 +16,7 @@ struct LinkCosts {
   bool shares_memory;  ///< The ranks share one device's memory_rate, and its cache.
 };
 
-const LinkCosts& costs_of(LinkClass link);
+LinkCosts costs_of(Link link);
 
 /// One way to run a call.
 struct Attempt {
@@ -33,6 +30,6 @@ struct Attempt {
 };
 
 /// In microseconds.
-double predict(const Attempt& attempt, LinkClass link);
+double predict(const Attempt& attempt, Link link);
 
 }  // namespace tutti

@@ -84,9 +84,17 @@ struct Half {
 
 #ifdef __CUDA_ARCH__
   TUTTI_HD static std::uint32_t narrow_pair(Wide low, Wide high) {
+#if __CUDA_ARCH__ >= 800
     std::uint32_t pair;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+#else
+    std::uint32_t pair;
+    asm("{.reg .b16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2; mov.b32 %0, {low, high};}"
+        : "=r"(pair)
+        : "f"(low), "f"(high));
+    return pair;
+#endif
   }
 #endif
 };
@@ -104,9 +112,13 @@ struct Bfloat {
 
 #ifdef __CUDA_ARCH__
   TUTTI_HD static std::uint32_t narrow_pair(Wide low, Wide high) {
+#if __CUDA_ARCH__ >= 800
     std::uint32_t pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+#else
+    return narrow(low) | std::uint32_t{narrow(high)} << 16;
+#endif
   }
 #endif
 };

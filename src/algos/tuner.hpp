@@ -29,7 +29,7 @@ Blocks spread_blocks(int lanes, Blocks limit);
 /// What a group's ranks have agreed on.
 struct GroupShape {
   int ranks;
-  LinkClass link;
+  Link link;
   Blocks limit;
   bool lines;  ///< Packets are in the line format.
   int packet_lanes;

@@ -8,6 +8,7 @@
 
 #ifdef TUTTI_CUDA
 #include "backend/cuda/cuda_device.hpp"
+#include "backend/cuda/gpu.hpp"
 #endif
 
 namespace tutti {
@@ -18,6 +19,7 @@ bool has_gpu_driver() { return access("/dev/nvidiactl", F_OK) == 0 || access("/d
 
 #ifndef TUTTI_CUDA
 bool cuda_sees_no_gpu() { return false; }
+int gpu_count() { return 0; }
 
 std::shared_ptr<Device> open_cuda_device(std::optional<int> /*ordinal*/) {
   fail(ncclSystemError,
@@ -32,6 +34,10 @@ std::shared_ptr<Device> open_cuda_device(std::optional<int> /*ordinal*/) {
 std::shared_ptr<Device> Device::open(std::optional<Backend> backend, std::optional<int> ordinal) {
   if (!backend) backend = has_gpu_driver() && !cuda_sees_no_gpu() ? Backend::Cuda : Backend::Host;
   return backend == Backend::Cuda ? open_cuda_device(ordinal) : std::make_shared<HostDevice>();
+}
+
+int Device::count_gpus(std::optional<Backend> backend) {
+  return open(backend)->info().backend == Backend::Cuda ? gpu_count() : 0;
 }
 
 }  // namespace tutti

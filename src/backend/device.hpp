@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "backend/launcher.hpp"
@@ -60,6 +61,18 @@ struct DeviceInfo {
   int architecture = 0;           ///< 90 for sm_90.
   bool gpudirect = false;         ///< The driver can expose GPU memory to network adapters.
   bool gpudirect_ordered = true;  ///< False if an adapter's writes need a flush before kernels may read them.
+
+  std::string sysfs_path() const { return std::string("/sys/bus/pci/devices/") + pci_name.data(); }
+};
+
+/// What the driver says of the way from one GPU to another's memory.
+struct PeerAccess {
+  enum class NvLink : std::uint8_t { None, Likely, Reported };
+
+  std::optional<bool> is_allowed;  ///< Empty if this process cannot see the other GPU at all.
+  NvLink nvlink = NvLink::None;
+  int nvlinks = 0;      ///< That lead to the other GPU, directly or through switches. Zero if it is not known.
+  int all_nvlinks = 0;  ///< That this GPU has.
 };
 
 /// One rank's GPU, or the CPU. Safe to use from any thread, whichever CUDA device is current there.
@@ -67,6 +80,8 @@ class Device : public std::enable_shared_from_this<Device> {
  public:
   /// Opens GPU `ordinal`, or the calling thread's current one. Without `backend`, it is host only if there is no GPU.
   static std::shared_ptr<Device> open(std::optional<Backend> backend, std::optional<int> ordinal = {});
+  /// The GPUs that this process can see, or zero where open() would choose the host.
+  static int count_gpus(std::optional<Backend> backend);
 
   Device() = default;
   Device(const Device&) = delete;
@@ -87,8 +102,11 @@ class Device : public std::enable_shared_from_this<Device> {
   /// The same for 64-bit words, without waiting. Both places must stay valid until a later copy() has returned.
   virtual void start_copy(void* to, const void* from, std::size_t bytes) = 0;
 
-  /// Whether a 128-byte line that a warp stores in `peer`'s memory arrives whole.
-  virtual bool keeps_lines_whole(const DeviceInfo& peer) const = 0;
+  /// Runs one warp of a kernel, on no stream of the user's, and returns when it has ended.
+  virtual void run(Kernel kernel, const void* arguments) = 0;
+
+  /// `peer` is another GPU of this host.
+  virtual PeerAccess access_to(const DeviceInfo& peer) const = 0;
 
   /// Memory for the user, which other GPUs of this process can reach. Not zeroed.
   virtual std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) = 0;

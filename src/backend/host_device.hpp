@@ -20,7 +20,10 @@ class HostDevice : public Device {
 
   void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
   void start_copy(void* to, const void* from, std::size_t bytes) override;
-  bool keeps_lines_whole(const DeviceInfo& /*peer*/) const override { return true; }
+  void run(Kernel kernel, const void* arguments) override {
+    static_cast<const HostKernel*>(kernel)->run({0, 1}, arguments);
+  }
+  PeerAccess access_to(const DeviceInfo& /*peer*/) const override { return {}; }
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override;
   std::optional<Allocation> share_allocation(const void* address) override;
   std::uint64_t allocation_id(const void* address) override;

@@ -42,7 +42,10 @@ std::string as_json(const Findings& found) {
             {"gpudirect", gpu.gpudirect}};
   });
   json["pairs"] = list_of(found.pairs, [](const Findings::Pair& pair) -> Json {
-    return {{"devices", {pair.one, pair.other}}, {"transport", pair.link}, {"peer_access", has_peer_access(pair)}};
+    return {{"devices", {pair.one, pair.other}},
+            {"transport", pair.link},
+            {"peer_access", has_peer_access(pair)},
+            {"reason", pair.reason}};
   });
   json["adapters"] = list_of(found.adapters, [](const Findings::Part& part) -> Json {
     return {{"name", part.name}, {"detail", part.detail}, {"usable", part.usable}};
@@ -78,8 +81,8 @@ std::string hardware_as_text(const Findings& found) {
   });
   page += section("Transport within this host", found.pairs, "not tried", [&](const Findings::Pair& pair) {
     if (found.gpus.empty()) return text("any two ranks: {}", pair.link == "cpu" ? "shared memory" : pair.link);
-    return text("GPU {} with GPU {}: {}, {} peer access", pair.one, pair.other, pair.link,
-                has_peer_access(pair) ? "with" : "without");
+    return text("GPU {} with GPU {}: {}, {} peer access: {}", pair.one, pair.other, pair.link,
+                has_peer_access(pair) ? "with" : "without", pair.reason);
   });
   page += text("Transport to other hosts\n  {}; RDMA: {}\n", found.network.empty() ? "none" : found.network,
                found.network_reason);

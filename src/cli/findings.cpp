@@ -9,6 +9,7 @@
 #include "bench/sweep.hpp"
 #include "cli/library.hpp"
 #include "cli/workload.hpp"
+#include "transport/link.hpp"
 #include "transport/net/survey.hpp"
 
 namespace tutti::cli {
@@ -27,13 +28,13 @@ class Examination {
               [&] { read_profile(settings_.profile); });
     look_at_network();
     look_at_limits();
-    attempt("Check that nvidia-smi works and the driver supports CUDA 12, or set TUTTI_BACKEND=host",
+    attempt("Check that nvidia-smi works and the driver is new enough (docs/machines.md), or set TUTTI_BACKEND=host",
             [&] { look_at_gpus(); });
     if (std::ranges::any_of(found_.problems, &Findings::Problem::is_error)) return found_;
 
     setenv("TUTTI_INIT_SECONDS", "20", 0);
     const char* const logging_fix = "Run this again with NCCL_DEBUG=INFO, and see docs/troubleshooting.md";
-    if (attempt(logging_fix, [&] { all_reduce(); })) attempt(logging_fix, [&] { try_pairs(); });
+    if (attempt(logging_fix, [&] { all_reduce(); }) || !has_runtime_) attempt(logging_fix, [&] { try_pairs(); });
     return found_;
   }
 
@@ -105,7 +106,8 @@ class Examination {
   }
 
   void look_at_gpus() {
-    const int count = usable_gpus(settings_, processes_);
+    const int seen_by_runtime = usable_gpus(settings_, processes_), count = Device::count_gpus(settings_.backend);
+    has_runtime_ = seen_by_runtime >= count;
     const Backend backend = Device::open(settings_.backend)->info().backend;
     for (int ordinal = 0; ordinal < count; ++ordinal) found_.gpus.push_back(Device::open(backend, ordinal)->info());
     found_.backend = backend == Backend::Cuda ? "cuda" : "host";
@@ -113,6 +115,7 @@ class Examination {
 
   void all_reduce() {
     bench::Plan plan = plan_for({.operations = "all_reduce", .type = "float", .max_bytes = "1M"}, processes_, 32);
+    if (!has_runtime_) fail(ncclUnhandledCudaError, "the all-reduce needs CUDA's runtime, which cannot start");
     plan.calls = 2;
     const bench::Report report = bench::sweep(plan, processes_, [](const bench::Report&) {});
     const std::string& failure = report.libraries.front().failure;
@@ -126,18 +129,26 @@ class Examination {
   void try_pairs() {
     const Library library;
     const int count = std::max(1, static_cast<int>(found_.gpus.size()));
+    bool any_failed = false;
     for (int one = 0; one < count; ++one)
       for (int other = count == 1 ? 0 : one + 1; other < count; ++other) {
         const Layout layout = library.layout_between(one, other);
-        found_.pairs.push_back({one, other, layout.hosts > 1 ? layout.network : layout.link});
+        const LinkChoice choice =
+            choose_link(*Device::open(settings_.backend, one), Device::open(settings_.backend, other)->info(),
+                        {settings_.p2p_level, settings_.p2p_disable, settings_.shm_disable});
+        const bool failed = layout.link == "host-memory" && choice.link.place() == Place::Device;
+        found_.pairs.push_back({one, other, layout.hosts > 1 ? layout.network : layout.link,
+                                failed ? "peer access is advertised, but failed its test" : choice.reason});
+        any_failed |= failed;
       }
-    if (!settings_.p2p_disable && std::ranges::count(found_.pairs, "host-memory", &Findings::Pair::link) > 0)
+    if (any_failed)
       warn("some GPUs cannot write to each other, so their ranks will go through host memory",
            "See `nvidia-smi topo -p2p w`. Turn off PCIe ACS, and put the IOMMU in pass-through mode (iommu=pt)");
   }
 
   bench::Processes processes_;
   Settings settings_;
+  bool has_runtime_ = true;
   Findings found_;
 };
 

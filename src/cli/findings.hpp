@@ -14,6 +14,7 @@ struct Findings {
     int one;
     int other;
     std::string link;  ///< A Layout's link, or its network if settings keep the two from sharing memory.
+    std::string reason;
   };
   struct Part {
     std::string name;

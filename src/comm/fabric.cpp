@@ -1,24 +1,22 @@
 #include "comm/fabric.hpp"
 
-#include <algorithm>
-
 namespace tutti {
 
 Fabric::Fabric(Control& control, const std::shared_ptr<Device>& device, const Settings& settings, Fault& fault)
     : control(control),
       device(*device),
-      topology(control),
+      topology(control, *device, settings, fault),
       hierarchy(topology.host_of),
       plan(topology, hierarchy),
       workspace(std::make_shared<Workspace>(device, plan, control.rank(), control.size())),
       memory(control, *device, topology, plan.shared.bytes, fault),
       remote(topology.hosts > 1 ? std::make_unique<RemoteMemory>(control, *device, settings, plan, fault) : nullptr),
-      lines(memory.keeps_lines_whole() && topology.wide_packets && !topology.algorithm.starts_with("packet")),
+      lines(memory.links().keeps_lines_whole() && topology.wide_packets && !topology.algorithm.starts_with("packet")),
       advice(*this, settings.profile, fault) {}
 
 Channel Fabric::neighbour_channel(int rank, Berth here, Berth there) const {
-  std::byte* const ours = memory.own().data();
-  std::byte* const theirs = memory.of(rank);
+  std::byte* const ours = memory.of(control.rank(), memory.place_for(rank));
+  std::byte* const theirs = memory.of(rank, memory.place_for(rank));
   return {.outbox = theirs + there.box,
           .inbox = ours + here.box,
           .signals = reinterpret_cast<std::uint64_t*>(theirs + there.semaphores),
@@ -31,13 +29,8 @@ Fabric::Berth Fabric::staged_berth(std::size_t box, int semaphore_set) const {
           plan.shared.staged_semaphores + semaphore_set * plan.staged_semaphore_words() * sizeof(std::uint64_t)};
 }
 
-LinkClass Fabric::neighbour_link() const {
-  const std::vector<DeviceInfo>& gpus = topology.neighbour_devices;
-  if (gpus[0].backend == Backend::Host) return LinkClass::Cpu;
-  if (memory.place() == Place::Host) return LinkClass::HostMemory;
-  if (std::ranges::all_of(gpus, [&](const DeviceInfo& gpu) { return gpu.uuid == gpus[0].uuid; }))
-    return LinkClass::SharedGpu;
-  return memory.keeps_lines_whole() ? LinkClass::NvLink : LinkClass::Pcie;
+Link Fabric::neighbour_link() const {
+  return device.info().backend == Backend::Host ? LinkClass::Cpu : memory.links().slowest();
 }
 
 LinkClass Fabric::network_link() const {
@@ -45,7 +38,12 @@ LinkClass Fabric::network_link() const {
 }
 
 std::string Fabric::describe() const {
-  std::string links = text("{} on this host over {}", topology.neighbours.size(), name_of(neighbour_link()));
+  const LinkClass slowest = neighbour_link().kind;
+  std::string links = text("{} on this host over ", topology.neighbours.size());
+  for (const LinkClass kind : {LinkClass::NvLink, LinkClass::Pcie})
+    if (kind != slowest && memory.links().has(kind)) links += text("{} and ", name_of(kind));
+  links += name_of(slowest);
+  if (const double rate = neighbour_link().rate; rate > 0) links += text(" at {:.0f} GB/s", rate / 1000);
   if (remote) links += text(", {} hosts over {}", topology.hosts, remote->network().describe());
   return text("{}; at most {} blocks", links, plan.limit.count);
 }

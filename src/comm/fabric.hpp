@@ -23,8 +23,8 @@ struct Fabric {
   Channel neighbour_channel(int rank, Berth here, Berth there) const;
   Berth staged_berth(std::size_t box, int semaphore_set) const;
 
-  /// The class of link between neighbours, and between hosts.
-  LinkClass neighbour_link() const;
+  /// The slowest link between neighbours, and the link between hosts.
+  Link neighbour_link() const;
   LinkClass network_link() const;
   std::string describe() const;
 

@@ -88,7 +88,7 @@ Layout layout_of(const Fabric& fabric) {
           fabric.control.size(),
           fabric.topology.hosts,
           static_cast<int>(gpus.size()),
-          fabric.topology.neighbours.size() > 1 ? profile_name(fabric.neighbour_link()) : "none",
+          fabric.topology.neighbours.size() > 1 ? profile_name(fabric.neighbour_link().kind) : "none",
           fabric.remote ? profile_name(fabric.network_link()) : "none"};
 }
 

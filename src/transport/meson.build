@@ -1,3 +1,3 @@
 subdir('control')
 subdir('net')
-core_sources += files('peer_memory.cpp', 'topology.cpp')
+core_sources += files('link.cpp', 'peer_memory.cpp', 'probe.cpp', 'topology.cpp')

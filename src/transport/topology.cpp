@@ -4,6 +4,9 @@
 #include <climits>
 #include <cstring>
 #include <map>
+#include <set>
+
+#include "base/log.hpp"
 
 namespace tutti {
 namespace {
@@ -11,6 +14,10 @@ namespace {
 /// Blocks that we take are lost to the model, and NVLink is full well before the limit.
 constexpr int kDefaultGpuBlocks = 32;
 constexpr int kMostGpuBlocks = 64;
+/// A slower link gets a block for this many bytes a microsecond. That is a sixth of what a block can store, since it
+/// spends much of each round waiting, or copying within its GPU.
+constexpr double kRateForABlock = 10'000;
+constexpr int kFewestDefaultBlocks = 8;
 /// The host backend runs its lanes one after another, so more than one gains nothing.
 constexpr int kDefaultHostBlocks = 1;
 constexpr int kMostHostBlocks = 4;
@@ -24,13 +31,13 @@ struct BlockLimits {
   int uncrowded;
 };
 
-BlockLimits agreed_blocks(const std::vector<RankCard>& cards) {
+BlockLimits agreed_blocks(const std::vector<RankCard>& cards, int unless_asked) {
   const bool on_gpu = cards[0].device.backend == Backend::Cuda;
   std::map<std::array<char, 16>, int> sharers;
   for (const RankCard& card : cards) ++sharers[card.device.uuid];
   int blocks = on_gpu ? kMostGpuBlocks : kMostHostBlocks, overlapping = blocks, uncrowded = blocks;
   for (const RankCard& card : cards) {
-    blocks = std::min(blocks, card.max_blocks > 0 ? card.max_blocks : on_gpu ? kDefaultGpuBlocks : kDefaultHostBlocks);
+    blocks = std::min(blocks, card.max_blocks > 0 ? card.max_blocks : on_gpu ? unless_asked : kDefaultHostBlocks);
     if (!on_gpu) continue;
     const int sharing = sharers[card.device.uuid];
     // Ranks wait for each other, so all of their blocks must be running at once.
@@ -41,6 +48,34 @@ BlockLimits agreed_blocks(const std::vector<RankCard>& cards) {
       overlapping = std::min(overlapping, (card.device.multiprocessors - kSpareMultiprocessors) / (sharing - 1) / 2);
   }
   return {std::max(blocks, 1), overlapping, uncrowded};
+}
+
+int blocks_to_fill(double rate) {
+  if (rate == 0) return kDefaultGpuBlocks;
+  return std::clamp(round_up(static_cast<int>(rate / kRateForABlock), 4), kFewestDefaultBlocks, kDefaultGpuBlocks);
+}
+
+std::vector<RankCard> cards_of(const Control& control) {
+  std::vector<RankCard> cards;
+  for (int rank = 0; rank < control.size(); ++rank) cards.push_back(from_bytes<RankCard>(control.card(rank)));
+  return cards;
+}
+
+Bytes encode(const std::vector<PairLink>& links) {
+  Bytes bytes;
+  for (const PairLink& link : links) bytes += to_bytes(link);
+  return bytes;
+}
+
+std::vector<PairLink> decode(std::string_view bytes) {
+  std::vector<PairLink> links;
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(PairLink))
+    links.push_back(from_bytes<PairLink>(bytes.substr(at, sizeof(PairLink))));
+  return links;
+}
+
+bool needs_host_memory(const Bytes& view) {
+  return std::ranges::count(decode(view), LinkClass::HostMemory, &PairLink::kind) > 0;
 }
 
 }  // namespace
@@ -54,23 +89,38 @@ RankCard RankCard::of(const DeviceInfo& device, const Settings& settings, int ma
 }
 
 Topology::Topology(const Control& control) : max_net_peers(INT_MAX) {
-  std::vector<RankCard> cards;
-  for (int rank = 0; rank < control.size(); ++rank) {
-    const RankCard& card = cards.emplace_back(from_bytes<RankCard>(control.card(rank)));
+  const std::vector<RankCard> cards = cards_of(control);
+  for (const RankCard& card : cards) {
     max_net_peers = std::min(max_net_peers, card.max_net_peers);
     p2p_disable |= card.p2p_disable;
     shm_disable |= card.shm_disable;
     wide_packets &= card.wide_packets;
   }
-  const BlockLimits limits = agreed_blocks(cards);
-  max_blocks = limits.most;
-  max_overlapping_blocks = limits.overlapping;
-  max_uncrowded_blocks = limits.uncrowded;
   has_profile = cards[0].has_profile;
   algorithm.assign(cards[0].algorithm.data(), strnlen(cards[0].algorithm.data(), cards[0].algorithm.size()));
+  limit_blocks(control, kDefaultGpuBlocks);
+  find_hosts(control, shm_disable && (p2p_disable || cards[0].device.backend == Backend::Host));
+}
 
-  // With no memory that they may share, ranks reach each other as if each had a host of its own.
-  const bool apart = shm_disable && (p2p_disable || cards[0].device.backend == Backend::Host);
+Topology::Topology(Control& control, const Device& device, const Settings& settings, const Fault& fault)
+    : Topology(control) {
+  if (device.info().backend == Backend::Host) return;
+  const std::vector<Bytes> all_views = control.all_gather(encode(choose_links(device, settings.p2p_level)), fault);
+  if (shm_disable && std::ranges::any_of(all_views, needs_host_memory)) {
+    find_hosts(control, true);
+    return;
+  }
+  std::vector<std::vector<PairLink>> views;
+  for (const int rank : neighbours) views.push_back(decode(all_views[rank]));
+  links = LinkTable(views);
+  if (hosts == 1) limit_blocks(control, blocks_to_fill(links.fastest_rate()));
+}
+
+/// Ranks that may share no memory are `apart`, and reach each other as if each had a host of its own.
+void Topology::find_hosts(const Control& control, bool apart) {
+  host_of.clear();
+  neighbours.clear();
+  neighbour_devices.clear();
   std::map<std::uint64_t, int> numbers;
   for (int rank = 0; rank < control.size(); ++rank)
     host_of.push_back(numbers.try_emplace(apart ? rank : control.identity(rank).host, numbers.size()).first->second);
@@ -79,8 +129,32 @@ Topology::Topology(const Control& control) : max_net_peers(INT_MAX) {
   for (int rank = 0; rank < control.size(); ++rank) {
     if (host_of[rank] != host_of[control.rank()]) continue;
     neighbours.push_back(rank);
-    neighbour_devices.push_back(cards[rank].device);
+    neighbour_devices.push_back(from_bytes<RankCard>(control.card(rank)).device);
   }
+  const std::vector view(neighbours.size(), link_within_a_device(p2p_disable));
+  links = LinkTable(std::vector(neighbours.size(), view));
+}
+
+void Topology::limit_blocks(const Control& control, int unless_asked) {
+  const BlockLimits limits = agreed_blocks(cards_of(control), unless_asked);
+  max_blocks = limits.most;
+  max_overlapping_blocks = limits.overlapping;
+  max_uncrowded_blocks = limits.uncrowded;
+}
+
+std::vector<PairLink> Topology::choose_links(const Device& device, std::optional<P2pLevel> level) const {
+  std::set<std::array<char, 16>> gpus;
+  for (const DeviceInfo& peer : neighbour_devices) gpus.insert(peer.uuid);
+  const LinkPolicy policy{level, p2p_disable, shm_disable, static_cast<int>(gpus.size())};
+  std::vector<PairLink> view;
+  for (const DeviceInfo& peer : neighbour_devices) {
+    const auto [link, reason] = choose_link(device, peer, policy);
+    view.push_back(link);
+    if (peer.pci_name > device.info().pci_name)
+      log::info("GPU {} reaches GPU {} by {}: {}", device.info().pci_name.data(), peer.pci_name.data(),
+                name_of(link.kind), reason);
+  }
+  return view;
 }
 
 int Topology::neighbour_index(int rank) const {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "backend/device.hpp"
 #include "transport/control/control.hpp"
+#include "transport/link.hpp"
 
 namespace tutti {
 
@@ -25,7 +25,10 @@ struct RankCard {
 
 /// Where ranks' settings differ, the most cautious wins; for TUTTI_ALGO and TUTTI_PROFILE, rank 0's.
 struct Topology {
+  /// From the cards alone, as if all neighbours shared one device.
   explicit Topology(const Control& control);
+  /// Collective. Also agrees on the links between neighbours, and on the limits that follow from those.
+  Topology(Control& control, const Device& device, const Settings& settings, const Fault& fault);
 
   bool is_neighbour(int rank) const { return host_of[rank] == host_of[neighbours[0]]; }
   /// Where a neighbour stands in `neighbours`.
@@ -35,6 +38,7 @@ struct Topology {
   int hosts = 0;
   std::vector<int> neighbours;  ///< The ranks that share memory with this one, itself included, in order.
   std::vector<DeviceInfo> neighbour_devices;
+  LinkTable links;  ///< Among the neighbours, before any has been tried.
 
   int max_blocks = 0;
   int max_overlapping_blocks = 0;  ///< In a launch that starts before the last has ended, or lets the next do so.
@@ -45,6 +49,11 @@ struct Topology {
   bool wide_packets = true;
   bool has_profile = false;
   std::string algorithm;
+
+ private:
+  void find_hosts(const Control& control, bool apart);
+  void limit_blocks(const Control& control, int unless_asked);
+  std::vector<PairLink> choose_links(const Device& device, std::optional<P2pLevel> level) const;
 };
 
 }  // namespace tutti

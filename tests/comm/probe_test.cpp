@@ -36,7 +36,8 @@ class FaultyDevice : public Device {
   const DeviceInfo& info() const override { return info_; }
   void copy(void* to, const void* from, std::size_t bytes) override { real_->copy(to, from, bytes); }
   void start_copy(void* to, const void* from, std::size_t bytes) override { real_->start_copy(to, from, bytes); }
-  bool keeps_lines_whole(const DeviceInfo& peer) const override { return real_->keeps_lines_whole(peer); }
+  void run(Kernel kernel, const void* arguments) override { real_->run(kernel, arguments); }
+  PeerAccess access_to(const DeviceInfo& peer) const override { return real_->access_to(peer); }
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override { return real_->allocate_buffer(bytes); }
   std::optional<Allocation> share_allocation(const void* address) override { return real_->share_allocation(address); }
   std::uint64_t allocation_id(const void* address) override { return real_->allocation_id(address); }

@@ -4,9 +4,18 @@
 
 #include "backend/cuda/cuda_launcher.hpp"
 #include "backend/cuda/cuda_memory.hpp"
+#include "backend/cuda/nvml.hpp"
 
 namespace tutti {
 namespace {
+
+std::optional<CUdevice> find_device(const DeviceInfo& gpu) {
+  CUuuid uuid{};
+  for (CUdevice device = 0; device < gpu_count(); ++device)
+    if (driver().cuDeviceGetUuid_v2(&uuid, device) == CUDA_SUCCESS && std::ranges::equal(uuid.bytes, gpu.uuid))
+      return device;
+  return {};
+}
 
 class CudaDevice : public Device {
  public:
@@ -37,19 +46,31 @@ class CudaDevice : public Device {
     check(driver().cuMemcpyAsync(device_pointer(to), device_pointer(from), bytes, gpu_.side_stream()), "copy memory");
   }
 
-  /// Only NVLink gives two GPUs native atomics. A GPU that this process cannot see is taken to be on PCIe.
-  bool keeps_lines_whole(const DeviceInfo& peer) const override {
-    if (peer.uuid == info().uuid) return true;
-    if (peer.architecture != info().architecture) return false;
-    for (CUdevice other = 0; other < gpu_count(); ++other) {
-      CUuuid uuid{};
-      int native = 0;
-      if (driver().cuDeviceGetUuid_v2(&uuid, other) != CUDA_SUCCESS || !std::ranges::equal(uuid.bytes, peer.uuid))
-        continue;
-      driver().cuDeviceGetP2PAttribute(&native, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, gpu_.device(), other);
-      return native != 0;
-    }
-    return false;
+  void run(Kernel kernel, const void* arguments) override {
+    const ContextScope scope(gpu_.context());
+    const CUlaunchConfig one_warp{1, 1, 1, 32, 1, 1, 0, gpu_.side_stream()};
+    void* parameter = const_cast<void*>(arguments);
+    check(driver().cuLaunchKernelEx(&one_warp, static_cast<CUfunction>(const_cast<void*>(kernel)), &parameter, nullptr),
+          "launch a kernel");
+    check(driver().cuStreamSynchronize(gpu_.side_stream()), "run a kernel");
+  }
+
+  /// CUDA knows best what it will allow, but only of the GPUs that it shows us. NVML knows the links.
+  PeerAccess access_to(const DeviceInfo& peer) const override {
+    if (peer.pci_name == info().pci_name) return {.is_allowed = false};  // MIG instances of one GPU.
+    const std::optional<PeerAccess> reported = ask_nvml(info(), peer);
+    const std::optional<CUdevice> visible = find_device(peer);
+    PeerAccess access = reported.value_or(PeerAccess{});
+    if (!visible) return access;
+
+    int can_access = 0, has_atomics = 0;
+    driver().cuDeviceCanAccessPeer(&can_access, gpu_.device(), *visible);
+    access.is_allowed = can_access != 0 && access.is_allowed.value_or(true);
+    if (reported) return access;
+    driver().cuDeviceGetP2PAttribute(&has_atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, gpu_.device(),
+                                     *visible);
+    if (has_atomics != 0) access.nvlink = PeerAccess::NvLink::Likely;
+    return access;
   }
 
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <utility>
 
+#include "backend/cuda/graph_edges.hpp"
 #include "base/error.hpp"
 #include "base/thread.hpp"
 
@@ -20,9 +21,7 @@ struct CaptureInfo {
 
   explicit CaptureInfo(CUstream stream) {
     CUstreamCaptureStatus status{};
-    const CUgraphEdgeData* edges = nullptr;
-    check(driver().cuStreamGetCaptureInfo_v3(stream, &status, &id, &graph, &last_nodes, &edges, &last_count),
-          "use the stream");
+    check(get_capture_info(stream, status, id, graph, last_nodes, last_count), "use the stream");
     if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
       fail(ncclInvalidUsage, "the stream's graph capture has already failed");
     if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) return;
@@ -87,9 +86,7 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
         implicit_order_(settings.launch_order_implicit),
         remote_domain_(settings.remote_sync_domain && gpu.info().architecture >= 90),
         order_(gpu.context()),
-        junction_(gpu.context()) {
-    check(driver().cuDriverGetVersion(&driver_version_), "query the driver's version");
-  }
+        junction_(gpu.context()) {}
 
   void begin(Streams streams, const std::shared_ptr<void>& needed) override {
     const ContextScope scope(gpu_.context());
@@ -110,7 +107,8 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
     if (implicit_order_) return launch_in_turn(launch);
     CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     early.value.programmaticStreamSerializationAllowed = 1;
-    const bool starts_early = launch.may_start_early && !follows_wait && gpu_.info().architecture >= 90;
+    const bool starts_early =
+        launch.may_start_early && !follows_wait && gpu_.kernels_can_start_early() && (!capture_ || edges_have_data());
     launch_on(streams_[0], launch, starts_early ? &early : nullptr);
   }
 
@@ -187,11 +185,13 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
   /// A driver that cannot signal a kernel's start signals its end instead, as it does for NCCL.
   void launch_in_turn(const Launch& launch) {
     gpu_.launch_order().take_turn(streams_[0], capture_ ? capture_->id : 0, [&](const Event& started) {
+#if CUDA_VERSION >= 12030
       CUlaunchAttribute signal{.id = CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT};
       signal.value.launchCompletionEvent = {started.get(), 0};
-      const bool signals_start = driver_version_ >= (capture_ ? 12090 : 12030);
-      launch_on(streams_[0], launch, signals_start ? &signal : nullptr);
-      if (!signals_start) started.record(streams_[0]);
+      if (driver_version() >= (capture_ ? 12090 : 12030)) return launch_on(streams_[0], launch, &signal);
+#endif
+      launch_on(streams_[0], launch);
+      started.record(streams_[0]);
     });
   }
 
@@ -220,9 +220,7 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
       order_.hold(streams_[0], CU_EVENT_WAIT_EXTERNAL);
       follows_wait_ = true;
     } else if (capture_->last_kernel != nullptr && capture_->last_stream != streams_[0]) {
-      check(driver().cuStreamUpdateCaptureDependencies_v2(streams_[0], &capture_->last_kernel, nullptr, 1,
-                                                          CU_STREAM_ADD_CAPTURE_DEPENDENCIES),
-            "order a captured call after the one before");
+      check(add_capture_dependency(streams_[0], capture_->last_kernel), "order a captured call after the one before");
       follows_wait_ = true;
     }
   }
@@ -241,9 +239,8 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
     if (capture.record == nullptr)
       return check(driver().cuGraphAddEventRecordNode(&capture.record, graph, &kernel, 1, order_.get()),
                    "extend the graph");
-    check(driver().cuGraphRemoveDependencies_v2(graph, &capture.last_kernel, &capture.record, nullptr, 1),
-          "extend the graph");
-    check(driver().cuGraphAddDependencies_v2(graph, &kernel, &capture.record, nullptr, 1), "extend the graph");
+    check(remove_edge(graph, capture.last_kernel, capture.record), "extend the graph");
+    check(add_edge(graph, kernel, capture.record), "extend the graph");
   }
 
   std::shared_ptr<Capture> find_capture(cuuint64_t id) {
@@ -266,7 +263,6 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
   bool graph_mixing_;
   bool implicit_order_;
   bool remote_domain_;
-  int driver_version_ = 0;
   Event order_;
   Event junction_;
   std::optional<Branch> beside_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backend/numa.hpp"
 #include "base/error.hpp"
 
 namespace tutti {
@@ -117,7 +118,10 @@ void GpuMemory::restore(const Descriptor& shared) {
   if (!shared) zero();
 }
 
-PinnedMemory::PinnedMemory(Gpu& gpu, std::size_t bytes) : HostMemory(bytes), gpu_(gpu) { pin(); }
+PinnedMemory::PinnedMemory(Gpu& gpu, std::size_t bytes) : HostMemory(bytes), gpu_(gpu) {
+  const NearGpu near(gpu_.info(), *this);
+  pin();
+}
 
 PinnedMemory::PinnedMemory(Gpu& gpu, const Descriptor& shared, std::size_t bytes)
     : HostMemory(shared, bytes), gpu_(gpu) {

@@ -40,7 +40,7 @@ class GpuMemory : public Memory {
 /// Empty if the allocation was not made to be shared.
 Descriptor export_handle(CUmemGenericAllocationHandle handle);
 
-/// Shared host memory that the GPU reaches at the same address.
+/// Shared host memory that the GPU reaches at the same address. It lies on the NUMA node of its owner's GPU.
 class PinnedMemory : public HostMemory {
  public:
   PinnedMemory(Gpu& gpu, std::size_t bytes);

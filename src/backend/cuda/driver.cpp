@@ -7,12 +7,17 @@
 namespace tutti {
 namespace {
 
-Driver open_driver() {
+void* open_library() {
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail(ncclUnhandledCudaError, "cannot load the CUDA driver: {}", dlerror());
-  const auto find = [library](const char* name) {
-    void* const function = dlsym(library, name);
-    if (function == nullptr) fail(ncclUnhandledCudaError, "the CUDA driver is too old: it has no {}", name);
+  return library;
+}
+
+Driver open_driver() {
+  const auto find = [](const char* name) {
+    void* const function = find_in_driver(name);
+    if (function == nullptr)
+      fail(ncclUnhandledCudaError, "the CUDA driver is too old: it has no {}{}", name, advice_on_driver());
     return function;
   };
   Driver table{};
@@ -30,12 +35,38 @@ const Driver& driver() {
   return table;
 }
 
-void check(CUresult result, std::string_view attempt) {
-  if (result == CUDA_SUCCESS) return;
+void* find_in_driver(const char* name) {
+  static void* const library = open_library();
+  return dlsym(library, name);
+}
+
+int driver_version() {
+  static const int version = [] {
+    int answer = 0;
+    if (void* const ask = find_in_driver("cuDriverGetVersion"))
+      reinterpret_cast<decltype(&cuDriverGetVersion)>(ask)(&answer);
+    return answer;
+  }();
+  return version;
+}
+
+std::string advice_on_driver() {
+  constexpr int kBuiltWith = CUDA_VERSION / 1000;
+  const int major = driver_version() / 1000, minor = driver_version() % 1000 / 10;
+  if (major >= kBuiltWith) return {};
+  const char* const needed = kBuiltWith == 12 ? "driver 525" : kBuiltWith == 13 ? "driver 580" : "its own driver";
+  return text(". The driver is for CUDA {}.{}, but Tutti was built with CUDA {}, which needs {} or later{}", major,
+              minor, kBuiltWith, needed, kBuiltWith > 12 ? ". A build with CUDA 12 needs driver 525" : "");
+}
+
+std::string describe(CUresult result) {
   const char* reason = nullptr;
   driver().cuGetErrorString(result, &reason);
-  fail(ncclUnhandledCudaError, "cannot {}: {} (CUDA error {})", attempt, reason != nullptr ? reason : "unknown error",
-       static_cast<int>(result));
+  return text("{} (CUDA error {})", reason != nullptr ? reason : "unknown error", static_cast<int>(result));
+}
+
+void check(CUresult result, std::string_view attempt) {
+  if (result != CUDA_SUCCESS) fail(ncclUnhandledCudaError, "cannot {}: {}", attempt, describe(result));
 }
 
 ContextScope::ContextScope(CUcontext context) {

@@ -2,11 +2,12 @@
 #pragma once
 #include <cuda.h>
 
+#include <string>
 #include <string_view>
 
 namespace tutti {
 
-// Versioned names are spelt out where CUDA 12 and 13 map the plain name to different functions.
+// Every driver for CUDA 12 has these. A versioned name is spelt out where toolkits differ on the plain one.
 // clang-format off
 #define TUTTI_DRIVER_FUNCTIONS(X) \
   X(cuInit) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid_v2) \
@@ -18,10 +19,9 @@ namespace tutti {
   X(cuMemImportFromShareableHandle) X(cuMemRetainAllocationHandle) X(cuMemGetAddressRange) \
   X(cuMemGetHandleForAddressRange) X(cuPointerGetAttribute) X(cuMemHostRegister) X(cuMemHostUnregister) \
   X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamSynchronize) \
-  X(cuStreamGetId) X(cuStreamWaitEvent) X(cuStreamGetCaptureInfo_v3) X(cuStreamUpdateCaptureDependencies_v2) \
-  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuGraphAddEventRecordNode) \
-  X(cuGraphAddDependencies_v2) X(cuGraphRemoveDependencies_v2) X(cuUserObjectCreate) X(cuGraphRetainUserObject) \
-  X(cuDriverGetVersion) X(cuStreamWriteValue32)
+  X(cuStreamGetId) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
+  X(cuGraphAddEventRecordNode) X(cuUserObjectCreate) X(cuGraphRetainUserObject) X(cuStreamWriteValue32) \
+  X(cuFuncGetAttribute)
 // clang-format on
 
 struct Driver {
@@ -32,6 +32,17 @@ struct Driver {
 
 /// Opens the driver on first use, or throws with the reason.
 const Driver& driver();
+
+/// Null if the driver is too old for it.
+void* find_in_driver(const char* name);
+
+/// 12020 for CUDA 12.2.
+int driver_version();
+
+/// For a driver that is older than this build's toolkit, a sentence to append that says which it needs. Else empty.
+std::string advice_on_driver();
+
+std::string describe(CUresult result);
 
 /// Throws an ncclUnhandledCudaError, "cannot ATTEMPT: CUDA's reason", unless `result` is success.
 void check(CUresult result, std::string_view attempt);

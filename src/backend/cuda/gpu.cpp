@@ -51,6 +51,16 @@ CUstream create_stream() {
   return stream;
 }
 
+CUmodule load(const Module& module, int architecture) {
+  CUmodule loaded = nullptr;
+  const CUresult result = driver().cuModuleLoadData(&loaded, module.fat_binary);
+  if (result == CUDA_SUCCESS) return loaded;
+  std::string advice = advice_on_driver();
+  if (advice.empty() && result == CUDA_ERROR_NO_BINARY_FOR_GPU)
+    advice = text(". Build Tutti with -Dgpu_archs={}", architecture);
+  fail(ncclUnhandledCudaError, "cannot load kernels for sm_{}: {}{}", architecture, describe(result), advice);
+}
+
 struct OpenGpus {
   std::mutex mutex;
   std::map<unsigned long long, Gpu> by_context_id;  // After cudaDeviceReset the same handle has a new id.
@@ -108,12 +118,15 @@ CUfunction Gpu::function(const Module& module, std::string_view name) {
   const std::lock_guard lock(mutex_);
   if (!functions_.contains(&module)) {
     const ContextScope scope(context_);
-    CUmodule loaded = nullptr;
-    check(driver().cuModuleLoadData(&loaded, module.fat_binary), text("load kernels for sm_{}", info_.architecture));
+    CUmodule loaded = load(module, info_.architecture);
     // Asking for a function loads it, even when CUDA loads lazily.
     std::map<std::string_view, CUfunction> functions;
     for (const HostKernel* kernel = module.kernels; kernel->name != nullptr; ++kernel)
       check(driver().cuModuleGetFunction(&functions[kernel->name], loaded, kernel->symbol), "load a kernel");
+    int compiled_for = 0;
+    check(driver().cuFuncGetAttribute(&compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, functions.begin()->second),
+          "query a kernel");
+    compiled_for_ = compiled_for;
     functions_[&module] = std::move(functions);
   }
   return functions_[&module].at(name);

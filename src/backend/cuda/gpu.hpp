@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -34,6 +35,9 @@ class Gpu {
 
   CUfunction function(const Module& module, std::string_view name);
 
+  /// Code that was compiled for less than sm_90 does not wait for the kernel before it, whichever GPU runs it.
+  bool kernels_can_start_early() const { return compiled_for_ >= 90; }
+
  private:
   CUcontext context_;
   CUdevice device_;
@@ -44,6 +48,7 @@ class Gpu {
   std::mutex lending_;
   std::vector<CUstream> spare_streams_;
 
+  std::atomic<int> compiled_for_ = 0;
   std::mutex mutex_;
   std::map<const Module*, std::map<std::string_view, CUfunction>> functions_;
 };

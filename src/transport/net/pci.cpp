@@ -8,12 +8,34 @@
 #include <sstream>
 
 namespace tutti {
+namespace {
+
+/// Empty if there is no such file.
+std::string resolve(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : "";
+}
+
+/// An idle GPU slows its link down, so this goes by the most. Sixteen lanes at 8 GT/s carry 12 GB/s of data.
+float rate_of_end(const std::string& folder) {
+  float transfers = 0, lanes = 0;
+  std::ifstream(folder + "/max_link_speed") >> transfers;
+  std::ifstream(folder + "/max_link_width") >> lanes;
+  return lanes <= 32 ? 12'000 * (transfers / 8) * (lanes / 16) : 0;
+}
+
+}  // namespace
+
+float pcie_rate(const std::string& device) {
+  const std::string folder = resolve(device);
+  if (folder.empty()) return 0;
+  const float own = rate_of_end(folder), port = rate_of_end(folder + "/..");
+  return port > 0 ? std::min(own, port) : own;
+}
 
 PciLocation locate_pci(const std::string& device) {
   PciLocation location;
-  std::array<char, PATH_MAX> resolved{};
-  if (realpath(device.c_str(), resolved.data()) == nullptr) return location;
-  std::istringstream parts(resolved.data());
+  std::istringstream parts(resolve(device));
   for (std::string part; std::getline(parts, part, '/');) {
     const bool is_host_bridge = part.starts_with("pci") && part.find(':') != std::string::npos;
     if (is_host_bridge || !location.path.empty()) location.path.push_back(part);

@@ -47,9 +47,15 @@ class Device {
   virtual ~Device() = default;
 
   virtual bool is_gpu() const { return false; }
+
+  /// Of the GPUs that this process sees, each thread has selected one. Streams and memory belong to that one.
+  virtual int count() const { return 1; }
+  virtual int selected() const { return 0; }
+  virtual void select(int /*gpu*/) {}
+
   virtual cudaStream_t stream(int /*index*/) const { return nullptr; }
   virtual Memory allocate(std::size_t bytes, MemoryKind kind);
-  /// Bytes of GPU memory in use, by anyone. On the host, of shared memory that this process has touched.
+  /// Bytes in use on our GPUs, by anyone. On the host, of shared memory that this process has touched.
   virtual std::size_t used() const;
 
   /// Waits for `stream`, copies, and waits again.
@@ -67,6 +73,21 @@ class Device {
 /// The GPU, unless there is none or TUTTI_BACKEND is host.
 Device& device();
 inline bool on_gpu() { return device().is_gpu(); }
+
+/// Ranks are dealt over all GPUs in turn.
+inline int gpu_for(int rank) { return rank % device().count(); }
+
+/// Selects a GPU for this thread while it lives.
+class Selection {
+ public:
+  explicit Selection(int gpu) { device().select(gpu); }
+  Selection(const Selection&) = delete;
+  Selection& operator=(const Selection&) = delete;
+  ~Selection() { device().select(before_); }
+
+ private:
+  int before_ = device().selected();
+};
 
 /// Null without a GPU. Defined only in builds with the CUDA toolkit.
 std::unique_ptr<Device> open_gpu();

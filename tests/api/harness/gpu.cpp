@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -20,13 +21,19 @@ void require(cudaError_t result, const char* call) {
 }
 #define CUDA_OK(call) require(call, #call)
 
+int current_gpu() {
+  int gpu = 0;
+  CUDA_OK(cudaGetDevice(&gpu));
+  return gpu;
+}
+
 /// The driver is looked up at run time, so that the tests start on a machine without one.
 template <class Function, class... Arguments>
 void call_driver(const char* name, Arguments... arguments) {
   static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
   auto* const function = reinterpret_cast<Function*>(dlsym(driver, name));
   if (function == nullptr) throw Failure(join("the driver has no ", name));
-  CUDA_OK(cudaSetDevice(0));
+  CUDA_OK(cudaSetDevice(current_gpu()));  // Makes its context current.
   const CUresult result = function(arguments...);
   if (result != CUDA_SUCCESS) throw Failure(join(name, " gave error ", result));
 }
@@ -34,7 +41,7 @@ void call_driver(const char* name, Arguments... arguments) {
 #define DRIVER(function, ...) call_driver<decltype(function)>(VERSIONED_NAME(function), __VA_ARGS__)
 
 Memory map_two_halves(std::size_t bytes) {
-  const CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, 0};
+  const CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, current_gpu()};
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
   std::size_t page = 0;
   DRIVER(cuMemGetAllocationGranularity, &page, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
@@ -86,14 +93,20 @@ void count_kernels(cudaGraph_t captured, Graph& graph) {
 
 class Gpu final : public Device {
  public:
-  Gpu() {
-    // Made before the library makes any, so that each gets a hardware queue of its own.
-    for (auto& stream : streams_) CUDA_OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    load_fill_kernels();
-  }
+  explicit Gpu(int count) : gpus_(count) { prepare(0); }
 
   bool is_gpu() const override { return true; }
-  cudaStream_t stream(int index) const override { return streams_.at(index); }
+  int count() const override { return static_cast<int>(gpus_.size()); }
+  int selected() const override { return count() > 1 ? current_gpu() : 0; }
+
+  /// With one GPU it calls nothing, so a new thread stays without a context, as a user's may be.
+  void select(int gpu) override {
+    if (count() == 1) return;
+    CUDA_OK(cudaSetDevice(gpu));
+    prepare(gpu);
+  }
+
+  cudaStream_t stream(int index) const override { return gpus_[selected()].streams.at(index); }
 
   Memory allocate(std::size_t bytes, MemoryKind kind) override {
     void* data = nullptr;
@@ -109,8 +122,8 @@ class Gpu final : public Device {
         CUDA_OK(cudaMalloc(&data, bytes));
         break;
       case MemoryKind::Pooled:
-        CUDA_OK(cudaMallocAsync(&data, bytes, streams_[0]));
-        wait(streams_[0]);
+        CUDA_OK(cudaMallocAsync(&data, bytes, stream(0)));
+        wait(stream(0));
         break;
       case MemoryKind::Managed:
         CUDA_OK(cudaMallocManaged(&data, bytes, cudaMemAttachGlobal));
@@ -120,10 +133,15 @@ class Gpu final : public Device {
   }
 
   std::size_t used() const override {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    CUDA_OK(cudaMemGetInfo(&free, &total));
-    return total - free;
+    std::size_t bytes = 0;
+    for (int gpu = 0; gpu < count(); ++gpu) {
+      const Selection selection(gpu);
+      std::size_t free = 0;
+      std::size_t total = 0;
+      CUDA_OK(cudaMemGetInfo(&free, &total));
+      bytes += total - free;
+    }
+    return bytes;
   }
 
   // A copy queued behind a waiting kernel could hold up another rank's copy, on the engine that they share.
@@ -136,6 +154,7 @@ class Gpu final : public Device {
   void wait(cudaStream_t stream) override { CUDA_OK(cudaStreamSynchronize(stream)); }
 
   void fill(void* to, std::byte value, std::size_t bytes, cudaStream_t stream) override {
+    const Selection selection(gpu_of(stream));
     CUDA_OK(cudaMemsetAsync(to, static_cast<int>(value), bytes, stream));
   }
 
@@ -163,6 +182,26 @@ class Gpu final : public Device {
   }
 
  private:
+  struct OneGpu {
+    std::once_flag prepared;
+    std::array<cudaStream_t, kStreams> streams{};
+  };
+
+  /// Streams are made before the library makes any, so that each gets a hardware queue of its own.
+  void prepare(int gpu) {
+    std::call_once(gpus_[gpu].prepared, [&] {
+      for (auto& stream : gpus_[gpu].streams) CUDA_OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+      load_fill_kernels();
+    });
+  }
+
+  int gpu_of(cudaStream_t stream) const {
+    for (int gpu = 0; stream != nullptr && gpu < count(); ++gpu) {
+      if (std::ranges::count(gpus_[gpu].streams, stream) > 0) return gpu;
+    }
+    return selected();
+  }
+
   static std::shared_ptr<CUgraph_st> record(cudaStream_t stream, const Action& calls) {
     cudaGraph_t graph = nullptr;
     CUDA_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
@@ -180,12 +219,12 @@ class Gpu final : public Device {
   void load_fill_kernels() {
     const Memory scratch = allocate(1 << 20, MemoryKind::Plain);
     for (const std::size_t bytes : {1, 4, 4096, 1 << 19}) {
-      for (const int offset : {0, 1}) fill(scratch.data.get() + offset, std::byte{1}, bytes, streams_[0]);
+      for (const int offset : {0, 1}) CUDA_OK(cudaMemsetAsync(scratch.data.get() + offset, 1, bytes, stream(0)));
     }
-    wait(streams_[0]);
+    wait(stream(0));
   }
 
-  std::array<cudaStream_t, kStreams> streams_{};
+  std::vector<OneGpu> gpus_;
 };
 
 }  // namespace
@@ -194,7 +233,7 @@ std::unique_ptr<Device> open_gpu() {
   if (!options().child) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   int count = 0;
   if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) return nullptr;
-  return std::make_unique<Gpu>();
+  return std::make_unique<Gpu>(count);
 }
 
 }  // namespace tutti::test

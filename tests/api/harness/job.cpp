@@ -13,11 +13,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Rank `index`'s part of the memory that all jobs use.
+/// Rank `index`'s part of the memory that all jobs use on the selected GPU.
 std::span<std::byte> workspace(MemoryKind kind, int index, int ranks) {
   static constexpr std::size_t kBytes = std::size_t{320} << 20;
-  static auto* const slabs = new std::map<MemoryKind, Memory>;  // Never freed, like the device.
-  Memory& slab = (*slabs)[kind];
+  static auto* const slabs = new std::map<std::pair<MemoryKind, int>, Memory>;  // Never freed, like the device.
+  Memory& slab = (*slabs)[{kind, kind == MemoryKind::Pinned ? 0 : device().selected()}];
   if (!slab.data) slab = device().allocate(kBytes, kind);
   const std::size_t each = kBytes / ranks / 4096 * 4096;
   return {slab.data.get() + index * each, each};
@@ -33,6 +33,13 @@ std::vector<ncclComm_t> make_comms(const Layout& layout, const Variables& variab
   std::vector<ncclComm_t> comms(layout.size());
   init_in_group(layout, [&](int rank) { NCCL_OK(init(&comms[rank], id, rank)); });
   return comms;
+}
+
+/// A test may have put its communicators on GPUs of its own choice.
+int gpu_of(ncclComm_t comm, int rank) {
+  int gpu = gpu_for(rank);
+  if (comm != nullptr && device().count() > 1) ncclCommCuDevice(comm, &gpu);
+  return gpu;
 }
 
 std::map<int, Job>& shared_jobs() {
@@ -69,6 +76,7 @@ class Outcome {
 std::string run_rank(Rank& rank, Board& board, const Body& body) {
   try {
     note(rank.index, "in the test's body");
+    device().select(rank.gpu);
     body(rank);
     device().wait(rank.stream);
     note(rank.index, "finished");
@@ -126,6 +134,7 @@ void init_in_group(const Layout& layout, const std::function<void(int rank)>& in
   grouped([&] {
     for (int rank = 0; rank < layout.size(); ++rank) {
       const Environment host(host_variables(layout, rank));
+      const Selection selection(gpu_for(rank));
       init(rank);
     }
   });
@@ -140,6 +149,7 @@ Job::Job(const Layout& layout, const Init& init) : Job(layout, make_comms(layout
 
 Job::Job(const Layout& layout, const std::vector<ncclComm_t>& comms) : board_(std::make_shared<Board>(layout.size())) {
   for (int rank = 0; rank < layout.size(); ++rank) {
+    const Selection selection(gpu_of(comms.at(rank), rank));
     ranks_.emplace_back(Member{comms.at(rank), rank, layout}, *board_,
                         workspace(MemoryKind::Plain, rank, layout.size()),
                         workspace(MemoryKind::Pinned, rank, layout.size()));

@@ -40,6 +40,7 @@ class Rank : public Member {
  public:
   Rank(Member member, Board& board, std::span<std::byte> memory, std::span<std::byte> staging);
 
+  int gpu = device().selected();
   cudaStream_t stream;
   /// A further stream of this rank's own. A GPU has enough for 12 ranks.
   cudaStream_t other_stream() const;
@@ -106,7 +107,7 @@ Variables several_lanes(Variables variables = {});
 
 /// The NCCL_HOSTID that puts `rank` on its simulated host.
 Variables host_variables(const Layout& layout, int rank);
-/// Calls `init` for each rank inside one group, with that rank's NCCL_HOSTID.
+/// Calls `init` for each rank inside one group, with that rank's GPU and NCCL_HOSTID.
 void init_in_group(const Layout& layout, const std::function<void(int rank)>& init);
 
 /// A communicator whose ranks are all in this process. Jobs share their streams and memory, so only one runs at a time.
@@ -139,7 +140,7 @@ class Job {
 };
 
 /// Runs this program again for each rank, where the current test reaches this call, runs `body` and exits. So a test
-/// calls it once, and first. With `own_devices`, each rank gets a CUDA_VISIBLE_DEVICES of one GPU.
+/// calls it once, and first. With `own_devices`, each rank gets a CUDA_VISIBLE_DEVICES of its own GPU alone.
 void run_as_processes(const Layout& layout, const Variables& variables, const Body& body, bool own_devices = false);
 
 }  // namespace tutti::test

@@ -44,6 +44,7 @@ void be_rank(const Layout& layout, const Body& body) {
   const int index = *options().child;
   const SharedBoard shared(options().board);
   Board& board = *shared.get();
+  device().select(gpu_for(index));
   const Memory memory = device().allocate(kWorkspaceBytes, MemoryKind::Plain);
   const Memory staging = device().allocate(kWorkspaceBytes, MemoryKind::Pinned);
 
@@ -78,10 +79,13 @@ pid_t start_rank(int rank, int board) {
   return child;
 }
 
-/// The first of the GPUs that this process may use.
-std::string first_device() {
+/// The rank's GPU, as CUDA_VISIBLE_DEVICES names it.
+std::string own_device(int rank) {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  return visible != nullptr ? std::string(visible, std::strcspn(visible, ",")) : "0";
+  std::vector<std::string> names;
+  std::istringstream list(visible != nullptr ? visible : "");
+  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  return names.empty() ? std::to_string(gpu_for(rank)) : names[rank % names.size()];
 }
 
 }  // namespace
@@ -107,7 +111,7 @@ void run_as_processes(const Layout& layout, const Variables& variables, const Bo
     Variables own = host_variables(layout, rank);
     own.insert(variables.begin(), variables.end());
     own.insert({{"CUDA_DEVICE_MAX_CONNECTIONS", "8"}, {"GTEST_TOTAL_SHARDS", "1"}, {"GTEST_SHARD_INDEX", "0"}});
-    if (own_devices) own["CUDA_VISIBLE_DEVICES"] = first_device();
+    if (own_devices) own["CUDA_VISIBLE_DEVICES"] = own_device(rank);
     const Environment environment(own);
     children.push_back(start_rank(rank, shared.descriptor()));
   }

@@ -14,7 +14,10 @@ Rank::Rank(Member member, Board& board, std::span<std::byte> memory, std::span<s
       board_(board),
       all_memory_(memory) {}
 
-cudaStream_t Rank::other_stream() const { return device().stream(size() + index); }
+cudaStream_t Rank::other_stream() const {
+  const Selection selection(gpu);
+  return device().stream(size() + index);
+}
 
 void Rank::barrier() {
   device().wait(stream);

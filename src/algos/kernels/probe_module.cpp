@@ -1,0 +1,9 @@
+#include "transport/probe_kernel.hpp"
+
+namespace tutti {
+
+TUTTI_BEGIN_MODULE(probe)
+TUTTI_KERNEL(probe, ProbeKernel)
+TUTTI_END_MODULE(probe)
+
+}  // namespace tutti

@@ -1,0 +1,23 @@
+// What tests may ask of the stand-in driver, beyond CUDA's API.
+#pragma once
+#include <map>
+#include <string>
+#include <vector>
+
+#pragma GCC visibility push(default)
+namespace sim {
+
+/// Each call that broke a rule since the last time, with the reason. Callers may ignore errors, but not these.
+std::vector<std::string> take_refusals();
+
+/// How many objects of each kind are alive. Those that last as long as their context are left out.
+std::map<std::string, int> census();
+
+/// Lets each GPU run only so many blocks at once. Zero is as many as its multiprocessors hold.
+void limit_resident_blocks(int blocks);
+
+/// Forgets the bytes that all processes have moved so far.
+void reset_traffic();
+
+}  // namespace sim
+#pragma GCC visibility pop
