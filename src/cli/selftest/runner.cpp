@@ -12,9 +12,6 @@ using bench::Cell;
 using bench::Contender;
 using bench::Crew;
 
-/// A path has twice as many cases, but many of them do not apply, or end early.
-constexpr std::size_t kSharesOfAPath = 5;
-
 std::string heading(const Crew& crew, const Detour& detour) {
   const int ranks = crew.machine().ranks;
   std::string line = text("\n{} rank{}", ranks, ranks == 1 ? "" : "s");
@@ -90,8 +87,11 @@ std::optional<Layout> Runner::run_path(const Crew& crew, const Detour& detour, c
   const bool is_new = holds_anywhere(std::ranges::count(tried, layout) == 0);
   report_.add(is_alone ? "\n" : is_new ? text(": {}\n", describe(layout)) : ": the same path as above\n");
   if (!is_new) return {};
-  for (const TestCase& test : test_cases(crew.machine()))
-    if (test.algorithm == nullptr || has_algorithms) run_case(crew, test);
+  std::vector<TestCase> cases = test_cases(crew.machine());
+  if (!has_algorithms) std::erase_if(cases, [](const TestCase& test) { return test.algorithm != nullptr; });
+  // Most cases end early, so each may take more than an equal part of the time. Some is always kept back.
+  share_ = 2 * (deadline_ - Clock::now()) / static_cast<int>((paths_left_ + 2) * cases.size());
+  for (const TestCase& test : cases) run_case(crew, test);
   return layout;
 }
 
@@ -128,8 +128,7 @@ std::vector<Cell> Runner::cells_that_apply(const Crew& crew, const Contender& co
 }
 
 Runner::Checked Runner::check_cells(const Crew& crew, Contender& contender, const TestCase& test) {
-  const auto began = Clock::now();
-  const auto share_ends = began + (deadline_ - began) / static_cast<int>(paths_left_ * kSharesOfAPath);
+  const auto share_ends = Clock::now() + share_;
   const std::vector<Cell> cells = cells_that_apply(crew, contender, test);
   std::size_t bytes = 0;
   for (const Cell& cell : cells) bytes = std::max(bytes, cell.bytes + cell.offset * bench::width_of(cell.type));

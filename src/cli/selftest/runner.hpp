@@ -48,6 +48,7 @@ class Runner {
   Report& report_;
   Clock::time_point deadline_;
   std::size_t paths_left_ = 0;  ///< An estimate, for sharing out the time.
+  Clock::duration share_{};     ///< For each case of the present path.
   std::uint64_t seed_ = 0;
   Tally tally_;
 };
