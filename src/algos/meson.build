@@ -8,10 +8,13 @@ foreach module : ['other_ranks', 'ranks8', 'ranks4', 'ranks2', 'levels', 'narrow
   source = files('kernels' / module + '_module.cpp')
   module_sources += source
   if nvcc.found()
-    fat_binary = custom_target(input: source, output: module + '.fatbin', depfile: module + '.fatbin.d',
-                               command: [compile_fat_binary, gencode])
-    fat_binaries += custom_target(input: [embed_source, fat_binary], output: module + '_fatbin.o',
-                                  command: [embed_fat_binary, '-DSYMBOL=fat_binary_' + module])
+    parts = []
+    foreach suffix, flags : fat_binary_parts
+      parts += custom_target(input: source, output: module + suffix + '.fatbin',
+                             depfile: module + suffix + '.fatbin.d', command: [compile_fat_binary, flags])
+    endforeach
+    fat_binaries += custom_target(input: [embed_source, parts], output: module + '_fatbin.o',
+                                  command: [embed_parts, '-DSYMBOL=fat_binary_' + module])
   endif
 endforeach
 core_sources += [module_sources, fat_binaries]

@@ -58,6 +58,17 @@ void replay_a_graph(Rank& rank) {
   }
 }
 
+/// The rank's free memory must be the start of the window.
+void put_to_the_next_rank(Rank& rank, ncclWindow_t window) {
+  const int next = (rank.index + 1) % rank.size(), previous = (rank.index + rank.size() - 1) % rank.size();
+  const auto target = rank.array(std::vector(5000, -1)), source = rank.array(std::vector(5000, rank.index));
+  ncclWaitSignalDesc_t signal{1, previous, 0, 0};
+  rank.barrier();
+  NCCL_OK(ncclPutSignal(source.data, source.count, ncclInt32, next, window, 0, 0, 0, 0, rank.comm, rank.stream));
+  NCCL_OK(ncclWaitSignal(1, &signal, rank.comm, rank.stream));
+  EXPECT_TRUE(rank.read(target) == std::vector(5000, previous));
+}
+
 void use_a_window(Rank& rank, std::size_t bytes) {
   const auto plain =
       std::exchange(rank.memory, {rank.allocate(kWindowBytes, MemoryKind::Library).data.get(), kWindowBytes});
@@ -66,6 +77,7 @@ void use_a_window(Rank& rank, std::size_t bytes) {
   Calls calls;
   for (const Kind kind : kCollectives) calls.push_back(sized(kind, bytes, rank.size()));
   verify(rank, calls);
+  put_to_the_next_rank(rank, window);
   rank.barrier();
   NCCL_OK(ncclCommWindowDeregister(rank.comm, window));
   rank.memory = plain;

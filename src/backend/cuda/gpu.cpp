@@ -53,7 +53,10 @@ CUstream create_stream() {
 
 CUmodule load(const Module& module, int architecture) {
   CUmodule loaded = nullptr;
-  const CUresult result = driver().cuModuleLoadData(&loaded, module.fat_binary);
+  CUresult result = driver().cuModuleLoadData(&loaded, module.fat_binary);
+  const std::uint64_t to_newer = static_cast<const std::uint64_t*>(module.fat_binary)[-1];  // See embed.S.
+  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU && to_newer != 0)
+    result = driver().cuModuleLoadData(&loaded, static_cast<const std::byte*>(module.fat_binary) + to_newer);
   if (result == CUDA_SUCCESS) return loaded;
   std::string advice = advice_on_driver();
   if (advice.empty() && result == CUDA_ERROR_NO_BINARY_FOR_GPU)

@@ -15,7 +15,9 @@ namespace sim {
 
 /// Physical memory, which lives while it has a handle or a mapping.
 struct Allocation {
-  Allocation(int file, int gpu, bool exportable) : file(file), gpu(gpu), exportable(exportable) {
+  enum class Origin { Private, Exportable, Imported };
+
+  Allocation(int file, int gpu, Origin origin) : file(file), gpu(gpu), origin(origin) {
     require(file >= 0, CUDA_ERROR_OUT_OF_MEMORY);
   }
   Allocation(const Allocation&) = delete;
@@ -26,7 +28,7 @@ struct Allocation {
 
   int file;
   int gpu;
-  bool exportable;
+  Origin origin;
   int handles = 1;
 };
 
@@ -149,7 +151,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes, const C
     require(bytes <= kGpuBytes, CUDA_ERROR_OUT_OF_MEMORY);
     const int gpu = gpu_of(properties->location.id);
     const int file = memfd_create((std::string(kFilePrefix) + std::to_string(gpu)).c_str(), MFD_CLOEXEC);
-    const auto made = std::make_shared<Allocation>(file, gpu, properties->requestedHandleTypes != 0);
+    using enum Allocation::Origin;
+    const auto made =
+        std::make_shared<Allocation>(file, gpu, properties->requestedHandleTypes != 0 ? Exportable : Private);
     require(ftruncate(file, static_cast<off_t>(bytes)) == 0, CUDA_ERROR_OUT_OF_MEMORY);
     Handles<Allocation>::add(handle, made);
   });
@@ -173,7 +177,7 @@ CUresult cuMemExportToShareableHandle(void* shared, CUmemGenericAllocationHandle
                                       CUmemAllocationHandleType /*type*/, unsigned long long /*flags*/) {
   return api([&] {
     const Allocation& allocation = *Handles<Allocation>::find(handle);
-    require(allocation.exportable, CUDA_ERROR_INVALID_VALUE);
+    require(allocation.origin != Allocation::Origin::Private, CUDA_ERROR_INVALID_VALUE);
     require((*static_cast<int*>(shared) = dup(allocation.file)) >= 0, CUDA_ERROR_OPERATING_SYSTEM);
   });
 }
@@ -187,7 +191,8 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
     const std::size_t prefix = name.find(kFilePrefix);
     require(prefix != std::string::npos, CUDA_ERROR_INVALID_VALUE, "the descriptor is not of GPU memory");
     const int gpu = std::stoi(name.substr(prefix + kFilePrefix.size()));
-    Handles<Allocation>::add(handle, std::make_shared<Allocation>(fcntl(file, F_DUPFD_CLOEXEC, 0), gpu, true));
+    Handles<Allocation>::add(
+        handle, std::make_shared<Allocation>(fcntl(file, F_DUPFD_CLOEXEC, 0), gpu, Allocation::Origin::Imported));
   });
 }
 
@@ -319,13 +324,14 @@ CUresult cuMemFreeHost(void* address) {
   return api([&] { free_allocated(number(address)); });
 }
 
-/// Knows only of this process's memory.
+/// Knows only of the memory that this process made.
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return api([&] {
     *free = *total = kGpuBytes;
-    for (const auto& [start, mapping] : space().mappings)
-      if (mapping.home.on_gpu && mapping.home.number == current_context().gpu && mapping.admits(mapping.home.number))
-        *free -= mapping.bytes;
+    for (const auto& [start, mapping] : space().mappings) {
+      const bool is_imported = mapping.allocation && mapping.allocation->origin == Allocation::Origin::Imported;
+      if (mapping.home.on_gpu && mapping.home.number == current_context().gpu && !is_imported) *free -= mapping.bytes;
+    }
   });
 }
 
