@@ -104,6 +104,13 @@ TEST_F(Kernels, AreFoundOnlyByTheirNames) {
   EXPECT_EQ(CUDA(cuModuleGetFunction, &function, module, "absent"), CUDA_ERROR_NOT_FOUND);
 }
 
+TEST_F(Kernels, KnowTheArchitectureThatTheyWereCompiledFor) {
+  int major = 0, compiled_for = 0;
+  CUDA_OK(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0);
+  CUDA_OK(cuFuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, planted_kernel());
+  EXPECT_EQ(compiled_for / 10, std::min(major, 9));
+}
+
 TEST_F(Kernels, KeepWithinTheirLaunchBounds) {
   EXPECT_NE(launch(planted_kernel(), {}, 1, kMaxWarpsPerBlock + 1), CUDA_SUCCESS);
   EXPECT_NE(launch(planted_kernel(), {}, 0, 1), CUDA_SUCCESS);
@@ -213,8 +220,27 @@ using Symbols = DriverTest;
 TEST_F(Symbols, ExistFromTheVersionThatBroughtThem) {
   int version = 0;
   CUDA_OK(cuDriverGetVersion, &version);
-  EXPECT_NE(driver_symbol("cuStreamGetCaptureInfo_v2"), nullptr);
-  EXPECT_EQ(driver_symbol("cuStreamGetCaptureInfo_v3") != nullptr, version >= 12030);
+  for (const char* name : {"cuStreamGetCaptureInfo_v2", "cuStreamUpdateCaptureDependencies", "cuGraphAddDependencies",
+                           "cuGraphRemoveDependencies"})
+    EXPECT_NE(driver_symbol(name), nullptr) << name;
+  for (const char* name : {"cuStreamGetCaptureInfo_v3", "cuStreamUpdateCaptureDependencies_v2",
+                           "cuGraphAddDependencies_v2", "cuGraphRemoveDependencies_v2"})
+    EXPECT_EQ(driver_symbol(name) != nullptr, version >= 12030) << name;
+}
+
+using Nvml = DriverTest;
+
+TEST_F(Nvml, FindsAGpuByItsNameInSysfs) {
+  void* const nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+  if (nvml == nullptr) GTEST_SKIP() << "needs NVML";
+  const auto find = reinterpret_cast<int (*)(const char*, void**)>(dlsym(nvml, "nvmlDeviceGetHandleByPciBusId_v2"));
+  char name[16] = "";
+  void* gpu = nullptr;
+  CUDA_OK(cuDeviceGetPCIBusId, name, sizeof name, 0);
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  ASSERT_EQ(reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"))(), 0);
+  EXPECT_EQ(find(name, &gpu), 0) << name;
+  EXPECT_NE(find("7fff:ff:1f.0", &gpu), 0);
 }
 
 }  // namespace

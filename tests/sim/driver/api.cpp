@@ -17,14 +17,14 @@ struct Refusals : std::vector<std::string> {};
 
 std::mutex& driver_lock() { return lasting<std::mutex>(); }
 
-CUresult api(const std::function<void()>& body, std::source_location call) {
-  if (in_callback) fail(std::string("a callback may not call ") + call.function_name());
+CUresult api(const std::function<void()>& body, const char* call) {
+  if (in_callback) fail(std::string("a callback may not call ") + call);
   const std::lock_guard lock(driver_lock());
   try {
     body();
     return CUDA_SUCCESS;
   } catch (const Refusal& refusal) {
-    if (!refusal.reason.empty()) lasting<Refusals>().push_back(refusal.reason + ", in " + call.function_name());
+    if (!refusal.reason.empty()) lasting<Refusals>().push_back(refusal.reason + ", in " + call);
     return refusal.code;
   }
 }
@@ -56,6 +56,7 @@ std::map<std::string, int> census() {
 
 CUresult cuGetErrorString(CUresult error, const char** words) {
   *words = error == CUDA_SUCCESS                   ? "no error"
+           : error == CUDA_ERROR_OUT_OF_MEMORY     ? "out of memory"
            : error == CUDA_ERROR_NO_BINARY_FOR_GPU ? "no kernel image is available for execution on the device"
            : error == CUDA_ERROR_INVALID_IMAGE     ? "device kernel image is invalid"
                                                    : "refused by the stand-in driver";

@@ -8,7 +8,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <source_location>
 #include <string>
 
 #include "machine.hpp"
@@ -28,7 +27,7 @@ inline void require(bool rule_is_kept, CUresult code, const char* reason = "") {
 }
 
 /// Runs an entry point's body under the lock, and turns a Refusal into its code.
-CUresult api(const std::function<void()>& body, std::source_location call = std::source_location::current());
+CUresult api(const std::function<void()>& body, const char* call = __builtin_FUNCTION());
 
 /// Runs a host function or a user object's destructor, which may not call CUDA.
 void call_back(CUhostFn function, void* argument);

@@ -92,9 +92,20 @@ const Mapping& known(CUdeviceptr address) {
   return *mapping_at(address);
 }
 
+/// Knows only of the memory that this process has made and mapped.
+std::size_t free_bytes(int gpu) {
+  std::size_t used = 0;
+  for (const auto& [start, mapping] : space().mappings) {
+    const bool is_imported = mapping.allocation && mapping.allocation->origin == Allocation::Origin::Imported;
+    if (mapping.home.on_gpu && mapping.home.number == gpu && !is_imported) used += mapping.bytes;
+  }
+  return kGpuBytes - std::min(used, kGpuBytes);
+}
+
 std::uintptr_t allocate(std::size_t bytes, Home home, std::uint32_t granted) {
   forbid_during_captures();
   require(bytes > 0, CUDA_ERROR_INVALID_VALUE, "the size is zero");
+  require(!home.on_gpu || bytes <= free_bytes(home.number), CUDA_ERROR_OUT_OF_MEMORY);
   const std::uintptr_t start = map_pages(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
   add({Mapping::Kind::Allocated, start, bytes, home, granted});
   return start;
@@ -148,8 +159,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes, const C
                      unsigned long long /*flags*/) {
   return api([&] {
     require(bytes > 0 && bytes % kGranularity == 0, CUDA_ERROR_INVALID_VALUE, "the size breaks the granularity");
-    require(bytes <= kGpuBytes, CUDA_ERROR_OUT_OF_MEMORY);
     const int gpu = gpu_of(properties->location.id);
+    require(bytes <= free_bytes(gpu), CUDA_ERROR_OUT_OF_MEMORY);
     const int file = memfd_create((std::string(kFilePrefix) + std::to_string(gpu)).c_str(), MFD_CLOEXEC);
     using enum Allocation::Origin;
     const auto made =
@@ -324,14 +335,10 @@ CUresult cuMemFreeHost(void* address) {
   return api([&] { free_allocated(number(address)); });
 }
 
-/// Knows only of the memory that this process made.
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   return api([&] {
-    *free = *total = kGpuBytes;
-    for (const auto& [start, mapping] : space().mappings) {
-      const bool is_imported = mapping.allocation && mapping.allocation->origin == Allocation::Origin::Imported;
-      if (mapping.home.on_gpu && mapping.home.number == current_context().gpu && !is_imported) *free -= mapping.bytes;
-    }
+    *free = free_bytes(current_context().gpu);
+    *total = kGpuBytes;
   });
 }
 

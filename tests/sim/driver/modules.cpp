@@ -12,6 +12,7 @@
 namespace sim {
 namespace {
 
+constexpr int kNewestPtx = 90;  // Later machine code is built from this too.
 constexpr std::size_t kMostArgumentBytes = 4096;
 
 struct FatBinaryHeader {
@@ -128,8 +129,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* fat_binary) {
     if (twins == twin_modules().end())
       fail("the fat binary has no twins. The library and the stand-in must come from one build");
     wait_for_context(context);
-    Handles<Module>::add(module,
-                         std::make_shared<Module>(Module{&context, *twins, static_cast<int>(image.architecture)}));
+    Handles<Module>::add(
+        module, std::make_shared<Module>(Module{&context, *twins, std::min<int>(image.architecture, kNewestPtx)}));
   });
 }
 
