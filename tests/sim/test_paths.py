@@ -78,9 +78,9 @@ def test_lines_need_nvml_to_report_nvlink_between_gpus_of_one_architecture(surve
 
 
 @pytest.mark.parametrize("hidden", [False, True])
-@pytest.mark.parametrize(("name", "path"), [("gh200", "NVLink"), ("geforce2", HOST), ("t4", "PCIe")])
+@pytest.mark.parametrize(("name", "path"), [("gh200", "NVLink"), ("geforce2", HOST), ("t4", "PCIe"), ("mig", HOST)])
 def test_without_nvml_the_paths_are_the_same_and_nothing_is_printed(survey, name, path, hidden):
-    paths, output, _ = survey(Machine(name, defects=["no-nvml"], one_gpu_a_process=hidden))
+    paths, output, _ = survey(Machine(name, defects=["no-nvml"], one_gpu_a_process=hidden or name == "mig"))
     assert set(paths.values()) == {path} and "tutti:" not in output
 
 

@@ -57,7 +57,6 @@ class CudaDevice : public Device {
 
   /// CUDA knows best what it will allow, but only of the GPUs that it shows us. NVML knows the links.
   PeerAccess access_to(const DeviceInfo& peer) const override {
-    if (peer.pci_name == info().pci_name) return {.is_allowed = false};  // MIG instances of one GPU.
     const std::optional<PeerAccess> reported = ask_nvml(info(), peer);
     const std::optional<CUdevice> visible = find_device(peer);
     PeerAccess access = reported.value_or(PeerAccess{});
