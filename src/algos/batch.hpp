@@ -15,6 +15,7 @@ struct Round {
   std::uint64_t number;
   Others tell;
   Others hear;
+  bool is_last_part = true;
 };
 
 /// Always eight rows, so that as many loads are in flight in a small group as in a large one. All indices are

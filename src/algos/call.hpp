@@ -1,6 +1,7 @@
 // What a kernel is told about its communicator and its call.
 #pragma once
 #include <tutti/row.hpp>
+#include <tutti/team.hpp>
 #include <tutti/watch.hpp>
 
 #include "algos/call_log.hpp"
@@ -20,6 +21,14 @@ class Others {
   TUTTI_HD constexpr bool empty() const { return bits_ == 0; }
   TUTTI_HD constexpr Others without(Others some) const { return Others(bits_ & ~some.bits_); }
   TUTTI_HD constexpr Others when(bool condition) const { return Others(condition ? bits_ : 0); }
+
+  /// Has thread i of the warp call `visit(i)`, if it is one of them.
+  template <class Visit>
+  TUTTI_HD void thread_each(const Visit& visit) const {
+    if (empty()) return;
+    for (int other = Warp::thread(); other < kMaxPeers - 1; other += kWarpThreads)
+      if (has(other)) visit(other);
+  }
 
  private:
   unsigned bits_ = 0;
@@ -42,8 +51,9 @@ struct Context {
   int ranks;
   Watch watch;
   CallLog log;
-  std::uint64_t* broken;    ///< In device memory, so it is cheap to read. Set after Watch::stop, by host or kernel.
-  std::uint64_t* failures;  ///< In device memory. Counts the warps that have given up.
+  std::uint64_t* broken;      ///< In device memory, so it is cheap to read. Set after Watch::stop, by host or kernel.
+  std::uint64_t* failures;    ///< In device memory. Counts the warps that have given up.
+  std::uint64_t* attendance;  ///< In device memory. See Attendance.
 };
 
 /// Whether the input, or the output, is one block for each rank.
@@ -61,6 +71,14 @@ TUTTI_HD constexpr bool to_root(Kind kind) { return kind == Kind::Reduce || kind
 /// How many ranks own a slice of a message that is cut among them. See two_shot.hpp.
 TUTTI_HD constexpr int owners_of(Kind kind, int ranks) { return has_root(kind) ? ranks - 1 : ranks; }
 
+/// The giver of a rooted collective of up to this size does not wait for the receivers, as under NCCL.
+inline constexpr std::int64_t kEagerBytes = 128 << 10;
+
+TUTTI_HD constexpr bool is_eager(Kind kind, std::int64_t bytes) { return has_root(kind) && bytes <= kEagerBytes; }
+
+/// Eager is one shot over the EagerWire.
+enum class Shape : std::uint8_t { OneShot, TwoShot, Eager };
+
 /// One collective call.
 struct Call {
   const std::byte* send;
@@ -72,8 +90,12 @@ struct Call {
   std::uint16_t lanes = 1;
   std::uint16_t tile_rows = 1;  ///< How many rows a lane sends each peer in a round.
   bool scalar_is_address = false;
-  bool two_shot = false;
+  Shape shape = Shape::OneShot;
+  std::uint8_t blocks = 1;  ///< Of the launch that it would have alone,
+  std::uint8_t warps = 1;   ///< and in each of them.
 
+  /// Where lanes are warps.
+  TUTTI_HD bool has_spare_warp() const { return blocks * warps > lanes; }
   TUTTI_HD std::int64_t bytes() const { return static_cast<std::int64_t>(signature.bytes); }
   TUTTI_HD std::int64_t send_stride() const { return scatters(signature.kind) ? bytes() : 0; }
   TUTTI_HD std::int64_t recv_stride() const { return gathers(signature.kind) ? bytes() : 0; }

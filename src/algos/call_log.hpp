@@ -43,7 +43,7 @@ struct Signature {
   Kind kind = Kind::AllReduce;
   Type type = Type::U8;
   Op op = Op::Sum;
-  bool direct = false;  ///< A collective works on registered windows; a send or receive is part of a collective.
+  bool direct = false;  ///< It works on registered windows.
 };
 
 /// Each word's top byte is the lap of the ring in which it was written, so a reader knows a whole, fresh entry.

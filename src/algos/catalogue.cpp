@@ -59,6 +59,7 @@ GroupKernels::GroupKernels(Device& device, int ranks, bool lines) {
                          : ranks == 8 ? ranks8_module
                                       : other_ranks_module;
   series_ = lines ? device.kernel(module, "line_series") : device.kernel(narrow_module, "packet_series");
+  if (lines) eager_ = {device, module, "eager"};
   for (std::size_t i = 0; i < kAlgorithms.size(); ++i) {
     const bool is_narrow = kAlgorithms[i].protocol == Protocol::Packet;
     if (!is_narrow || !lines) families_[i] = {device, is_narrow ? narrow_module : module, kAlgorithms[i].name};

@@ -74,11 +74,14 @@ class GroupKernels {
   Kernel for_call(const Algorithm& algorithm, const Signature& call) const {
     return families_[&algorithm - kAlgorithms.data()][call];
   }
+  /// Only with lines.
+  Kernel eager(const Signature& call) const { return eager_[call]; }
   /// Runs any calls that use packets.
   Kernel series() const { return series_; }
 
  private:
   std::array<KernelFamily, kAlgorithms.size()> families_;
+  KernelFamily eager_;
   Kernel series_;
 };
 

@@ -1,6 +1,9 @@
 // The kernels for ranks that form one group: log the call, run an algorithm over a wire, poison the output on failure.
 #pragma once
+#include "algos/attendance.hpp"
+#include "algos/eager_wire.hpp"
 #include "algos/one_shot.hpp"
+#include "algos/packet_wire.hpp"
 #include "algos/poison.hpp"
 #include "algos/reducers.hpp"
 #include "algos/two_shot.hpp"
@@ -10,7 +13,7 @@ namespace tutti {
 template <class Mesh>
 struct CallArguments {
   Context context;
-  bool hand_over;  ///< See Grid::take_turn.
+  bool hand_over;  ///< See HandOver.
   Call call;
   Mesh mesh;
 };
@@ -18,17 +21,26 @@ struct CallArguments {
 /// As many as fit in 4 KiB of kernel parameters.
 inline constexpr int kMaxSeriesCalls = 64;
 
-template <class Mesh>
 struct SeriesArguments {
   Context context;
-  bool hand_over;
   int count;
-  int lanes;  ///< The most that any call uses.
-  Mesh mesh;
+  PacketMesh packets;
+  EagerMesh eager;
   Call calls[kMaxSeriesCalls];
 };
 
-enum class Shape : std::uint8_t { OneShot, TwoShot };
+/// One lane's part in a call. Returns false if the communicator stopped first.
+template <class Wire, Shape kShape, class Kinds, class Reducer>
+TUTTI_HD bool run_lane(const Context& context, const typename Wire::Mesh& mesh, const Call& call, Lane lane,
+                       HandOver hand_over) {
+  Wire wire(context, mesh, lane, hand_over);
+  const Flow flow(Kinds::kind(call), call, wire.seat());
+  const Reducer reducer(call, flow.seat.ranks);
+  if constexpr (kShape == Shape::TwoShot)
+    return two_shot(wire, call, flow, reducer);
+  else
+    return one_shot(wire, call, flow, reducer);
+}
 
 /// One call.
 template <class Wire, Shape kShape, class Kinds, class Reducer>
@@ -39,51 +51,70 @@ struct CallKernel {
     const Context& context = arguments.context;
     const Call& call = arguments.call;
     grid.once([&] { record(context, call.signature); });
-    const int lane = Wire::lane_of(grid, call.lanes);
-    grid.take_turn(arguments.hand_over);
-    if (lane >= call.lanes) return;
+    const HandOver hand_over(grid, arguments.hand_over, Wire::kLanesAreWarps && call.has_spare_warp());
+    const Lane lane = Wire::kLanesAreWarps ? Lane::of_warp(call, grid.block, grid.warp_in_block)
+                                           : Lane{grid.block, grid.block, grid.warp_in_block};
+    grid.await_predecessor();
+    if (!lane.exists()) return;
 
-    Wire wire(context, arguments.mesh, grid, lane);
-    const Flow flow(Kinds::kind(call), call, wire.seat());
-    const Reducer reducer(call, flow.seat.ranks);
-    bool completed;
-    if constexpr (kShape == Shape::TwoShot)
-      completed = two_shot(wire, call, flow, reducer);
-    else
-      completed = one_shot(wire, call, flow, reducer);
-    if (!completed) poison(context, Wire::crew(grid, call.lanes), &call, 1);
+    if (!run_lane<Wire, kShape, Kinds, Reducer>(context, arguments.mesh, call, lane, hand_over))
+      poison(context, Wire::kLanesAreWarps ? Crew{lane.index, call.lanes} : grid.crew(), &call, 1);
   }
 };
 
-/// Any calls, one after another. Each uses the lanes that it would use alone, so ranks need not group alike.
-template <class Wire>
+/// Any calls that use packets, one after another. Each has the lanes that it would have alone, so ranks need not group
+/// alike.
+template <class Format, class Size>
 struct SeriesKernel {
-  using Arguments = SeriesArguments<typename Wire::Mesh>;
+  using Arguments = SeriesArguments;
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     const Context& context = arguments.context;
+    const Attendance attendance(context.attendance, grid);
     grid.once([&] {
       if (Warp::thread() == 0) context.log.record(arguments.count, [&](int i) { return arguments.calls[i].signature; });
     });
-    const int lane = Wire::lane_of(grid, arguments.lanes);
-    grid.take_turn(arguments.hand_over);
-    if (lane >= arguments.lanes) return;
+    grid.await_predecessor();
 
-    Wire wire(context, arguments.mesh, grid, lane);
+    BlockSet blocks(grid.block);
     for (int i = 0; i < arguments.count; ++i) {
+      if (i == 1) blocks = regroup(attendance, blocks);
       const Call& call = arguments.calls[i];
-      if (lane >= call.lanes) continue;
-      if (!(reduces(call.signature.kind) ? perform<AnyReducer>(wire, call) : perform<Copier>(wire, call)))
-        return poison(context, Wire::crew(grid, arguments.lanes), arguments.calls, arguments.count);
+      for (BlockSet left = blocks; !left.empty();) {
+        const Lane lane = Lane::of_warp(call, left.take(), grid.warp_in_block);
+        if (!(lane.exists() ? perform(arguments, call, lane) : i > 0 || Warp::all(load_relaxed(context.broken) == 0)))
+          return poison(context, grid.crew(), arguments.calls, arguments.count);
+      }
     }
   }
 
  private:
-  template <class Reducer>
-  TUTTI_HD static bool perform(Wire& wire, const Call& call) {
-    const Flow flow(call.signature.kind, call, wire.seat());
-    const Reducer reducer(call, flow.seat.ranks);
-    return call.two_shot ? two_shot(wire, call, flow, reducer) : one_shot(wire, call, flow, reducer);
+  /// A peer that launches the calls one by one starts the second only when all of our blocks have done the first. So no
+  /// block goes on while others have yet to start.
+  TUTTI_HD static BlockSet regroup(const Attendance& attendance, BlockSet own) {
+    constexpr int kLooks = 64;
+    int looks = 0;
+    while (looks < kLooks && !attendance.all_have_started()) ++looks;
+    if (looks == kLooks && attendance.leave()) return {};
+    own.add(attendance.inherit());
+    return own;
+  }
+
+  TUTTI_HD static bool perform(const Arguments& arguments, const Call& call, Lane lane) {
+    if constexpr (std::is_same_v<Format, LinePackets>)
+      if (call.shape == Shape::Eager)
+        return perform_over<EagerWire<Size>, Shape::Eager>(arguments.context, arguments.eager, call, lane);
+    using Wire = PacketWire<Format, Size>;
+    if (call.shape == Shape::TwoShot)
+      return perform_over<Wire, Shape::TwoShot>(arguments.context, arguments.packets, call, lane);
+    return perform_over<Wire, Shape::OneShot>(arguments.context, arguments.packets, call, lane);
+  }
+
+  template <class Wire, Shape kShape>
+  TUTTI_HD static bool perform_over(const Context& context, const typename Wire::Mesh& mesh, const Call& call,
+                                    Lane lane) {
+    return reduces(call.signature.kind) ? run_lane<Wire, kShape, AnyKind, AnyReducer>(context, mesh, call, lane, {})
+                                        : run_lane<Wire, kShape, AnyKind, Copier>(context, mesh, call, lane, {});
   }
 };
 

@@ -4,6 +4,7 @@
 #include "algos/batch.hpp"
 #include "algos/direct_round.hpp"
 #include "algos/flow.hpp"
+#include "algos/lane.hpp"
 #include "algos/poison.hpp"
 #include "algos/reducers.hpp"
 
@@ -22,10 +23,12 @@ struct DirectKernel {
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     grid.once([&] { record(arguments.context, arguments.call.signature); });
-    grid.take_turn(arguments.hand_over);
+    HandOver hand_over(grid, arguments.hand_over, /*logger_has_no_lane=*/false);
+    grid.await_predecessor();
 
     const DirectRound round(arguments, grid.block);
     if (round.open()) {
+      hand_over.heard_from_all();
       const Flow flow(Kinds::kind(arguments.call), arguments.call, Size::seat(arguments.context));
       bool going = true;
       if constexpr (Reducer::kReduces)

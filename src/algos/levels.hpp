@@ -17,7 +17,7 @@ struct LevelsArguments {
   Context context;
   const Ladder* ladder;
   ProxyQueue queue;
-  bool hand_over;
+  bool has_spare_block;  ///< The first, which only logs.
   int count;
   Climb climbs[kMaxClimbs];
 };
@@ -44,18 +44,19 @@ struct LaneNotes {
 template <class Reducer>
 class Climber {
  public:
-  TUTTI_HD Climber(const LevelsArguments& arguments, const Climb& climb, const Grid& grid, LaneNotes& notes)
+  TUTTI_HD Climber(const LevelsArguments& arguments, const Climb& climb, const Grid& grid, int lane, LaneNotes& notes)
       : arguments_(arguments),
         climb_(climb),
         call_(climb.call),
         grid_(grid),
+        lane_(lane),
         notes_(notes),
         ladder_(notes.ladder),
-        work_(ladder_.workspace + std::int64_t{grid.block} * ladder_.chunk_bytes) {}
+        work_(ladder_.workspace + std::int64_t{lane} * ladder_.chunk_bytes) {}
 
   TUTTI_HD bool run() {
     const std::int64_t chunks = climb_.chunking.chunks(call_.bytes());
-    for (std::int64_t chunk = grid_.block; chunk < chunks; chunk += call_.lanes) {
+    for (std::int64_t chunk = lane_; chunk < chunks; chunk += call_.lanes) {
       plan(chunk);
       if (!set_out()) return false;
       TUTTI_NO_UNROLL
@@ -91,11 +92,11 @@ class Climber {
 
   /// Refuses after a fault. Looking only at the end lets the input's loads overlap the load of that flag.
   TUTTI_HD bool set_out() {
-    grid_.take_turn(arguments_.hand_over);
+    grid_.await_predecessor();
     const std::uint64_t broken = load_relaxed(arguments_.context.broken);
     if (warp() == Block::warps() - 1)
       for (int height = Warp::thread(); height < ladder_.levels; height += kWarpThreads)
-        notes_.rounds[height] = ladder_.level[height].mesh.rounds[grid_.block];
+        notes_.rounds[height] = ladder_.level[height].mesh.rounds[lane_];
     take_input();
     return Block::all(broken == 0);
   }
@@ -143,7 +144,7 @@ class Climber {
   /// One round of the staged protocol, with a message of its own size for each member.
   TUTTI_HD bool exchange(Leg leg, const LaneNotes::Exchange& exchange) {
     const Level& level = ladder_.level[leg.height];
-    const std::uint64_t round = notes_.rounds[leg.height] + 1, slot = level.mesh.slot(grid_.block, round);
+    const std::uint64_t round = notes_.rounds[leg.height] + 1, slot = level.mesh.slot(lane_, round);
     each_message(level, exchange.outgoing, [&](const Channel& channel, Range range, Crew crew) {
       copy(channel.outbox + slot, work_ + range.begin, range.size(), crew);
     });
@@ -174,17 +175,17 @@ class Climber {
   TUTTI_HD bool deliver(int height, std::uint64_t round, const LaneNotes::Exchange& exchange) {
     const Level& level = ladder_.level[height];
     const Watch& watch = arguments_.context.watch;
-    const int semaphore = grid_.block * StagedMesh::kSemaphoreSpacing;
+    const int semaphore = lane_ * StagedMesh::kSemaphoreSpacing;
     const auto thread_each_other = [&](const auto& visit) {
       for (int member = Block::thread(); member < level.members; member += Block::threads())
         if (member != level.index) visit(member, level.mesh.channel[member]);
     };
     Block::sync();
-    if (Block::thread() == 0) level.mesh.rounds[grid_.block] = notes_.rounds[height] = round;
+    if (Block::thread() == 0) level.mesh.rounds[lane_] = notes_.rounds[height] = round;
     thread_each_other([&](int member, const Channel& channel) {
       const auto bytes = static_cast<std::uint64_t>(exchange.outgoing[member].size());
       notes_.tickets[height][member] =
-          channel.post({level.mesh.slot(grid_.block, round), bytes, semaphore, round}, arguments_.queue, watch);
+          channel.post({level.mesh.slot(lane_, round), bytes, semaphore, round}, arguments_.queue, watch);
     });
     bool heard = true;
     thread_each_other([&](int, const Channel& channel) { heard &= channel.wait(semaphore, round, watch); });
@@ -222,6 +223,7 @@ class Climber {
   const Climb& climb_;
   const Call& call_;
   const Grid& grid_;
+  int lane_;
   LaneNotes& notes_;
   const Ladder& ladder_;
   std::byte* work_;
@@ -242,11 +244,12 @@ class LevelsKernel {
     });
     BlockShared<LaneNotes> notes;
     begin_notes(*notes, *arguments.ladder);
+    const int lane = grid.block - (arguments.has_spare_block ? 1 : 0);
     bool completed = true, has_climbed = false;
     for (int i = 0; completed && i < arguments.count; ++i) {
       const Climb& climb = arguments.climbs[i];
-      if (grid.block >= climb.call.lanes) continue;
-      completed = Climber<Reducer>(arguments, climb, grid, *notes).run();
+      if (lane < 0 || lane >= climb.call.lanes) continue;
+      completed = Climber<Reducer>(arguments, climb, grid, lane, *notes).run();
       has_climbed = true;
     }
     if (completed && (has_climbed ? flush(*notes, arguments) : is_healthy(grid, arguments))) return;
@@ -263,7 +266,7 @@ class LevelsKernel {
   }
 
   TUTTI_HD static bool is_healthy(const Grid& grid, const Arguments& arguments) {
-    grid.take_turn(arguments.hand_over);
+    grid.await_predecessor();
     return Block::all(load_relaxed(arguments.context.broken) == 0);
   }
 

@@ -23,6 +23,7 @@ TUTTI_HD bool one_shot(Wire& wire, const Call& call, const Flow& flow, const Red
     const Rows output(call.recv + at, left, tile_bytes, flow.recv_stride);
     const Round round = wire.open_round();
     typename Wire::Batch batch;
+    batch.forget();
 
     const auto load = [&](Step step, bool own, Others others) {
       batch.load(seat, own, others, step, [&](int rank) { return input.moved(rank * flow.send_stride); });

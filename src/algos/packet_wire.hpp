@@ -3,7 +3,7 @@
 #include <tutti/packet.hpp>
 
 #include "algos/batch.hpp"
-#include "backend/kernel.hpp"
+#include "algos/lane.hpp"
 
 namespace tutti {
 
@@ -15,13 +15,14 @@ struct PacketMesh {
   std::byte* token_outbox[kMaxPeers - 1];  ///< And its first token.
   const std::byte* inbox;                  ///< Peers write it.
   std::uint64_t* rounds;                   ///< One a lane, in device memory so that a replayed graph advances them.
+  int lanes_per_block;
 
   TUTTI_HD static constexpr int token_offset(int other, int wire_bytes) {
     return (kMaxPeers - 1) * wire_bytes + other * kTokenBytes;
   }
 };
 
-/// A lane's state for one launch.
+/// A lane's state for one call.
 ///
 /// In every round every rank hears from every other: rows, or else a token that holds only the round's number.
 /// Hearing from a peer in round n proves that it has finished reading round n - 1, so two buffers suffice.
@@ -32,25 +33,20 @@ class PacketWire {
   using Mesh = PacketMesh;
   using Batch = tutti::Batch<Size::kWidth>;
   static constexpr bool kOneStep = true;  ///< A batch still holds this rank's own rows when the others' arrive.
+  static constexpr bool kLanesAreWarps = true;
 
-  /// A message's last lap may need only the first few lanes. If all warps are lanes, those are dealt out to all blocks.
-  TUTTI_HD static int lane_of(const Grid& grid, int lanes) {
-    constexpr unsigned kHand = 4;  // Neighbouring lanes share cache lines.
-    const unsigned warp = grid.warp_in_block;
-    if (lanes != grid.blocks * kMaxWarpsPerBlock || kWarpThreads == 1) return grid.warp();
-    return static_cast<int>((warp / kHand * grid.blocks + grid.block) * kHand + warp % kHand);
-  }
-  TUTTI_HD static Crew crew(const Grid& grid, int lanes) { return {grid.warp(), lanes}; }
-
-  TUTTI_HD PacketWire(const Context& context, const Mesh& mesh, const Grid& /*grid*/, int lane)
+  TUTTI_HD PacketWire(const Context& context, const Mesh& mesh, Lane lane, HandOver hand_over)
       : context_(context),
         mesh_(mesh),
-        lane_(lane),
-        round_(mesh.rounds[lane_]),
-        broken_(load_relaxed(context.broken) != 0) {}
+        lane_(lane.index),
+        slot_(lane.block * mesh.lanes_per_block + lane.warp),
+        round_(mesh.rounds[slot_]),
+        broken_(load_relaxed(context.broken) != 0),
+        hand_over_(hand_over) {}
 
   TUTTI_HD ~PacketWire() {
-    if (Warp::thread() == 0) mesh_.rounds[lane_] = round_;
+    if (Warp::thread() == 0) mesh_.rounds[slot_] = round_;
+    Warp::sync();
   }
 
   TUTTI_HD int lane() const { return lane_; }
@@ -71,7 +67,7 @@ class PacketWire {
     batch.each_outgoing(to, step, send_own, [&](const Row& row, int other, int depth) {
       Format::write(mesh_.outbox[other] + buffer + depth * Format::kWireBytes, row, round.number);
     });
-    thread_each(round.tell.without(to), [&](int other) {
+    round.tell.without(to).thread_each([&](int other) {
       store_ordered(reinterpret_cast<std::uint64_t*>(mesh_.token_outbox[other] + buffer), round.number);
     });
     return true;
@@ -80,7 +76,7 @@ class PacketWire {
   /// Packets announce themselves.
   TUTTI_HD bool deliver(Round /*round*/) const { return true; }
 
-  TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) const {
+  TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) {
     const std::byte* const slots = mesh_.inbox + buffer_offset(round);
     for (Patience patience;;) {
       // Issue every load before testing any, to pay one memory latency rather than one a peer.
@@ -88,13 +84,15 @@ class PacketWire {
       batch.each(from, step, [&](Row& row, int other, int depth) {
         poll.fetch(row, slots + other * kSenderBytes + depth * Format::kWireBytes);
       });
-      thread_each(round.hear.without(from), [&](int other) { poll.require(has_token(slots, other, round)); });
+      round.hear.without(from).thread_each([&](int other) { poll.require(has_token(slots, other, round)); });
       batch.each(from, step, [&](const Row& row, int, int) { poll.inspect(row); });
-      if (poll.is_complete()) return true;
+      if (poll.is_complete()) break;
       if (!patience.wears_thin()) continue;
       report_missing(slots, round);
       if (!Warp::all(!context_.watch.stopped())) return false;
     }
+    if (round.is_last_part) hand_over_.heard_from_all();
+    return true;
   }
 
  private:
@@ -102,15 +100,7 @@ class PacketWire {
   static constexpr int kSenderBytes = Batch::kDepth * Format::kWireBytes;
 
   TUTTI_HD unsigned buffer_offset(Round round) const {
-    return (lane_ * 2 + static_cast<unsigned>(round.number) % 2) * kMaxPeers * Format::kWireBytes;
-  }
-
-  /// Thread i of the warp sees to other i.
-  template <class Visit>
-  TUTTI_HD static void thread_each(Others others, const Visit& visit) {
-    if (others.empty()) return;
-    for (int other = Warp::thread(); other < kMaxPeers - 1; other += kWarpThreads)
-      if (others.has(other)) visit(other);
+    return (slot_ * 2 + static_cast<unsigned>(round.number) % 2) * kMaxPeers * Format::kWireBytes;
   }
 
   TUTTI_HD static bool has_token(const std::byte* slots, int other, Round round) {
@@ -128,7 +118,7 @@ class PacketWire {
 
   /// Inline, since a call from the polling loop would push the batch's rows out of their registers.
   TUTTI_HD void report_missing(const std::byte* slots, Round round) const {
-    thread_each(round.hear, [&](int other) {
+    round.hear.thread_each([&](int other) {
       if (!Format::is_arriving(slots + other * kSenderBytes, round.number) && !has_token(slots, other, round))
         context_.watch.report_waiting_for(seat().rank_of(other));
     });
@@ -137,8 +127,10 @@ class PacketWire {
   const Context& context_;
   const Mesh& mesh_;
   int lane_;
+  int slot_;
   std::uint64_t round_;
   bool broken_;
+  HandOver hand_over_;
 };
 
 }  // namespace tutti

@@ -9,7 +9,7 @@ struct SoloKernel {
   using Arguments = Call;
 
   TUTTI_HD static void run(const Grid& grid, const Call& call) {
-    grid.take_turn(false);
+    grid.await_predecessor();
     const Crew crew = grid.crew();
     const AnyReducer reducer(call, 1);
     if (!reducer.alters_input()) return copy_rows(call.recv, call.send, call.bytes(), crew.warp, crew.warps);

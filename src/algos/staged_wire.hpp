@@ -3,7 +3,7 @@
 #include <tutti/channel.hpp>
 
 #include "algos/batch.hpp"
-#include "backend/kernel.hpp"
+#include "algos/lane.hpp"
 
 namespace tutti {
 
@@ -30,17 +30,16 @@ class StagedWire {
   using Mesh = StagedMesh;
   using Batch = tutti::Batch<Size::kWidth>;
   static constexpr bool kOneStep = false;
+  static constexpr bool kLanesAreWarps = false;
 
-  TUTTI_HD static int lane_of(const Grid& grid, int /*lanes*/) { return grid.block; }
-  TUTTI_HD static Crew crew(const Grid& grid, int /*lanes*/) { return grid.crew(); }
-
-  TUTTI_HD StagedWire(const Context& context, const Mesh& mesh, const Grid& grid, int lane)
+  TUTTI_HD StagedWire(const Context& context, const Mesh& mesh, Lane lane, HandOver hand_over)
       : context_(context),
         mesh_(mesh),
-        lane_(lane),
-        warp_(grid.warp_in_block),
+        lane_(lane.index),
+        warp_(lane.warp),
         round_(mesh.rounds[lane_]),
-        healthy_(Block::all(load_relaxed(context.broken) == 0)) {}
+        healthy_(Block::all(load_relaxed(context.broken) == 0)),
+        hand_over_(hand_over) {}
 
   TUTTI_HD ~StagedWire() {
     if (Block::thread() == 0) mesh_.rounds[lane_] = round_;
@@ -73,7 +72,7 @@ class StagedWire {
 
   /// The sync orders the whole block's writes before one thread's release, and the closing one passes each thread's
   /// acquire on to the whole block.
-  TUTTI_HD bool deliver(Round round) const {
+  TUTTI_HD bool deliver(Round round) {
     const int semaphore = lane_ * Mesh::kSemaphoreSpacing, others = seat().ranks - 1;
     Block::sync();
     for (int other = Block::thread(); other < others; other += Block::threads())
@@ -81,7 +80,9 @@ class StagedWire {
     bool heard = true;
     for (int other = Block::thread(); other < others; other += Block::threads())
       if (round.hear.has(other)) heard &= mesh_.channel[other].wait(semaphore, round.number, context_.watch);
-    return Block::all(heard);
+    if (!Block::all(heard)) return false;
+    if (round.is_last_part) hand_over_.heard_from_all();
+    return true;
   }
 
   TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) const {
@@ -114,6 +115,7 @@ class StagedWire {
   int warp_;
   std::uint64_t round_;
   bool healthy_;
+  HandOver hand_over_;
 };
 
 }  // namespace tutti

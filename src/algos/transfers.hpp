@@ -1,60 +1,32 @@
 // The kernel for a group's sends and receives. One lane of one direction of one pair is a task. Each warp takes turns
 // among its tasks and never blocks on one, so a group of any size completes on any number of warps.
 #pragma once
+#include "algos/attendance.hpp"
 #include "algos/poison.hpp"
-#include "algos/ring.hpp"
+#include "algos/transfer_table.hpp"
 
 namespace tutti {
 
-struct Transfer {
-  std::byte* data;
-  const std::byte* source;  ///< For a send to oneself: `data` is its receive's buffer.
-  std::int64_t bytes;
-  Type type;
-  std::int32_t piece_bytes;
-};
-
-/// Where a task stands, in device memory. Only `position` and `memo` last from one launch to the next.
-struct Cursor {
-  std::uint64_t position;
-  std::int64_t offset;  ///< In the present transfer.
-  std::int32_t transfer;
-  std::int32_t left_in_piece;
-  std::uint64_t memo;  ///< A line ring's last credit, or a plain ring's last request to the proxy.
-};
-
-enum class Direction : std::uint8_t { Send, Receive, Self };
-
-/// The transfers that go one way between this rank and one peer, in order.
-struct Stream {
-  Channel channel;
-  Cursor* cursors;  ///< One a lane.
-  RingShape shape;
-  Direction direction;
-  std::uint16_t tasks;       ///< The lanes that its longest transfer reaches.
-  std::uint16_t first_warp;  ///< Runs its lane 0.
-  std::int32_t first_transfer;
-  std::int32_t transfers;
-};
-
-/// Kernel parameters hold 4 KiB.
-inline constexpr int kInlineTableBytes = 3584;
-
-struct TransferArguments {
-  Context context;
-  ProxyQueue queue;
-  bool hand_over;
-  bool is_collective;  ///< The transfers make up `collective`, whose entry in the log has the size.
-  bool one_task_a_warp;
-  Signature collective;
-  int streams;
-  const std::byte* uploaded;  ///< The table, if it does not fit below: the streams, then the transfers.
-  alignas(8) std::byte table[kInlineTableBytes];
-
-  TUTTI_HD const Stream* stream_table() const { return reinterpret_cast<const Stream*>(uploaded ? uploaded : table); }
-  TUTTI_HD const Transfer* transfers_of(const Stream& stream) const {
-    return reinterpret_cast<const Transfer*>(stream_table() + streams) + stream.first_transfer;
+/// Where there is room for one block only, the pass beside a group's collectives would keep them out for ever. This
+/// tells it to give way if they show no sign of running, by being logged or by waiting for a peer.
+class Lookout {
+ public:
+  /// Call at each look at the Watch. A look takes longer for a warp with more `tasks`.
+  TUTTI_HD bool sees_no_collective(const Context& context, int tasks) {
+    const auto logged = static_cast<std::uint32_t>(load_relaxed(context.log.counters));
+    bool quiet = logged == logged_;
+    for (int rank = Warp::thread(); rank < context.ranks; rank += kWarpThreads)
+      quiet &= load_relaxed(context.watch.awaited + rank) == 0;
+    logged_ = logged;
+    quiet_looks_ = Warp::all(quiet) ? quiet_looks_ + tasks : 0;
+    return quiet_looks_ > kLooksInASecond;
   }
+
+ private:
+  static constexpr int kLooksInASecond = 400;
+
+  std::uint32_t logged_ = 0;
+  int quiet_looks_ = 0;
 };
 
 /// `kAnyRing` is false in the kernel for launches whose rings all carry line packets, which needs fewer registers.
@@ -63,64 +35,119 @@ class TransferKernel {
  public:
   using Arguments = TransferArguments;
 
+  /// Most launches end after one lap. The rest is kept out of line, to leave that lap its registers.
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
-    grid.once([&] { log(arguments); });
-    if (!progress(grid, arguments)) poison_receives(grid.crew(), arguments);
+    const Attendance attendance(arguments.context.attendance, grid);
+    grid.once([&] { begin(arguments); });
+    Turn turn = Turn::HeldUp;
+    if (arguments.is_first_pass()) turn = first_lap(grid, arguments);
+    if (turn != Turn::Stopped && arguments.pass == Pass::Before) {
+      grid.once([&] { *arguments.flags = {}; });
+    } else if (turn != Turn::Finished || attendance.is_heir()) {
+      if (turn == Turn::Stopped || !carry_on(grid, arguments, attendance)) give_up(grid.crew(), arguments);
+    }
   }
 
  private:
-  enum class Turn : std::uint8_t { Finished, Moved, HeldUp, Stopped };
+  /// The later ones win when the turns of several tasks are summed up.
+  enum class Turn : std::uint8_t { Finished, HeldUp, Moved, Stopped };
 
-  TUTTI_HD static void log(const Arguments& arguments) {
-    if (arguments.is_collective) record(arguments.context, arguments.collective);
-    for (int i = Warp::thread(); i < arguments.streams; i += kWarpThreads) {
+  /// How a task is to take its turn.
+  struct Manner {
+    bool from_start;
+    bool holds_on;  ///< Its warp has nothing else to do.
+  };
+
+  TUTTI_HD static void begin(const Arguments& arguments) {
+    if (arguments.pass == Pass::Beside) store_relaxed(&arguments.flags->started_beside, 1);
+    if (arguments.logs_collective) record(arguments.context, arguments.collective);
+    for (int i = Warp::thread(); arguments.logs_transfers && i < arguments.streams; i += kWarpThreads) {
       const Stream& stream = arguments.stream_table()[i];
       if (stream.direction == Direction::Self) continue;
       const Kind kind = stream.direction == Direction::Send ? Kind::Send : Kind::Recv;
       const Transfer* transfers = arguments.transfers_of(stream);
       arguments.context.log.record(stream.transfers, [&](int k) {
-        const auto bytes = static_cast<std::uint64_t>(arguments.is_collective ? 0 : transfers[k].bytes);
-        return Signature{bytes, stream.channel.peer, kind, transfers[k].type, Op::Sum, arguments.is_collective};
+        return Signature{static_cast<std::uint64_t>(transfers[k].bytes), stream.channel.peer, kind, transfers[k].type};
       });
     }
   }
 
-  TUTTI_HD static bool progress(const Grid& grid, const Arguments& arguments) {
-    const Watch& watch = arguments.context.watch;
-    const Crew crew = grid.crew();
-    Patience patience;
-    for (bool first_turn = true, report = false;; first_turn = false) {
-      bool finished = true, had_a_task = false;
-      TUTTI_NO_UNROLL
-      for (int i = 0; i < arguments.streams; ++i) {
-        const Stream& stream = arguments.stream_table()[i];
-        const int distance = crew.warp - stream.first_warp;
-        TUTTI_NO_UNROLL
-        for (int lane = distance < 0 ? distance + crew.warps : distance; lane < stream.tasks; lane += crew.warps) {
-          const Turn turn = take_turn(grid, arguments, stream, lane, first_turn);
-          if (turn == Turn::Stopped) return false;
-          if (turn == Turn::Moved) patience = {};
-          if (report && turn == Turn::HeldUp) watch.report_waiting_for(stream.channel.peer);
-          finished &= turn == Turn::Finished;
-          had_a_task = true;
-        }
+  /// Calls `visit(stream, lane)` for each task of this warp in `block`, until one stops, and sums up their turns.
+  template <class Visit>
+  TUTTI_HD static Turn each_task(const Grid& grid, const Arguments& arguments, int block, const Visit& visit) {
+    const Stream* const streams = arguments.stream_table();
+    const int warps = grid.crew().warps, first = block * Block::warps() + grid.warp_in_block - arguments.spare_warps;
+    Turn all = Turn::Finished;
+    TUTTI_NO_UNROLL
+    for (int task = first < 0 ? first + warps : first; task < arguments.tasks && all != Turn::Stopped; task += warps) {
+      int index = 0, lane = task;
+      if (arguments.interleaved) {
+        lane = task / arguments.streams;
+        index = task - lane * arguments.streams;
+      } else {
+        while (lane >= streams[index].tasks) lane -= streams[index++].tasks;
       }
-      if (finished) return had_a_task || is_healthy(grid, arguments);
-      report = arguments.one_task_a_warp || patience.wears_thin();
-      if (report && !Warp::all(!watch.stopped())) return false;
+      all = greater(all, visit(streams[index], lane));
+    }
+    return all;
+  }
+
+  TUTTI_HD static bool has_one_task_a_warp(const Grid& grid, const Arguments& arguments) {
+    return arguments.is_last_pass() && arguments.tasks <= grid.crew().warps;
+  }
+
+  TUTTI_HD static Turn first_lap(const Grid& grid, const Arguments& arguments) {
+    const int task = grid.warp() - arguments.spare_warps;
+    if (task < 0 || task >= arguments.tasks) return is_healthy(grid, arguments) ? Turn::Finished : Turn::Stopped;
+    return each_task(grid, arguments, grid.block, [&](const Stream& stream, int lane) {
+      return take_turn(grid, arguments, stream, lane, {true, has_one_task_a_warp(grid, arguments)});
+    });
+  }
+
+  /// Goes round the tasks that have had a first turn. Returns false if the communicator stops.
+  static TUTTI_HD_COLD bool carry_on(Grid grid, const Arguments& arguments, Attendance attendance) {
+    const Context& context = arguments.context;
+    if (!is_healthy(grid, arguments)) return false;
+    const bool is_beside = arguments.pass == Pass::Beside;
+    const bool holds_on = has_one_task_a_warp(grid, arguments) && !attendance.is_heir();
+    BlockSet blocks = attendance.inherit();
+    blocks.add(BlockSet(grid.block));
+    Patience patience;
+    Lookout lookout;
+    for (bool looks = holds_on;;) {
+      Turn lap = Turn::Finished;
+      for (BlockSet left = blocks; !left.empty();) {
+        lap = greater(lap, each_task(grid, arguments, left.take(), [&](const Stream& stream, int lane) {
+                        if (is_beside && !Warp::all(load_relaxed(&arguments.flags->collectives_ended) == 0))
+                          return Turn::Finished;
+                        const Turn turn = take_turn(grid, arguments, stream, lane, {false, holds_on});
+                        if (looks && !is_beside && turn == Turn::HeldUp)
+                          context.watch.report_waiting_for(stream.channel.peer);
+                        return turn;
+                      }));
+      }
+      if (lap == Turn::Finished || lap == Turn::Stopped) return lap == Turn::Finished;
+      if (lap == Turn::Moved) patience = {};
+      looks = holds_on || patience.wears_thin();
+      if (!looks) continue;
+      if (!Warp::all(!context.watch.stopped())) return false;
+      if (is_beside ? arguments.may_be_in_the_way &&
+                          lookout.sees_no_collective(context, divide_up(arguments.tasks, Block::warps()))
+                    : attendance.leave())
+        return true;
     }
   }
 
   /// Also waits for the previous kernel. Doing that as late as possible hides the reading of the table.
   TUTTI_HD static bool is_healthy(const Grid& grid, const Arguments& arguments) {
-    grid.take_turn(arguments.hand_over);
+    grid.await_predecessor();
     return Warp::all(load_relaxed(arguments.context.broken) == 0);
   }
 
   TUTTI_HD static Turn take_turn(const Grid& grid, const Arguments& arguments, const Stream& stream, int lane,
-                                 bool first_turn) {
+                                 Manner manner) {
     if (stream.direction == Direction::Self) {
-      if (!first_turn) return Turn::Finished;
+      if (!manner.from_start) return Turn::Finished;
       if (!is_healthy(grid, arguments)) return Turn::Stopped;
       const Transfer* const copies = arguments.transfers_of(stream);
       for (int i = 0; i < stream.transfers; ++i)
@@ -130,27 +157,26 @@ class TransferKernel {
     const bool sends = stream.direction == Direction::Send;
     if constexpr (kAnyRing) {
       if (!stream.shape.lines) {
-        return advance(grid, arguments, stream, lane, first_turn, sends,
-                       [&](std::uint64_t position, std::uint64_t memo) {
-                         return PlainRing(stream.channel, stream.shape, lane, position, memo, arguments.queue,
-                                          arguments.context.watch);
-                       });
+        return advance(grid, arguments, stream, lane, manner, sends, [&](std::uint64_t position, std::uint64_t memo) {
+          return PlainRing(stream.channel, stream.shape, lane, position, memo, arguments.queue,
+                           arguments.context.watch);
+        });
       }
     }
     const Channel channel = stream.channel;
     if (sends)
-      return advance(grid, arguments, stream, lane, first_turn, true, [&](std::uint64_t position, std::uint64_t memo) {
+      return advance(grid, arguments, stream, lane, manner, true, [&](std::uint64_t position, std::uint64_t memo) {
         return LineRing(channel, true, lane, position, memo);
       });
-    return advance(grid, arguments, stream, lane, first_turn, false, [&](std::uint64_t position, std::uint64_t memo) {
+    return advance(grid, arguments, stream, lane, manner, false, [&](std::uint64_t position, std::uint64_t memo) {
       return LineRing(channel, false, lane, position, memo);
     });
   }
 
-  /// Advances one task until it finishes or is held up. A warp with nothing else to do holds on much longer.
+  /// Advances one task until it finishes or is held up.
   template <class OpenRing>
   TUTTI_HD static Turn advance(const Grid& grid, const Arguments& arguments, const Stream& stream, int lane,
-                               bool first_turn, bool sends, const OpenRing& open_ring) {
+                               Manner manner, bool sends, const OpenRing& open_ring) {
     const Transfer* const transfers = arguments.transfers_of(stream);
     const int count = stream.transfers, other_lanes = stream.shape.lanes - 1;
     Cursor* const saved = stream.cursors + lane;
@@ -165,11 +191,11 @@ class TransferKernel {
     };
     begin_transfer();
 
-    grid.take_turn(arguments.hand_over);
+    grid.await_predecessor();
     const std::uint64_t broken = load_relaxed(arguments.context.broken);
     auto ring = open_ring(saved->position, saved->memo);
     if (!Warp::all(broken == 0)) return Turn::Stopped;
-    if (!first_turn) {
+    if (!manner.from_start) {
       index = saved->transfer;
       if (index == count) return Turn::Finished;
       begin_transfer();
@@ -182,7 +208,7 @@ class TransferKernel {
       if (offset < bytes || offset == 0) {
         const int move = ring.fit(static_cast<int>(lesser<std::int64_t>(left_in_piece, bytes - offset)));
         if (!(sends ? ring.try_send(data + offset, move) : ring.try_receive(data + offset, move))) {
-          if (!arguments.one_task_a_warp || patience.wears_thin()) break;
+          if (!manner.holds_on || patience.wears_thin()) break;
           continue;
         }
         turn = Turn::Moved;
@@ -210,7 +236,8 @@ class TransferKernel {
     return flushed ? Turn::Finished : Turn::Stopped;
   }
 
-  static TUTTI_HD_COLD void poison_receives(Crew crew, const Arguments& arguments) {
+  static TUTTI_HD_COLD void give_up(Crew crew, const Arguments& arguments) {
+    if (!arguments.is_last_pass()) return store_relaxed(arguments.context.broken, 1);  // The last pass will poison.
     const Poison poison(arguments.context, crew);
     for (int i = 0; i < arguments.streams; ++i) {
       const Stream& stream = arguments.stream_table()[i];
@@ -218,6 +245,21 @@ class TransferKernel {
       for (int k = 0; stream.direction != Direction::Send && k < stream.transfers; ++k)
         poison.fill(transfers[k].data, transfers[k].bytes);
     }
+  }
+};
+
+/// Keeps a group's collectives back until the block that runs beside them has started, or they could take all the room.
+/// It gives up after a moment, in case that block is queued behind it.
+struct GateKernel {
+  struct Arguments {
+    const PassFlags* flags;
+  };
+
+  TUTTI_HD static void run(const Grid& /*grid*/, const Arguments& arguments) {
+    constexpr int kLooks = 8;
+    Patience patience;
+    for (int looks = 0; looks < kLooks && load_relaxed(&arguments.flags->started_beside) == 0;)
+      if (patience.wears_thin()) ++looks;
   }
 };
 

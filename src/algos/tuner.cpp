@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tutti/packet.hpp>
 
+#include "algos/eager_wire.hpp"
+
 namespace tutti {
 namespace {
 
@@ -28,6 +30,11 @@ Blocks spread_blocks(int lanes, Blocks limit) {
   return {has_spare ? lanes + 1 : lanes, limit.warps, limit.overlapping};
 }
 
+Blocks eager_limit(Blocks limit) {
+  const int warps = std::min(limit.warps, limit.count >= kMaxWarpsPerBlock ? kMaxWarpsPerBlock / 2 : kMaxWarpsPerBlock);
+  return {std::min(limit.count, EagerMesh::kMostLanes / warps), warps, limit.overlapping};
+}
+
 Tuner::Tuner(const GroupShape& shape, std::string_view wish) : shape_(shape) {
   for (std::size_t i = 0; i < kAlgorithms.size(); ++i) wished_[i] = kAlgorithms[i].answers_to(wish);
 }
@@ -38,17 +45,25 @@ bool Tuner::applies(const Algorithm& algorithm, const Question& question) const 
   return algorithm.protocol != Protocol::Direct || question.in_windows;
 }
 
+bool Tuner::is_eager(const Algorithm& algorithm, const Question& question) {
+  return algorithm.protocol == Protocol::Line && !algorithm.two_shot && tutti::is_eager(question.kind, question.bytes);
+}
+
 /// Blocks that start early go wherever there is room. If that is beside another's, the two still share their
 /// multiprocessor once the rest have emptied, which can cost more than the early start saved.
 bool Tuner::hands_over(const Choice& choice, const Question& question) const {
   const int blocks_in_buffer = gathers(question.kind) || scatters(question.kind) ? shape_.ranks : 1;
   const bool is_light = choice.algorithm->uses_packets() && question.bytes <= kLightBytes / blocks_in_buffer;
-  return choice.is_brief() && choice.blocks.may_overlap() &&
+  return !choice.eager && choice.is_brief() && choice.blocks.may_overlap() &&
          (choice.blocks.count <= shape_.uncrowded_blocks || is_light);
 }
 
 Choice Tuner::lay_out(const Algorithm& algorithm, const Question& question) const {
-  const Blocks limit = shape_.limit.capped(question.max_blocks);
+  const bool eager = is_eager(algorithm, question);
+  const Blocks room = eager                      ? eager_limit(shape_.limit)
+                      : algorithm.uses_packets() ? shape_.packet_limit()
+                                                 : shape_.limit;
+  const Blocks limit = room.capped(question.max_blocks);
   const bool sliced =
       algorithm.two_shot || (algorithm.protocol == Protocol::Direct && question.kind == Kind::AllReduce);
   const int payload = algorithm.protocol == Protocol::Line ? LinePackets::kPayloadBytes : kRowBytes;
@@ -56,9 +71,9 @@ Choice Tuner::lay_out(const Algorithm& algorithm, const Question& question) cons
   const std::int64_t rows = divide_up(question.bytes, payload * slices);
   const int depth = batch_depth(algorithm.protocol, shape_.ranks);
 
-  Choice choice{.algorithm = &algorithm};
+  Choice choice{.algorithm = &algorithm, .eager = eager};
   if (algorithm.uses_packets()) {
-    const int max_lanes = std::min(shape_.packet_lanes, limit.all_warps());
+    const int max_lanes = limit.all_warps();
     choice.tile_rows = at_most(divide_up(rows, max_lanes), depth);
     choice.lanes = at_most(divide_up(rows, choice.tile_rows), max_lanes);
     choice.blocks = spread_warps(choice.lanes, limit);
@@ -84,7 +99,9 @@ Choice Tuner::choose(const Question& question) const {
   Choice best;
   int best_standing = -1;
   for (std::size_t i = 0; i < kAlgorithms.size(); ++i) {
-    const int standing = wished_[i] ? 2 : question.preferred == &kAlgorithms[i] ? 1 : 0;
+    const int standing = (wished_[i] ? 4 : 0) + (is_eager(kAlgorithms[i], question)                     ? 2
+                                                 : !wished_[i] && question.preferred == &kAlgorithms[i] ? 1
+                                                                                                        : 0);
     if (standing < best_standing || !applies(kAlgorithms[i], question)) continue;
     const Choice choice = lay_out(kAlgorithms[i], question);
     if (standing > best_standing || choice.microseconds < best.microseconds) best = choice;

@@ -12,8 +12,6 @@ struct Blocks {
   int warps = 1;        ///< In each.
   int overlapping = 0;  ///< A launch of more blocks than this keeps apart from those before and after it.
 
-  /// On the host, where a block is one warp, blocks take turns.
-  bool run_at_once() const { return warps > 1 || count == 1; }
   bool may_overlap() const { return count <= overlapping; }
   int all_warps() const { return count * warps; }
   /// A cap of zero is none.
@@ -26,6 +24,9 @@ Blocks spread_warps(int lanes, Blocks limit);
 /// A launch within `limit` that has a block for each of `lanes`, and a spare one to log the call if there is room.
 Blocks spread_blocks(int lanes, Blocks limit);
 
+/// The part of `limit` that has lanes in an EagerMesh.
+Blocks eager_limit(Blocks limit);
+
 /// What a group's ranks have agreed on.
 struct GroupShape {
   int ranks;
@@ -35,15 +36,21 @@ struct GroupShape {
   int packet_lanes;
   int staged_slot_rows;
   int uncrowded_blocks = 0;  ///< See Topology.
+
+  /// The part of `limit` that has lanes in the PacketMesh.
+  Blocks packet_limit() const {
+    return {limit.count, lesser(limit.warps, packet_lanes / limit.count), limit.overlapping};
+  }
 };
 
 struct Choice {
   const Algorithm* algorithm = nullptr;
+  bool eager = false;  ///< It goes over the EagerWire.
   int lanes = 1;
   int tile_rows = 1;
   Blocks blocks;
   double microseconds = 0;
-  bool hands_over = false;  ///< It lets the next launch start early. See Grid::take_turn.
+  bool hands_over = false;  ///< It lets the next launch start early. See HandOver.
 
   /// Saving a launch's latency would gain a longer call little.
   bool is_brief() const { return microseconds < 30; }
@@ -54,7 +61,8 @@ struct Question {
   std::int64_t bytes;  ///< Of one block of the message.
   bool in_windows = false;
   int max_blocks = 0;                    ///< A tighter cap for this call, if not zero.
-  const Algorithm* preferred = nullptr;  ///< By a profile or a pool. It wins over the model, but not over TUTTI_ALGO.
+  const Algorithm* preferred = nullptr;  ///< By a profile or a pool. It wins over the model, but not over TUTTI_ALGO
+  ///< or an eager algorithm.
 };
 
 class Tuner {
@@ -66,6 +74,7 @@ class Tuner {
 
  private:
   bool applies(const Algorithm& algorithm, const Question& question) const;
+  static bool is_eager(const Algorithm& algorithm, const Question& question);
   bool hands_over(const Choice& choice, const Question& question) const;
   Choice lay_out(const Algorithm& algorithm, const Question& question) const;
 

@@ -31,8 +31,9 @@ TUTTI_HD bool two_shot(Wire& wire, const Call& call, const Flow& flow, const Red
     // With a root, no member has rows for the same peer on both crossings, so the two share a round.
     Round in = wire.open_round();
     const Round out = flow.rooted ? Round{in.number, to_receivers, from_owners} : wire.open_round();
-    if (flow.rooted) in = {in.number, in.tell.without(out.tell), in.hear.without(out.hear)};
+    if (flow.rooted) in = {in.number, in.tell.without(out.tell), in.hear.without(out.hear), /*is_last_part=*/false};
     typename Wire::Batch batch;
+    batch.forget();
 
     const auto load = [&](Step step, bool own, Others others) {
       // Staged kernels have no registers to spare for loading a block in one wave.

@@ -18,6 +18,7 @@ class HostMemory : public Memory {
 
  protected:
   bool is_owner() const { return static_cast<bool>(file_); }
+  const std::shared_ptr<std::byte>& mapping() const { return data_; }
 
  private:
   Descriptor file_;  // Empty in a peer's mapping.

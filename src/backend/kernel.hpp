@@ -31,22 +31,19 @@ struct Grid {
   TUTTI_HD int warp() const { return block * Block::warps() + warp_in_block; }
   TUTTI_HD Crew crew() const { return {warp(), blocks * Block::warps()}; }
 
-  /// Has one warp call `log`. On a GPU it is the last, which small launches leave without other work.
+  /// Has the first warp call `log`. Its block starts first, so the call is logged even if the others find no room.
   template <class Log>
   TUTTI_HD void once(const Log& log) const {
-    if (block != (kWarpThreads == 1 ? 0 : blocks - 1) || warp_in_block != Block::warps() - 1) return;
+    if (block != 0 || warp_in_block != 0) return;
     log();
     Warp::sync();
   }
 
   /// A launch may start while the kernel before it is still running. This waits for that kernel's end, and must come
-  /// before any access to memory that it could write. With `hand_over`, the next launch may then start early too;
-  /// allowing that before the wait would let grids pile up until a peer on the same GPU finds no room.
-  /// One warp speaks for its block. It is the one that logs, so that the next call's entry comes after this one's.
-  TUTTI_HD void take_turn([[maybe_unused]] bool hand_over) const {
+  /// before any access to memory that it could write.
+  TUTTI_HD void await_predecessor() const {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
-    if (hand_over && warp_in_block == Block::warps() - 1) asm volatile("griddepcontrol.launch_dependents;");
 #endif
   }
 };

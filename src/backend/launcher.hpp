@@ -36,7 +36,7 @@ class Launcher {
   virtual void rejoin() = 0;
   /// Records the user's event at this point.
   virtual void mark(cudaEvent_t event) = 0;
-  /// All of the streams wait for what was launched.
+  /// All of the streams wait for what was launched. It must follow begin(), even if a launch has failed.
   virtual void end() = 0;
 
   /// A stream to give to begin() instead of `streams`. It waits for what they hold now, and not for what they get

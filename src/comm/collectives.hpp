@@ -14,6 +14,7 @@ struct Work {
   Call call;
   int max_blocks = 0;               ///< A cap for this call alone, if not zero.
   cudaEvent_t on_launch = nullptr;  ///< The user's, to be recorded before the kernel.
+  std::size_t position = 0;         ///< Among its group's collectives, sends and receives.
 };
 
 struct Estimate {
@@ -40,7 +41,7 @@ class Rings;
 class Windows;
 
 std::unique_ptr<Collectives> make_solo_collectives(Device& device);
-std::unique_ptr<Collectives> make_mesh_collectives(Fabric& fabric, const Windows& windows);
+std::unique_ptr<Collectives> make_mesh_collectives(Fabric& fabric, const Rings& rings, const Windows& windows);
 std::unique_ptr<Collectives> make_level_collectives(Fabric& fabric, Rings& rings);
 
 }  // namespace tutti

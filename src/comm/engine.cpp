@@ -4,31 +4,30 @@
 #include <thread>
 
 #include "algos/names.hpp"
+#include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "comm/together.hpp"
 
 namespace tutti {
+namespace {
 
-void Submission::add(const Work& work, cudaStream_t stream) {
-  (is_transfer(work.call.signature.kind) ? transfers : collectives).push_back(work);
-  add(stream);
+/// A token that each rank holds if it shares its CUDA context with another rank of its communicator. Else null.
+std::shared_ptr<void> token_if_context_is_shared(const Fabric& fabric) {
+  struct Token {
+    std::shared_ptr<void> shared = std::make_shared<char>();
+  };
+  const Control& control = fabric.control;
+  const DeviceInfo& own = fabric.device.info();
+  for (const int rank : fabric.topology.neighbours) {
+    const DeviceInfo& theirs = fabric.topology.neighbour_devices[fabric.topology.neighbour_index(rank)];
+    if (own.backend == Backend::Cuda && rank != control.rank() && theirs.uuid == own.uuid &&
+        control.identity(rank).pid == control.identity(control.rank()).pid)
+      return immortal<Token>().shared;
+  }
+  return nullptr;
 }
 
-void Submission::add(const OneSided& call, cudaStream_t stream) {
-  one_sided.push_back(call);
-  add(stream);
-}
-
-void Submission::add(cudaStream_t stream) {
-  if (std::ranges::find(streams, stream) == streams.end()) streams.push_back(stream);
-}
-
-void Submission::clear() {
-  collectives.clear();
-  transfers.clear();
-  one_sided.clear();
-  streams.clear();
-}
+}  // namespace
 
 void wait_until_idle(Launcher& launcher, const Fault* fault) {
   using namespace std::chrono_literals;
@@ -61,9 +60,10 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
       launcher_->count_backlog_in(fabric_->workspace->backlog_word());
       fabric_->remote->network().stay_alert_while([this] { return launcher_->has_backlog(); });
     }
+    in_shared_context_ = token_if_context_is_shared(*fabric_);
     rings_ = std::make_unique<Rings>(*fabric_, *fault_);
-    collectives_ =
-        fabric_->plan.ladder ? make_level_collectives(*fabric_, *rings_) : make_mesh_collectives(*fabric_, windows_);
+    collectives_ = fabric_->plan.ladder ? make_level_collectives(*fabric_, *rings_)
+                                        : make_mesh_collectives(*fabric_, *rings_, windows_);
     control_->all_gather({}, *fault_);
     const Context& context = fabric_->context();
     Watchdog::Subject subject{
@@ -109,24 +109,51 @@ void Engine::submit(const Submission& submission) {
 
   for (const Work& work : submission.collectives) collectives_->prepare(work);
   const std::vector<Work> copies = rings_ ? std::vector<Work>() : copies_to_self(submission.transfers, 0);
-  if (rings_) connect_transfers(*rings_, submission.transfers);
+  if (rings_) connect_transfers(*rings_, submission.transfers, RingSet::Sends);
   std::optional<OneSidedLaunches> one_sided;
   if (!submission.one_sided.empty()) one_sided.emplace(primitives(), windows_, submission.one_sided);
   if (fabric_ && fabric_->remote) fabric_->remote->network().wake();
 
   launcher_->begin(submission.streams, needed_by_graphs(one_sided));
-  if (one_sided) one_sided->launch_signals(*launcher_);
-  for (const Work& work : submission.collectives)
-    if (work.on_launch != nullptr) launcher_->mark(work.on_launch);
-  collectives_->launch(submission.collectives, *launcher_);
-  if (!copies.empty()) collectives_->launch(copies, *launcher_);
-  if (rings_ && !submission.transfers.empty()) launch_transfers(*rings_, submission.transfers, {}, *launcher_);
-  if (one_sided) one_sided->launch_waits(*launcher_);
+  try {
+    if (one_sided) one_sided->launch_signals(*launcher_);
+    for (const Work& work : submission.collectives)
+      if (work.on_launch != nullptr) launcher_->mark(work.on_launch);
+    launch_collectives_and_transfers(submission);
+    if (!copies.empty()) collectives_->launch(copies, *launcher_);
+    if (one_sided) one_sided->launch_waits(*launcher_);
+  } catch (...) {
+    launcher_->end();
+    throw;
+  }
   launcher_->end();
 
   // On the host the kernels have run by now, so the call itself can say that they were cut short.
   if (device_->info().backend != Backend::Host) return;
   if (one_sided || (fabric_ && load_relaxed(fabric_->context().failures) != 0)) fault_->check();
+}
+
+void Engine::launch_collectives_and_transfers(const Submission& submission) {
+  if (!rings_ || submission.transfers.empty()) return collectives_->launch(submission.collectives, *launcher_);
+  TransferLaunch transfers(*rings_, submission.transfers, RingSet::Sends);
+  const bool in_turn = submission.collectives.empty() ||
+                       submission.transfers_depend_on_collectives({control_->rank(), control_->size()});
+  if (!in_turn) transfers.start(*launcher_, may_use_more_streams());
+  collectives_->launch(submission.collectives, *launcher_);
+  in_turn ? transfers.launch(*launcher_) : transfers.finish(*launcher_);
+}
+
+int Engine::most_blocks_on_gpu() const {
+  if (!fabric_) return 0;  // A single rank waits for nobody.
+  const auto sharers = std::ranges::count(fabric_->topology.neighbour_devices, device_->info().uuid, &DeviceInfo::uuid);
+  return static_cast<int>(sharers) * fabric_->plan.limit.count;
+}
+
+/// A context has few hardware queues. If its ranks' streams had to share one, they would wait behind each other for
+/// ever.
+bool Engine::may_use_more_streams() const {
+  constexpr int kMostRanksInSharedContexts = 4;
+  return !in_shared_context_ || in_shared_context_.use_count() - 1 <= kMostRanksInSharedContexts;
 }
 
 /// Without events in a graph, nothing tells when its replays have ended. So it keeps all the memory that they touch.

@@ -4,28 +4,13 @@
 #include <mutex>
 #include <set>
 
-#include "comm/primitives/one_sided.hpp"
+#include "comm/submission.hpp"
 #include "comm/trace.hpp"
 #include "comm/transfer_launch.hpp"
 #include "comm/watchdog/watchdog.hpp"
 #include "comm/windows.hpp"
 
 namespace tutti {
-
-/// One communicator's share of a group, or a single call.
-struct Submission {
-  std::vector<Work> collectives;
-  std::vector<Work> transfers;
-  std::vector<OneSided> one_sided;
-  std::vector<cudaStream_t> streams;
-
-  void add(const Work& work, cudaStream_t stream);
-  void add(const OneSided& call, cudaStream_t stream);
-  void clear();
-
- private:
-  void add(cudaStream_t stream);
-};
 
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
@@ -49,9 +34,12 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Null until then.
   Primitives* primitives_in_use() const;
 
-  /// Puts and signals go first; then collectives, in order; then all sends and receives together; then the waits.
+  /// Puts and signals go first; then collectives, in order, with all sends and receives beside them; then the waits.
   void submit(const Submission& submission);
   Estimate estimate(const Work& work) const;
+  /// The most blocks that the ranks on this GPU have running at once.
+  int most_blocks_on_gpu() const;
+  bool may_use_more_streams() const;
 
   /// Returns when every kernel so far has ended, or the communicator has a fault.
   void drain() const;
@@ -71,6 +59,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
  private:
   std::shared_ptr<void> needed_by_graphs(const std::optional<OneSidedLaunches>& one_sided);
+  void launch_collectives_and_transfers(const Submission& submission);
   void log_choices(const Submission& submission);
 
   // In the order in which each needs those before it.
@@ -85,6 +74,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   mutable std::mutex making_primitives_;
   std::unique_ptr<Primitives> primitives_;
   Windows windows_;
+  std::shared_ptr<void> in_shared_context_;
   std::unique_ptr<Rings> rings_;
   std::unique_ptr<Collectives> collectives_;
   std::unique_ptr<Watchdog> watchdog_;

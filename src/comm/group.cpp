@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/per_thread.hpp"
 #include "base/thread.hpp"
+#include "comm/footprint.hpp"
 
 namespace tutti {
 namespace {
@@ -76,10 +78,7 @@ ncclResult_t run_errands(std::vector<Errand> errands) {
 
 }  // namespace
 
-Group& Group::current() {
-  thread_local Group group;
-  return group;
-}
+Group& Group::current() { return per_thread<Group>(); }
 
 void Group::note(const Error& error) {
   if (depth_ > 0 && !contents_.error) contents_.error = error;
@@ -120,10 +119,56 @@ std::optional<Group::Contents> Group::leave() {
   return contents;
 }
 
+/// Communicators that share a stream would run one after another, but their peers may have named them in another order,
+/// or be calling them one by one. So each gets a fork of the stream, unless they work on the same memory or the GPU has
+/// no room for them all.
+void Group::untangle(std::vector<Share>& shares) {
+  const auto on_same_gpu = [](const Share& a, const Share& b) {
+    return !a.runs_on_host && !b.runs_on_host && a.engine->device().info().uuid == b.engine->device().info().uuid;
+  };
+  const auto share_a_stream = [&](const Share& a, const Share& b) {
+    const auto &ours = a.submission.streams, &theirs = b.submission.streams;
+    return on_same_gpu(a, b) && std::ranges::find_first_of(ours, theirs) != ours.end();
+  };
+  std::vector<Share*> followers;
+  for (auto share = shares.begin(); share != shares.end(); ++share)
+    if (std::any_of(shares.begin(), share, [&](const Share& earlier) { return share_a_stream(earlier, *share); }))
+      followers.push_back(&*share);
+  if (followers.empty()) return;
+
+  Footprint footprint;
+  for (const Share& share : shares) {
+    const Submission& calls = share.submission;
+    const Seating seat{share.engine->control().rank(), share.engine->control().size()};
+    if (!calls.one_sided.empty() || footprint.conflicts(calls.collectives, seat) ||
+        footprint.conflicts(calls.transfers, seat))
+      return;
+    footprint.add(calls.collectives, seat);
+    footprint.add(calls.transfers, seat);
+  }
+
+  const auto has_room = [&](const Share* follower) {
+    std::map<std::uint64_t, int> blocks;  // By communicator, since this thread may drive several of its ranks.
+    for (const Share& share : shares) {
+      if (!on_same_gpu(share, *follower)) continue;
+      if (!share.engine->may_use_more_streams()) return false;
+      blocks[share.engine->control().hash()] = share.engine->most_blocks_on_gpu();
+    }
+    int room = follower->engine->device().info().multiprocessors * kBlocksPerMultiprocessor;
+    for (const auto& [hash, count] : blocks) room -= count;
+    return room >= 0;
+  };
+  if (!std::ranges::all_of(followers, has_room)) return;
+  for (Share* share : followers) {
+    std::vector<cudaStream_t>& streams = share->submission.streams;
+    share->to_join = std::exchange(streams, {share->engine->launcher()->fork(streams)});
+  }
+}
+
 /// CUDA makes a launch wait once about a thousand are pending, and those may be waiting for a rank that this same
 /// thread has yet to launch for. This leaves each share with no more collectives than fit.
 void Group::submit_excess_in_turns(std::vector<Share>& shares) {
-  constexpr std::ptrdiff_t kCallsPerTurn = 256;
+  constexpr std::ptrdiff_t kCallsPerTurn = 64;  // A call can take several launches.
   const auto is_long = [](const Share& share) {
     return !share.runs_on_host && std::ssize(share.submission.collectives) > kCallsPerTurn;
   };
@@ -138,19 +183,36 @@ void Group::submit_excess_in_turns(std::vector<Share>& shares) {
   }
 }
 
-ncclResult_t Group::end() {
-  std::optional<Contents> contents = leave();
-  if (!contents) return ncclSuccess;
+void Group::submit(std::vector<Share>& shares) {
+  if (shares.size() > 1) {
+    untangle(shares);
+    submit_excess_in_turns(shares);
+  }
   // A launch on a GPU returns at once. On the host it returns with the result, so each needs a thread.
   std::vector<Job> jobs;
-  if (contents->shares.size() > 1) submit_excess_in_turns(contents->shares);
-  for (const Share& share : contents->shares) {
+  for (const Share& share : shares) {
     if (share.runs_on_host)
       jobs.emplace_back([&share] { share.engine->submit(share.submission); });
     else
       share.engine->submit(share.submission);
   }
   if (!jobs.empty()) run_together(jobs);
+}
+
+ncclResult_t Group::end() {
+  std::optional<Contents> contents = leave();
+  if (!contents) return ncclSuccess;
+  const auto join_forks = [&] {
+    for (const Share& share : contents->shares)
+      if (!share.to_join.empty()) share.engine->launcher()->join(share.to_join);
+  };
+  try {
+    submit(contents->shares);
+  } catch (...) {
+    join_forks();
+    throw;
+  }
+  join_forks();
   contents->shares.clear();
   return contents->errands.empty() ? ncclSuccess : run_errands(std::move(contents->errands));
 }

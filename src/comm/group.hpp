@@ -42,6 +42,7 @@ class Group {
     std::shared_ptr<Engine> engine;
     bool runs_on_host;
     Submission submission;
+    std::vector<cudaStream_t> to_join;  ///< The user's streams, while the submission has a fork of them instead.
   };
   struct Contents {
     std::vector<Share> shares;
@@ -53,6 +54,8 @@ class Group {
   /// Leaves one level. At the outermost, returns what the group held.
   std::optional<Contents> leave();
   Submission& submission_for(const Communicator& communicator, const std::shared_ptr<Engine>& engine);
+  static void submit(std::vector<Share>& shares);
+  static void untangle(std::vector<Share>& shares);
   static void submit_excess_in_turns(std::vector<Share>& shares);
   void check_blocking(const Communicator& communicator);
 

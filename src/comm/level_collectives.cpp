@@ -1,7 +1,7 @@
 // Collectives for ranks that form several groups: more than 8 of them, or more than one host.
 #include "algos/levels.hpp"
 #include "comm/collectives.hpp"
-#include "comm/transfer_launch.hpp"
+#include "comm/tree_collectives.hpp"
 
 namespace tutti {
 namespace {
@@ -49,12 +49,13 @@ class LevelCollectives : public Collectives {
       : fabric_(fabric),
         plan_(*fabric.plan.ladder),
         rings_(rings),
+        trees_(fabric, rings),
         kernels_(fabric.device, levels_module, "levels"),
         any_kernel_(fabric.device.kernel(levels_module, "levels_any_any")),
         ladder_(upload_ladder(fabric)) {}
 
   void prepare(const Work& work) override {
-    if (goes_by_pairs(work)) connect_transfers(rings_, as_transfers(work));
+    if (goes_by_pairs(work)) connect_transfers(rings_, as_transfers(work), RingSet::Collectives);
   }
 
   /// Small calls that follow each other share a launch.
@@ -62,11 +63,13 @@ class LevelCollectives : public Collectives {
     while (!works.empty()) {
       std::size_t count = 1;
       if (goes_by_pairs(works[0])) {
-        launch_transfers(rings_, as_transfers(works[0]), works[0].call.signature, launcher);
+        TransferLaunch pairs(rings_, as_transfers(works[0]), RingSet::Collectives);
+        pairs.log(works[0].call.signature);
+        pairs.launch(launcher);
+      } else if (goes_by_tree(works[0])) {
+        trees_.launch(works[0], launcher);
       } else {
-        const std::size_t most = is_small(works[0]) && fabric_.plan.limit.run_at_once()
-                                     ? std::min<std::size_t>(works.size(), kMaxClimbs)
-                                     : 1;
+        const std::size_t most = is_small(works[0]) ? std::min<std::size_t>(works.size(), kMaxClimbs) : 1;
         while (count < most && is_small(works[count])) ++count;
         climb(works.first(count), launcher);
       }
@@ -83,6 +86,7 @@ class LevelCollectives : public Collectives {
     if (goes_by_pairs(work))
       return {"pairs", fabric_.plan.limit.capped(work.max_blocks).count,
               far.launch + far.semaphore + bytes / far.link_rate};
+    if (goes_by_tree(work)) return trees_.estimate(work);
 
     const int chunk = static_cast<int>(std::clamp<double>(bytes, 1, plan_.chunk_bytes()));
     const LadderPlan::Traffic traffic = plan_.all_reduce_traffic(chunk);
@@ -93,10 +97,15 @@ class LevelCollectives : public Collectives {
   }
 
  private:
-  static constexpr std::int64_t kSmallBytes = 256 << 10;
-
   bool goes_by_pairs(const Work& work) const { return !plan_.carries(work.call.signature.kind, work.call.bytes()); }
-  bool is_small(const Work& work) const { return work.call.bytes() <= kSmallBytes && !goes_by_pairs(work); }
+  bool goes_by_tree(const Work& work) const { return is_eager(work.call.signature.kind, work.call.bytes()); }
+
+  /// Calls of several lanes each keep a launch of their own. In a shared one, the first block could wait in a later
+  /// call for a peer that launches them one by one, and keep out the blocks that the peer needs for the earlier.
+  bool is_small(const Work& work) const {
+    constexpr std::int64_t kSmallBytes = 256 << 10;
+    return work.call.bytes() <= kSmallBytes && !goes_by_pairs(work) && !goes_by_tree(work) && lanes_for(work) == 1;
+  }
 
   void climb(std::span<const Work> works, Launcher& launcher) const {
     LevelsArguments arguments{fabric_.context(), ladder_, fabric_.proxy_queue()};
@@ -113,7 +122,7 @@ class LevelCollectives : public Collectives {
     }
     const Kernel kernel = works.size() == 1 ? kernels_[works[0].call.signature] : any_kernel_;
     const Blocks blocks = spread_blocks(lanes, limit);
-    arguments.hand_over = blocks.may_overlap() && is_small(works[0]);
+    arguments.has_spare_block = blocks.count > lanes;
     launcher.launch({kernel, blocks.count, std::min(blocks.warps, kLevelsWarps), &arguments, blocks.may_overlap()});
   }
 
@@ -152,6 +161,7 @@ class LevelCollectives : public Collectives {
   Fabric& fabric_;
   const LadderPlan& plan_;
   Rings& rings_;
+  TreeCollectives trees_;
   KernelFamily kernels_;
   Kernel any_kernel_;
   const Ladder* ladder_;

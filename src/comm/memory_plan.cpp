@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <bit>
 
+#include "algos/catalogue.hpp"
 #include "algos/direct.hpp"
+#include "algos/eager_wire.hpp"
 #include "algos/transfers.hpp"
 
 namespace tutti {
 namespace {
 
-// With packets (8 MiB at most) and the rank's own 2 MiB, these keep a communicator well under 64 MiB.
+// With packets (8 MiB at most), eager calls (4) and the rank's own 4, these keep a communicator under 64 MiB.
 constexpr std::size_t kStagedBudget = 24 << 20;
 constexpr std::size_t kRingBudget = 14 << 20;
 constexpr std::size_t kNetworkRingBudget = 16 << 20;
@@ -48,20 +50,23 @@ RingShape shape_network_ring(int rings) {
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) {
+MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) : mailboxes(hierarchy) {
   const bool on_gpu = topology.neighbour_devices[0].backend == Backend::Cuda;
   const std::size_t ranks = hierarchy.ranks(), neighbours = topology.neighbours.size();
   limit = {topology.max_blocks, on_gpu ? kMaxWarpsPerBlock : 1, topology.max_overlapping_blocks};
   const std::size_t blocks = limit.count;
 
-  std::size_t staged_bytes = 0;
+  std::size_t staged_bytes = 0, eager_bytes = mailboxes.offset(neighbours > kMaxPeers ? hierarchy.levels() : 1, 0);
   if (hierarchy.levels() > 1) {
     ladder.emplace(hierarchy, limit.count);
+    ring_sets = 2;
     staged_bytes = neighbours > kMaxPeers ? ladder->inbox_bytes() : ladder->box_offset(1, 0);
   } else {
     const std::size_t slots = blocks * 2 * (ranks - 1);
     staged_slot_rows = std::min<int>(kStagedBudget / slots / kRowBytes, on_gpu ? kLargestGpuSlotRows : kHostSlotRows);
     staged_bytes = slots * staged_slot_rows * kRowBytes;
+    eager_bytes =
+        std::max(eager_bytes, (ranks - 1) * EagerMesh::sender_bytes(batch_depth(Protocol::Line, hierarchy.ranks())));
     packet_bytes =
         limit.all_warps() * packet_bytes_per_lane(on_gpu ? LinePackets::kWireBytes : NarrowPackets::kWireBytes);
   }
@@ -80,10 +85,13 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) {
   Shelf theirs;
   shared.staged_semaphores = theirs.take(kStagedSemaphoreSets * staged_semaphore_words() * kWord);
   shared.direct_semaphores = theirs.take(blocks * kMaxPeers * DirectMesh::kWordsPerPair * kWord);
-  shared.ring_semaphores = theirs.take(neighbours * ring_lanes * RingShape::kSemaphoresPerLane * kWord);
-  shared.rings = theirs.take((neighbours - 1) * ring_bytes);
+  shared.ring_semaphores = theirs.take(ring_sets * neighbours * ring_lanes * RingShape::kSemaphoresPerLane * kWord);
+  shared.mailbox_semaphores = theirs.take(MailboxPlan::kSemaphores * kWord);
+  shared.eager_credits = theirs.take(kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords);
+  shared.rings = theirs.take(ring_sets * (neighbours - 1) * ring_bytes);
   shared.lasting = theirs.used();
   shared.packets = theirs.take(packet_bytes);
+  shared.eager = theirs.take(eager_bytes);
   shared.staged = theirs.take(staged_bytes);
   shared.bytes = theirs.used();
 
@@ -91,13 +99,21 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) {
   const std::size_t streams = std::min<std::size_t>(2 * (neighbours + network_rings), kMaxTransfersPerGroup);
   local.broken = ours.take(kWord);
   local.failures = ours.take(kWord);
+  local.pass_flags = ours.take(sizeof(PassFlags));
+  local.attendance = ours.take(Attendance::kWords * kWord);
   local.log_counters = ours.take(CallLog::counter_count(hierarchy.ranks()) * kWord);
   local.packet_rounds = ours.take(limit.all_warps() * kWord);
+  local.eager_rounds = ours.take(EagerMesh::kMostLanes * kWord);
+  local.known_credits = ours.take(kWord * EagerMesh::kMostLanes * kMaxPeers);
   local.staged_rounds = ours.take(Ladder::kMaxLevels * blocks * kWord);
   local.direct_rounds = ours.take(blocks * kWord);
-  local.neighbour_cursors = ours.take(neighbours * 2 * ring_lanes * sizeof(Cursor));
-  local.network_cursors = ours.take(std::size_t{2} * network_rings * network_ring.lanes * sizeof(Cursor));
+  local.neighbour_cursors = ours.take(ring_sets * neighbours * 2 * ring_lanes * sizeof(Cursor));
+  local.network_cursors = ours.take(std::size_t{2} * all_network_rings() * network_ring.lanes * sizeof(Cursor));
   local.table = ours.take(streams * sizeof(Stream) + kMaxTransfersPerGroup * sizeof(Transfer));
+  local.mailbox_cursors = ours.take(sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kLanes);
+  local.collective_table = ours.take(std::max<std::size_t>(streams, MailboxPlan::kMostMailboxes) * sizeof(Stream) +
+                                     (MailboxPlan::kMostMailboxes + 2 * ranks) * sizeof(Transfer));
+  local.tree_parts = ours.take(mailboxes.parts_bytes());
   if (ladder) {
     local.ladder = ours.take(sizeof(Ladder));
     local.rank_at = ours.take(ranks * sizeof(std::int32_t));
@@ -112,7 +128,8 @@ int MemoryPlan::packet_lanes(bool lines) const {
 }
 
 std::size_t MemoryPlan::network_inbox_bytes() const {
-  return ladder->inbox_bytes() - ladder->box_offset(1, 0) + network_rings * network_ring.box_bytes();
+  return ladder->inbox_bytes() - ladder->box_offset(1, 0) + all_network_rings() * network_ring.box_bytes() +
+         mailboxes.bytes() - mailboxes.offset(1, 0);
 }
 
 RingShape MemoryPlan::neighbour_ring(bool lines) const {

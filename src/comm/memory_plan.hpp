@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "algos/ladder_plan.hpp"
-#include "algos/ring.hpp"
+#include "algos/mailbox_plan.hpp"
 #include "algos/tuner.hpp"
 #include "transport/topology.hpp"
 
@@ -20,27 +20,34 @@ struct MemoryPlan {
   int packet_lanes(bool lines) const;
   RingShape neighbour_ring(bool lines) const;
 
-  /// For the levels above the host, and for the rings. Each inbox has an outbox of the same size beside it.
+  int all_network_rings() const { return ring_sets * network_rings; }
+
+  /// For the levels above the host, the rings and the mailboxes. Each inbox has an outbox of the same size beside it.
   std::size_t network_inbox_bytes() const;
   std::size_t network_bytes() const { return 2 * network_inbox_bytes(); }
 
   Blocks limit;
+  MailboxPlan mailboxes;
   std::optional<LadderPlan> ladder;  ///< Set if the ranks form more than one group.
   int staged_slot_rows = 0;          ///< If they form one.
   std::size_t packet_bytes = 0;
   std::size_t ring_bytes = 0;  ///< From one neighbour.
   int ring_lanes = 0;          ///< The most, to one neighbour.
   RingShape network_ring;
-  int network_rings = 0;
+  int network_rings = 0;  ///< In each set.
+  int ring_sets = 1;      ///< See RingSet.
 
   /// Offsets in the memory that neighbours write.
   struct {
     std::size_t staged_semaphores = 0;  ///< [level][member][lane]
     std::size_t direct_semaphores = 0;
-    std::size_t ring_semaphores = 0;  ///< [neighbour][lane]
-    std::size_t rings = 0;            ///< [other neighbour]
-    std::size_t lasting = 0;          ///< What lies before this may hold something between calls.
+    std::size_t ring_semaphores = 0;  ///< [set][neighbour][lane]
+    std::size_t mailbox_semaphores = 0;
+    std::size_t eager_credits = 0;
+    std::size_t rings = 0;    ///< [set][other neighbour]
+    std::size_t lasting = 0;  ///< What lies before this may hold something between calls.
     std::size_t packets = 0;
+    std::size_t eager = 0;   ///< The EagerMesh's inbox, or else the mailboxes.
     std::size_t staged = 0;  ///< [level][member]
     std::size_t bytes = 0;
   } shared;
@@ -49,13 +56,20 @@ struct MemoryPlan {
   struct {
     std::size_t broken = 0;
     std::size_t failures = 0;
+    std::size_t pass_flags = 0;
+    std::size_t attendance = 0;
     std::size_t log_counters = 0;
     std::size_t packet_rounds = 0;
+    std::size_t eager_rounds = 0;
+    std::size_t known_credits = 0;
     std::size_t staged_rounds = 0;  ///< [level][lane]
     std::size_t direct_rounds = 0;
-    std::size_t neighbour_cursors = 0;  ///< [neighbour][direction][lane]
+    std::size_t neighbour_cursors = 0;  ///< [set][neighbour][direction][lane]
     std::size_t network_cursors = 0;    ///< [ring][direction][lane]
+    std::size_t mailbox_cursors = 0;
     std::size_t table = 0;
+    std::size_t collective_table = 0;
+    std::size_t tree_parts = 0;
     std::size_t ladder = 0;
     std::size_t rank_at = 0;
     std::size_t chunks = 0;

@@ -10,7 +10,8 @@ RemoteMemory::RemoteMemory(Control& control, Device& device, const Settings& set
       network_(control, device, settings, fault),
       rank_(control.rank()) {
   payload_ = device.allocate(plan.network_bytes(), network_.payload_place());
-  signals_ = device.allocate(ring_berth(plan.network_rings).semaphore * sizeof(std::uint64_t), Place::Host);
+  const std::size_t semaphores = ring_berth(plan.all_network_rings()).semaphore + MailboxPlan::kSemaphores;
+  signals_ = device.allocate(semaphores * sizeof(std::uint64_t), Place::Host);
   const Regions own{network_.expose(*payload_), network_.expose(*signals_)};
   for (const Bytes& theirs : control.all_gather(to_bytes(own), fault)) regions_.push_back(from_bytes<Regions>(theirs));
 }
@@ -23,6 +24,12 @@ RemoteMemory::Berth RemoteMemory::ring_berth(int ring) const {
   const Berth first = level_berth(plan_.ladder->inbox_bytes(), MemoryPlan::kStagedSemaphoreSets);
   const std::size_t words = std::size_t{RingShape::kSemaphoresPerLane} * plan_.network_ring.lanes;
   return {first.box + ring * plan_.network_ring.box_bytes(), first.semaphore + ring * words};
+}
+
+RemoteMemory::Berth RemoteMemory::mailbox_berth(int level, int other) const {
+  const Berth first = ring_berth(plan_.all_network_rings());
+  return {first.box + plan_.mailboxes.offset(level, other) - plan_.mailboxes.offset(1, 0),
+          first.semaphore + MailboxPlan::first_semaphore(level, other)};
 }
 
 Channel RemoteMemory::channel(int peer, Berth here, Berth there) {

@@ -1,4 +1,5 @@
-// The memory through which a rank talks to other hosts: boxes for the levels above the host, and a pool of rings.
+// The memory through which a rank talks to other hosts: boxes for the levels above the host, a pool of rings, and
+// mailboxes.
 #pragma once
 #include <tutti/channel.hpp>
 
@@ -23,6 +24,7 @@ class RemoteMemory {
   /// `box` is the offset among all levels' boxes, and `set` the number of the member's semaphores.
   Berth level_berth(std::size_t box, int set) const;
   Berth ring_berth(int ring) const;
+  Berth mailbox_berth(int level, int other) const;
 
   /// `here` is where this rank hears from `peer`, and `there` where the peer hears from this rank.
   Channel channel(int peer, Berth here, Berth there);

@@ -1,13 +1,18 @@
 // A rank's rings for sends and receives. Those to neighbours exist from init. One to another host comes from a pool on
 // first use, and only the two ranks take part: the peer's background thread answers for it.
 #pragma once
+#include <array>
 #include <map>
 #include <mutex>
 
-#include "algos/transfers.hpp"
+#include "algos/transfer_table.hpp"
 #include "comm/fabric.hpp"
 
 namespace tutti {
+
+/// Across levels some collectives go by pairs. They have rings of their own, since two ranks may make a collective and
+/// a send in different orders.
+enum class RingSet : std::uint8_t { Sends, Collectives };
 
 class Rings {
  public:
@@ -17,13 +22,14 @@ class Rings {
   ~Rings();
 
   /// May wait for the peer's background thread, but never for the peer's own calls.
-  void connect(int peer);
+  void connect(int peer, RingSet set);
 
   /// After connect(). The stream has no transfers yet.
-  Stream stream(int peer, Direction direction) const;
+  Stream stream(int peer, Direction direction, RingSet set = RingSet::Sends) const;
 
   Fabric& fabric() const { return fabric_; }
   Kernel transfer_kernel(bool only_lines) const { return only_lines ? line_transfer_kernel_ : transfer_kernel_; }
+  Kernel gate_kernel() const { return gate_kernel_; }
   Kernel upload_kernel() const { return upload_kernel_; }
 
  private:
@@ -32,18 +38,25 @@ class Rings {
     std::optional<Channel> channel;  // Set once the peer's ring is known.
   };
 
-  Stream neighbour_stream(int peer) const;
-  Pair& reserve(int peer);
+  /// What one rank asks of another, to connect.
+  struct Offer {
+    int set;
+    int ring;
+  };
+
+  Stream neighbour_stream(int peer, int set) const;
+  Pair& reserve(int peer, int set);
   /// Returns this rank's ring.
-  int complete(int peer, int their_ring);
+  int complete(int peer, Offer theirs);
 
   Fabric& fabric_;
   Fault& fault_;
   Kernel transfer_kernel_;
   Kernel line_transfer_kernel_;
+  Kernel gate_kernel_;
   Kernel upload_kernel_;
   mutable std::mutex mutex_;
-  std::map<int, Pair> remote_;
+  std::array<std::map<int, Pair>, 2> remote_;  // By set, then by peer.
 };
 
 }  // namespace tutti

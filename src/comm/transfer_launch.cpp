@@ -4,96 +4,11 @@
 #include <cstring>
 
 #include "algos/names.hpp"
+#include "algos/transfers.hpp"
 
 namespace tutti {
-namespace {
-
-/// A launch with no transfer longer than this lets the next one start early.
-constexpr std::int64_t kBriefBytes = 4 << 20;
-/// The same, where early blocks would have to share multiprocessors.
-constexpr std::int64_t kLightBytes = 1 << 20;
 
 static_assert(sizeof(TransferArguments) <= 4096 && sizeof(Stream) % 8 == 0 && sizeof(Transfer) % 8 == 0);
-
-class Table {
- public:
-  Table(const Rings& rings, std::span<const Work> works) {
-    const int rank = rings.fabric().control.rank();
-    std::vector<const Call*> calls;
-    for (const Work& work : works)
-      if (work.call.signature.peer != rank) calls.push_back(&work.call);
-    const auto stream_of = [](const Call* call) { return std::pair(call->signature.kind, call->signature.peer); };
-    std::ranges::stable_sort(calls, {}, stream_of);
-
-    for (std::size_t i = 0; i < calls.size(); ++i) {
-      const Call& call = *calls[i];
-      const bool sends = call.signature.kind == Kind::Send;
-      if (i == 0 || stream_of(calls[i - 1]) != stream_of(&call))
-        open(rings.stream(call.signature.peer, sends ? Direction::Send : Direction::Receive));
-      add({sends ? const_cast<std::byte*>(call.send) : call.recv, nullptr, call.bytes(), call.signature.type});
-    }
-    for (const Work& copy : copies_to_self(works, rank)) {
-      if (copy.call.send == copy.call.recv) continue;
-      if (streams_.empty() || streams_.back().direction != Direction::Self) open(rings.stream(rank, Direction::Self));
-      add({copy.call.recv, copy.call.send, copy.call.bytes(), copy.call.signature.type});
-    }
-  }
-
-  int streams() const { return static_cast<int>(streams_.size()); }
-  bool is_brief(bool crowded) const { return longest_ <= (crowded ? kLightBytes : kBriefBytes); }
-  bool only_lines() const {
-    return std::ranges::all_of(streams_, [](const Stream& stream) { return stream.shape.lines; });
-  }
-
-  int tasks() const {
-    int total = 0;
-    for (const Stream& stream : streams_) total += stream.tasks;
-    return total;
-  }
-
-  /// The streams, with their tasks dealt out to `warps` in turn, and then the transfers.
-  std::vector<std::byte> bytes(int warps) {
-    int next = 0;
-    for (Stream& stream : streams_)
-      stream.first_warp = static_cast<std::uint16_t>(std::exchange(next, (next + stream.tasks) % warps));
-    std::vector<std::byte> all;
-    for (const auto part : {std::as_bytes(std::span(streams_)), std::as_bytes(std::span(transfers_))})
-      all.insert(all.end(), part.begin(), part.end());
-    return all;
-  }
-
- private:
-  void open(Stream stream) {
-    stream.first_transfer = static_cast<std::int32_t>(transfers_.size());
-    streams_.push_back(stream);
-  }
-
-  void add(Transfer transfer) {
-    Stream& stream = streams_.back();
-    transfer.piece_bytes = stream.shape.piece_bytes(transfer.bytes);
-    const auto pieces =
-        std::clamp<std::int64_t>(divide_up(transfer.bytes, transfer.piece_bytes), 1, stream.shape.lanes);
-    stream.tasks = std::max(stream.tasks, static_cast<std::uint16_t>(pieces));
-    ++stream.transfers;
-    longest_ = std::max(longest_, transfer.bytes);
-    transfers_.push_back(transfer);
-  }
-
-  std::vector<Stream> streams_;
-  std::vector<Transfer> transfers_;
-  std::int64_t longest_ = 0;
-};
-
-void upload(const Rings& rings, std::span<const std::byte> table, std::byte* to, Launcher& launcher) {
-  for (std::size_t at = 0; at < table.size(); at += kInlineTableBytes) {
-    const std::size_t bytes = std::min<std::size_t>(table.size() - at, kInlineTableBytes);
-    UploadKernel::Arguments arguments{to + at, static_cast<int>(bytes / sizeof(std::uint64_t))};
-    std::memcpy(arguments.word, table.data() + at, bytes);
-    launcher.launch({rings.upload_kernel(), 1, kMaxWarpsPerBlock, &arguments, false});
-  }
-}
-
-}  // namespace
 
 std::vector<Work> copies_to_self(std::span<const Work> transfers, int rank) {
   std::vector<Work> copies;
@@ -119,39 +34,139 @@ std::vector<Work> copies_to_self(std::span<const Work> transfers, int rank) {
   return copies;
 }
 
-void connect_transfers(Rings& rings, std::span<const Work> transfers) {
+void connect_transfers(Rings& rings, std::span<const Work> transfers, RingSet set) {
   if (transfers.size() > kMaxTransfersPerGroup)
     fail(ncclInvalidUsage, "a group holds {} sends and receives for one communicator; the limit is {}",
          transfers.size(), kMaxTransfersPerGroup);
   copies_to_self(transfers, rings.fabric().control.rank());
-  for (const Work& work : transfers) rings.connect(work.call.signature.peer);
+  for (const Work& work : transfers) rings.connect(work.call.signature.peer, set);
 }
 
-void launch_transfers(Rings& rings, std::span<const Work> transfers, std::optional<Signature> collective,
-                      Launcher& launcher) {
-  Table table(rings, transfers);
-  if (table.streams() == 0) return;
-  const Fabric& fabric = rings.fabric();
-  // Tasks wait for each other, so on the host, where blocks take turns, one block must have them all.
-  const Blocks limit = fabric.plan.limit.run_at_once() ? fabric.plan.limit : Blocks{};
-  const Blocks blocks = spread_warps(table.tasks(), limit.capped(transfers[0].max_blocks));
-  const bool crowded = blocks.count > fabric.topology.max_uncrowded_blocks;
-  TransferArguments arguments{.context = fabric.context(),
-                              .queue = fabric.proxy_queue(),
-                              .hand_over = table.is_brief(crowded) && blocks.may_overlap(),
-                              .is_collective = collective.has_value(),
-                              .one_task_a_warp = table.tasks() <= blocks.all_warps(),
-                              .collective = collective.value_or(Signature{}),
-                              .streams = table.streams()};
-  const std::vector<std::byte> bytes = table.bytes(blocks.all_warps());
-  if (bytes.size() <= kInlineTableBytes) {
-    std::ranges::copy(bytes, arguments.table);
-  } else {
-    arguments.uploaded = fabric.workspace->at(fabric.plan.local.table);
-    upload(rings, bytes, fabric.workspace->at(fabric.plan.local.table), launcher);
+TransferLaunch::TransferLaunch(const Rings& rings, int max_blocks)
+    : rings_(rings),
+      max_blocks_(max_blocks),
+      arguments_{.context = rings.fabric().context(), .queue = rings.fabric().proxy_queue()} {}
+
+TransferLaunch::TransferLaunch(const Rings& rings, std::span<const Work> transfers, RingSet set)
+    : TransferLaunch(rings, transfers[0].max_blocks) {
+  arguments_.logs_transfers = set == RingSet::Sends;
+  const int rank = arguments_.context.rank;
+  std::vector<const Call*> calls;
+  for (const Work& work : transfers)
+    if (work.call.signature.peer != rank) calls.push_back(&work.call);
+  const auto ring_of = [](const Call* call) { return std::pair(call->signature.kind, call->signature.peer); };
+  std::ranges::stable_sort(calls, {}, ring_of);
+
+  Stream ring{};
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const Call& call = *calls[i];
+    const bool sends = call.signature.kind == Kind::Send;
+    if (i == 0 || ring_of(calls[i - 1]) != ring_of(&call))
+      ring = rings.stream(call.signature.peer, sends ? Direction::Send : Direction::Receive, set);
+    add(ring, {sends ? const_cast<std::byte*>(call.send) : call.recv, nullptr, call.bytes(), call.signature.type});
   }
-  launcher.launch({rings.transfer_kernel(table.only_lines()), blocks.count, blocks.warps, &arguments,
-                   arguments.uploaded == nullptr && blocks.may_overlap()});
+  for (const Work& copy : copies_to_self(transfers, rank)) add_copy(copy.call.recv, copy.call.send, copy.call.bytes());
+}
+
+void TransferLaunch::add(const Stream& ring, Transfer transfer) {
+  if (streams_.empty() || streams_.back().cursors != ring.cursors)
+    streams_.emplace_back(ring).first_transfer = static_cast<std::int32_t>(transfers_.size());
+  Stream& stream = streams_.back();
+  if (transfer.piece_bytes == 0) transfer.piece_bytes = stream.shape.piece_bytes(transfer.bytes);
+  const auto pieces = std::clamp<std::int64_t>(divide_up(transfer.bytes, transfer.piece_bytes), 1, stream.shape.lanes);
+  stream.tasks = std::max(stream.tasks, static_cast<std::uint16_t>(pieces));
+  ++stream.transfers;
+  transfers_.push_back(transfer);
+}
+
+void TransferLaunch::add_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  if (to != from) add(rings_.stream(arguments_.context.rank, Direction::Self), {to, from, bytes});
+}
+
+void TransferLaunch::log(const Signature& collective) {
+  arguments_.logs_collective = true;
+  arguments_.collective = collective;
+}
+
+void TransferLaunch::launch(Launcher& launcher) {
+  if (empty()) return;
+  lay_out(launcher);
+  launch_pass(Pass::Whole, launcher);
+}
+
+void TransferLaunch::start(Launcher& launcher, bool keeps_moving) {
+  if (empty()) return;
+  const Fabric& fabric = rings_.fabric();
+  arguments_.flags = fabric.workspace->at<PassFlags>(fabric.plan.local.pass_flags);
+  arguments_.may_be_in_the_way = fabric.device.info().backend == Backend::Cuda;
+  lay_out(launcher);
+  launch_pass(Pass::Before, launcher);
+  if (!keeps_moving) return;
+  beside_ = std::make_unique<TransferArguments>(arguments_for(Pass::Beside));
+  launcher.launch_beside({kernel(), 1, fabric.plan.limit.warps, beside_.get(), false});
+  const GateKernel::Arguments gate{arguments_.flags};
+  if (arguments_.may_be_in_the_way) launcher.launch({rings_.gate_kernel(), 1, 1, &gate, false});
+}
+
+void TransferLaunch::finish(Launcher& launcher) {
+  if (empty()) return;
+  if (beside_) {
+    const std::uint64_t ended = 1;
+    auto* const flag = reinterpret_cast<std::byte*>(&arguments_.flags->collectives_ended);
+    upload(std::as_bytes(std::span(&ended, 1)), flag, launcher);
+    launcher.rejoin();
+  }
+  launch_pass(Pass::After, launcher);
+}
+
+void TransferLaunch::lay_out(Launcher& launcher) {
+  int tasks = 0;
+  for (const Stream& stream : streams_) tasks += stream.tasks;
+  blocks_ = spread_warps(tasks, rings_.fabric().plan.limit.capped(max_blocks_));
+  arguments_.spare_warps = tasks < blocks_.all_warps() ? 1 : 0;
+  arguments_.tasks = tasks;
+  arguments_.streams = static_cast<int>(streams_.size());
+  arguments_.interleaved =
+      std::ranges::all_of(streams_, [&](const Stream& stream) { return stream.tasks == streams_[0].tasks; });
+
+  const auto streams = std::as_bytes(std::span(streams_)), transfers = std::as_bytes(std::span(transfers_));
+  if (streams.size() + transfers.size() <= kInlineTableBytes) {
+    std::ranges::copy(transfers, std::ranges::copy(streams, arguments_.table).out);
+    return;
+  }
+  const auto& offsets = rings_.fabric().plan.local;
+  std::byte* const table =
+      rings_.fabric().workspace->at(arguments_.logs_transfers ? offsets.table : offsets.collective_table);
+  arguments_.uploaded = table;
+  upload(streams, table, launcher);
+  upload(transfers, table + streams.size(), launcher);
+}
+
+void TransferLaunch::upload(std::span<const std::byte> bytes, std::byte* to, Launcher& launcher) const {
+  for (std::size_t at = 0; at < bytes.size(); at += kInlineTableBytes) {
+    const std::size_t count = std::min<std::size_t>(bytes.size() - at, kInlineTableBytes);
+    UploadKernel::Arguments arguments{to + at, static_cast<int>(count / sizeof(std::uint64_t))};
+    std::memcpy(arguments.word, bytes.data() + at, count);
+    launcher.launch({rings_.upload_kernel(), 1, kMaxWarpsPerBlock, &arguments, false});
+  }
+}
+
+/// The last pass logs, so that the log has one writer at a time and its newest entry is the call that is waiting.
+TransferArguments TransferLaunch::arguments_for(Pass pass) const {
+  TransferArguments arguments = arguments_;
+  arguments.pass = pass;
+  arguments.logs_transfers &= arguments.is_last_pass();
+  return arguments;
+}
+
+void TransferLaunch::launch_pass(Pass pass, Launcher& launcher) const {
+  const TransferArguments arguments = arguments_for(pass);
+  launcher.launch(
+      {kernel(), blocks_.count, blocks_.warps, &arguments, arguments.uploaded == nullptr && blocks_.may_overlap()});
+}
+
+Kernel TransferLaunch::kernel() const {
+  return rings_.transfer_kernel(std::ranges::all_of(streams_, [](const Stream& stream) { return stream.shape.lines; }));
 }
 
 }  // namespace tutti

@@ -1,6 +1,5 @@
-// Turns a group's sends and receives into one launch.
+// Turns sends and receives into launches.
 #pragma once
-#include <optional>
 #include <vector>
 
 #include "comm/collectives.hpp"
@@ -11,11 +10,46 @@ namespace tutti {
 /// Pairs each send to `rank` itself with its receive, as copies. Throws if they do not match.
 std::vector<Work> copies_to_self(std::span<const Work> transfers, int rank);
 
-/// Does whatever can fail or wait, so that launch_transfers cannot stop half way.
-void connect_transfers(Rings& rings, std::span<const Work> transfers);
+/// Does whatever can fail or wait, so that a TransferLaunch cannot stop half way.
+void connect_transfers(Rings& rings, std::span<const Work> transfers, RingSet set);
 
-/// `collective` is the call that the transfers make up, if they are not the user's own.
-void launch_transfers(Rings& rings, std::span<const Work> transfers, std::optional<Signature> collective,
-                      Launcher& launcher);
+/// Transfers that make progress together.
+class TransferLaunch {
+ public:
+  /// Empty, for transfers that are part of a collective.
+  TransferLaunch(const Rings& rings, int max_blocks);
+  /// Sends and receives through the pairs' rings. The program's own are logged.
+  TransferLaunch(const Rings& rings, std::span<const Work> transfers, RingSet set);
+
+  /// Transfers through one ring must be added one after another. A piece size of zero stands for the ring's own.
+  void add(const Stream& ring, Transfer transfer);
+  void add_copy(std::byte* to, const std::byte* from, std::int64_t bytes);
+  /// Logs the collective that the transfers make up.
+  void log(const Signature& collective);
+
+  bool empty() const { return streams_.empty(); }
+
+  void launch(Launcher& launcher);
+
+  /// The same in two steps, between which the caller launches collectives. With `keeps_moving`, a block on
+  /// another stream moves the transfers meanwhile.
+  void start(Launcher& launcher, bool keeps_moving);
+  void finish(Launcher& launcher);
+
+ private:
+  void lay_out(Launcher& launcher);
+  void upload(std::span<const std::byte> bytes, std::byte* to, Launcher& launcher) const;
+  TransferArguments arguments_for(Pass pass) const;
+  void launch_pass(Pass pass, Launcher& launcher) const;
+  Kernel kernel() const;
+
+  const Rings& rings_;
+  int max_blocks_;
+  std::vector<Stream> streams_;
+  std::vector<Transfer> transfers_;
+  Blocks blocks_;
+  TransferArguments arguments_;
+  std::unique_ptr<TransferArguments> beside_;
+};
 
 }  // namespace tutti

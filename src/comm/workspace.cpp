@@ -20,7 +20,8 @@ Workspace::Workspace(std::shared_ptr<Device> device, const MemoryPlan& plan, int
                .watch = {stop_, stop_ + kStopWords},
                .log = {reinterpret_cast<LogEntry*>(status_->data()), at<std::uint64_t>(plan.local.log_counters)},
                .broken = at<std::uint64_t>(plan.local.broken),
-               .failures = at<std::uint64_t>(plan.local.failures)} {}
+               .failures = at<std::uint64_t>(plan.local.failures),
+               .attendance = at<std::uint64_t>(plan.local.attendance)} {}
 
 std::uint64_t* Workspace::backlog_word() const { return stop_ + kStopWords / 2; }
 

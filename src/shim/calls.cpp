@@ -69,10 +69,7 @@ void check_buffers(const Arguments& given, int rank) {
 /// NCCL's algorithms are not ours, so a selection among them is not acted on.
 void apply(const ncclCollConfig_t& theirs, Work& work) {
   const auto config = read_versioned<ncclCollConfig_t>(theirs, NCCL_COLLCONFIG_INITIALIZER, "config");
-  if (config.maxCTAs != NCCL_CONFIG_UNDEF_INT) {
-    if (config.maxCTAs < 1) fail(ncclInvalidArgument, "config.maxCTAs is {}; it must be at least 1", config.maxCTAs);
-    work.max_blocks = config.maxCTAs;
-  }
+  work.max_blocks = std::max(config.maxCTAs, 0);  // NCCL ignores a cap below one, as it does one that is unset.
   work.on_launch = config.launchCompletionEvent;
 }
 

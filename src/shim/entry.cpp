@@ -6,6 +6,7 @@
 
 #include "base/immortal.hpp"
 #include "base/log.hpp"
+#include "base/per_thread.hpp"
 #include "comm/group.hpp"
 #include "comm/handles.hpp"
 
@@ -31,7 +32,7 @@ class LastError {
 };
 
 /// The calling thread's own last error wins, since ranks may be threads of one process.
-thread_local std::string thread_error;
+std::string& thread_error() { return per_thread<std::string, LastError>(); }
 
 /// An error may come before any init has read NCCL_DEBUG.
 void configure_log_once() {
@@ -45,7 +46,7 @@ void configure_log_once() {
 }
 
 void remember(const std::string& message) {
-  thread_error = message;
+  thread_error() = message;
   immortal<LastError>().set(message);
 }
 
@@ -89,9 +90,9 @@ const char* ncclGetErrorString(ncclResult_t result) {
 }
 
 const char* ncclGetLastError(ncclComm_t comm) {
-  thread_local std::string answer;
   try {
-    answer = thread_error.empty() ? immortal<LastError>().get() : thread_error;
+    auto& answer = per_thread<std::string, struct Answer>();
+    answer = thread_error().empty() ? immortal<LastError>().get() : thread_error();
     if (const auto communicator = try_look_up(comm);
         communicator && communicator->state() != ncclSuccess && communicator->fault().raised())
       answer = communicator->fault().error().what();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/log.hpp"
+#include "base/per_thread.hpp"
 #include "base/settings_table.hpp"
 #include "shim/entry.hpp"
 
@@ -67,7 +68,7 @@ TUTTI_INTEGER_GETTER(ncclParamGetU64, uint64_t)
 
 ncclResult_t ncclParamGetStr(ncclParamHandle_t handle, const char** value) {
   return guarded([&] {
-    thread_local std::string kept;
+    auto& kept = per_thread<std::string, struct ByHandle>();
     kept = value_of(setting_behind(handle));
     required(value, "value") = kept.c_str();
   });
@@ -88,7 +89,7 @@ ncclResult_t ncclParamGet(ncclParamHandle_t handle, void* value, int capacity, i
 
 ncclResult_t ncclParamGetParameter(const char* key, const char** value, int* length) {
   return guarded([&] {
-    thread_local std::string kept;
+    auto& kept = per_thread<std::string, struct ByKey>();
     required(value, "value") = nullptr;
     required(length, "length") = 0;
     kept = value_of(setting_named(key));
@@ -99,7 +100,7 @@ ncclResult_t ncclParamGetParameter(const char* key, const char** value, int* len
 
 ncclResult_t ncclParamGetAllParameterKeys(const char*** keys, int* count) {
   return guarded([&] {
-    thread_local std::vector<const char*> kept;
+    auto& kept = per_thread<std::vector<const char*>>();
     kept.clear();
     for (const Setting& setting : setting_table()) kept.push_back(setting.name);
     required(keys, "keys") = kept.data();

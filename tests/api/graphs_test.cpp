@@ -68,7 +68,11 @@ TEST(Graphs, AGroupOfSmallCollectivesIsOneKernel) {
   SKIP_WITHOUT_GPU();
   Job::shared().run([](Rank& rank) {
     Calls calls = tour(rank.size(), {64, 1000});
-    std::erase_if(calls, [](const Call& call) { return call.kind == Kind::Shift; });
+    std::erase_if(calls, [&](const Call& call) {
+      const bool is_rooted = call.kind == Kind::Reduce || call.kind == Kind::Broadcast || call.kind == Kind::Gather ||
+                             call.kind == Kind::Scatter;
+      return call.kind == Kind::Shift || (is_rooted && rank.layout.is_split());  // Those travel along a tree.
+    });
     Batch batch(rank, calls);
     const Graph& graph = rank.capture([&] { grouped([&] { batch.enqueue_all(); }); });
     EXPECT_EQ(graph.kernels, 1);

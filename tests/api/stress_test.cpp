@@ -116,5 +116,13 @@ TEST(Stress, EveryElementOfRandomCallsIsRight) {
   });
 }
 
+// Processes that share a GPU take turns on it, so they make fewer calls.
+TEST(Stress, AlsoBetweenProcesses) {
+  run_as_processes(spread(), {}, [](Rank& rank) {
+    Stress stress(rank);
+    for (std::uint64_t calls = 0; calls < options().calls / 4; calls += stress.round()) restart_clock();
+  });
+}
+
 }  // namespace
 }  // namespace tutti::test

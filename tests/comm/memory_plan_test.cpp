@@ -6,6 +6,7 @@
 
 #include "../algos/layout.hpp"
 #include "algos/direct.hpp"
+#include "algos/eager_wire.hpp"
 #include "algos/transfers.hpp"
 
 namespace tutti::test {
@@ -40,6 +41,13 @@ std::size_t staged_bytes(const Topology& topology, const MemoryPlan& plan) {
   return (neighbours - 1) * mesh.slot(plan.limit.count, 0);
 }
 
+std::size_t eager_bytes(const Topology& topology, const MemoryPlan& plan, bool lines) {
+  const int neighbours = static_cast<int>(topology.neighbours.size());
+  if (neighbours > kMaxPeers) return plan.mailboxes.bytes();
+  if (plan.ladder || !lines) return plan.mailboxes.offset(0, neighbours - 1);
+  return std::size_t{1} * (neighbours - 1) * EagerMesh::sender_bytes(batch_depth(Protocol::Line, neighbours));
+}
+
 std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& plan, bool lines) {
   const std::size_t neighbours = topology.neighbours.size(), blocks = plan.limit.count;
   const std::size_t wire_bytes = lines ? LinePackets::kWireBytes : NarrowPackets::kWireBytes;
@@ -48,8 +56,12 @@ std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& p
       {"staged semaphores", at.staged_semaphores,
        blocks * Ladder::kMaxLevels * kMaxPeers * StagedMesh::kSemaphoreSpacing * kWord},
       {"direct semaphores", at.direct_semaphores, blocks * kMaxPeers * DirectMesh::kWordsPerPair * kWord},
-      {"ring semaphores", at.ring_semaphores, neighbours * plan.ring_lanes * RingShape::kSemaphoresPerLane * kWord},
-      {"rings", at.rings, (neighbours - 1) * plan.ring_bytes},
+      {"ring semaphores", at.ring_semaphores,
+       plan.ring_sets * neighbours * plan.ring_lanes * RingShape::kSemaphoresPerLane * kWord},
+      {"mailbox semaphores", at.mailbox_semaphores, MailboxPlan::kSemaphores * kWord},
+      {"eager credits", at.eager_credits, kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords},
+      {"eager calls", at.eager, eager_bytes(topology, plan, lines)},
+      {"rings", at.rings, plan.ring_sets * (neighbours - 1) * plan.ring_bytes},
       {"packets", at.packets, wire_bytes * plan.packet_lanes(lines) * 2 * kMaxPeers},
       {"staged slots", at.staged, staged_bytes(topology, plan)},
   };
@@ -62,12 +74,19 @@ std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& pl
   return {
       {"broken", at.broken, kWord},
       {"failures", at.failures, kWord},
+      {"pass flags", at.pass_flags, sizeof(PassFlags)},
+      {"attendance", at.attendance, Attendance::kWords * kWord},
+      {"eager rounds", at.eager_rounds, eager_limit(plan.limit).all_warps() * kWord},
+      {"known credits", at.known_credits, kWord * eager_limit(plan.limit).all_warps() * kMaxPeers},
+      {"mailbox cursors", at.mailbox_cursors, sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kLanes},
+      {"collective table", at.collective_table, streams * sizeof(Stream) + 2 * ranks * sizeof(Transfer)},
+      {"tree parts", at.tree_parts, plan.mailboxes.parts_bytes()},
       {"log counters", at.log_counters, CallLog::counter_count(static_cast<int>(ranks)) * kWord},
       {"packet rounds", at.packet_rounds, plan.packet_lanes(lines) * kWord},
       {"staged rounds", at.staged_rounds, kWord * Ladder::kMaxLevels * plan.limit.count},
       {"direct rounds", at.direct_rounds, kWord * plan.limit.count},
-      {"neighbour cursors", at.neighbour_cursors, sizeof(Cursor) * 2 * neighbours * plan.ring_lanes},
-      {"network cursors", at.network_cursors, sizeof(Cursor) * 2 * plan.network_rings * plan.network_ring.lanes},
+      {"neighbour cursors", at.neighbour_cursors, sizeof(Cursor) * 2 * plan.ring_sets * neighbours * plan.ring_lanes},
+      {"network cursors", at.network_cursors, sizeof(Cursor) * 2 * plan.all_network_rings() * plan.network_ring.lanes},
       {"table", at.table, streams * sizeof(Stream) + kMaxTransfersPerGroup * sizeof(Transfer)},
       {"ladder", at.ladder, plan.ladder ? sizeof(Ladder) : 0},
       {"rank at", at.rank_at, plan.ladder ? ranks * sizeof(std::int32_t) : 0},

@@ -1,5 +1,7 @@
 # Each model, with the defects that must make it fail.
 models = {
+  'attendance': ['NO_LEAVE', 'NO_INHERIT', 'LEAVE_UNCHECKED'],
+  'eager': ['NO_FLAG', 'NO_CREDIT'],
   'packet': ['NO_FLAG', 'NO_CREDIT', 'NO_REFRESH'],
   'proxy_queue': ['NO_FLAG', 'NO_CREDIT', 'RETIRE_WHEN_TAKEN'],
   'ring': ['NO_FLAG', 'NO_CREDIT'],

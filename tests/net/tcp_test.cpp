@@ -68,6 +68,27 @@ TEST(Proxy, SleepsWhenIdleAndStillNoticesAPushWithNoHostCall) {
   EXPECT_TRUE(transfer(*peers[0], route, *peers[1], 8, 2));
 }
 
+TEST(Proxy, StaysAlertThroughAnyPauseWhileAClientHasABacklog) {
+  Fault fault;
+  std::atomic<int> polls = 0;
+  std::atomic<bool> has_backlog = true;
+  const Proxy::Client client{&fault, [&] { return ++polls == 0; }, [] {}, [&] { return has_backlog.load(); }};
+  Proxy proxy;
+  const auto polls_late_in_a_pause = [&] {
+    std::this_thread::sleep_for(300ms);
+    polls = 0;
+    std::this_thread::sleep_for(300ms);
+    return polls.load();
+  };
+  {
+    const auto lock = proxy.lock();
+    proxy.add(client);
+  }
+  EXPECT_GT(polls_late_in_a_pause(), 60);
+  has_backlog = false;
+  EXPECT_LT(polls_late_in_a_pause(), 30);  // Each nap is 16 ms.
+}
+
 TEST(Proxy, NapsGrowWithThePauseAndStayASmallShareOfIt) {
   EXPECT_EQ(nap_after(1ms), 0ms);
   EXPECT_EQ(nap_after(16ms), 1ms);

@@ -102,27 +102,6 @@ TEST(Mismatches, InAGraphReplayPoisonThatAndEveryLaterReplay) {
   });
 }
 
-TEST(Mismatches, ASendThatMeetsPartOfAnAllToAllIsReported) {
-  if (options().hosts == 1) GTEST_SKIP() << "only across levels do the two share their rings";
-  const CapturedStderr printed;
-  Job(spread(2)).run([](Rank& rank) {
-    const Array<float> input = rank.array(std::vector<float>(kLarge)), output = rank.array(std::vector<float>(kLarge));
-    const auto exchange = [&] {
-      ncclAlltoAll(input.data, output.data, kLarge / 2, ncclFloat32, rank.comm, rank.stream);
-    };
-    if (rank.index == 0) {
-      ncclGroupStart();
-      ncclSend(input.data, kLarge / 2, ncclFloat32, 1, rank.comm, rank.stream);
-      exchange();
-      ncclGroupEnd();
-    } else {
-      ncclRecv(output.data, kLarge / 2, ncclFloat32, 0, rank.comm, rank.stream);
-      exchange();
-    }
-    expect_fault(rank, ncclInvalidUsage, {"as part of a collective", "group them alike"});
-  });
-}
-
 TEST(Mismatches, LeaveANewCommunicatorWorking) {
   const CapturedStderr printed;
   Job().run([](Rank& rank) {

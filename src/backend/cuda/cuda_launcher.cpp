@@ -78,7 +78,7 @@ void forget_capture(void* pointer) noexcept {
   }
 }
 
-class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLauncher> {
+class CudaLauncher final : public Launcher, public std::enable_shared_from_this<CudaLauncher> {
  public:
   CudaLauncher(Gpu& gpu, const Settings& settings)
       : gpu_(gpu),
@@ -86,7 +86,11 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
         implicit_order_(settings.launch_order_implicit),
         remote_domain_(settings.remote_sync_domain && gpu.info().architecture >= 90),
         order_(gpu.context()),
-        junction_(gpu.context()) {}
+        junction_(gpu.context()) {
+    gpu_.idle_gate().add(*this);
+  }
+
+  ~CudaLauncher() override { gpu_.idle_gate().remove(*this); }
 
   void begin(Streams streams, const std::shared_ptr<void>& needed) override {
     const ContextScope scope(gpu_.context());
@@ -104,7 +108,7 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
   void launch(const Launch& launch) override {
     const ContextScope scope(gpu_.context());
     const bool follows_wait = std::exchange(follows_wait_, false);
-    if (implicit_order_) return launch_in_turn(launch);
+    if (implicit_order_ && !capture_) return launch_in_turn(launch);
     CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     early.value.programmaticStreamSerializationAllowed = 1;
     const bool starts_early =
@@ -152,7 +156,7 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
 
   bool idle() override {
     const ContextScope scope(gpu_.context());
-    return driver().cuEventQuery(order_.get()) != CUDA_ERROR_NOT_READY;
+    return !unrecorded_ && driver().cuEventQuery(order_.get()) != CUDA_ERROR_NOT_READY;
   }
 
   void count_backlog_in(std::uint64_t* word) override { ended_ = word; }
@@ -184,11 +188,11 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
 
   /// A driver that cannot signal a kernel's start signals its end instead, as it does for NCCL.
   void launch_in_turn(const Launch& launch) {
-    gpu_.launch_order().take_turn(streams_[0], capture_ ? capture_->id : 0, [&](const Event& started) {
+    gpu_.launch_order().take_turn(streams_[0], [&](const Event& started) {
 #if CUDA_VERSION >= 12030
       CUlaunchAttribute signal{.id = CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT};
       signal.value.launchCompletionEvent = {started.get(), 0};
-      if (driver_version() >= (capture_ ? 12090 : 12030)) return launch_on(streams_[0], launch, &signal);
+      if (driver_version() >= 12030) return launch_on(streams_[0], launch, &signal);
 #endif
       launch_on(streams_[0], launch);
       started.record(streams_[0]);
@@ -200,14 +204,16 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
     unsigned long long stream_id = 0;
     check(driver().cuStreamGetId(streams_[0], &stream_id), "use the stream");
     if (std::exchange(last_stream_id_, stream_id) != stream_id || ever_captured_) order_.hold(streams_[0]);
+    const auto passing = gpu_.idle_gate().pass();
+    unrecorded_ = true;
   }
 
   void end_eager() {
-    if (ended_ != nullptr) {
-      check(driver().cuStreamWriteValue32(streams_[0], device_pointer(ended_), issued_ + 1, 0), "count a call");
-      ++issued_;
-    }
-    order_.record(streams_[0]);
+    CUresult result = CUDA_SUCCESS;
+    if (ended_ != nullptr) result = driver().cuStreamWriteValue32(streams_[0], device_pointer(ended_), ++issued_, 0);
+    if (result == CUDA_SUCCESS) result = driver().cuEventRecord(order_.get(), streams_[0]);
+    unrecorded_ = false;
+    check(result, "mark the end of a call");
   }
 
   void begin_captured(const CaptureInfo& info, const std::shared_ptr<void>& needed) {
@@ -269,6 +275,7 @@ class CudaLauncher : public Launcher, public std::enable_shared_from_this<CudaLa
   std::optional<Branch> forked_;
   std::optional<unsigned long long> last_stream_id_;
   bool ever_captured_ = false;
+  std::atomic<bool> unrecorded_ = false;  // Eager launches have begun that `order_` does not yet cover.
   std::map<cuuint64_t, std::weak_ptr<Capture>> captures_;
 
   const std::shared_ptr<void> live_graphs_ = std::make_shared<char>();  // Each holds a copy.

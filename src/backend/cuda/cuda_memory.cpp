@@ -129,8 +129,10 @@ PinnedMemory::PinnedMemory(Gpu& gpu, const Descriptor& shared, std::size_t bytes
 }
 
 PinnedMemory::~PinnedMemory() {
-  const ContextScope scope(gpu_.context());
-  driver().cuMemHostUnregister(data());
+  gpu_.idle_gate().when_idle([context = gpu_.context(), pages = mapping()] {
+    const ContextScope scope(context);
+    driver().cuMemHostUnregister(pages.get());
+  });
 }
 
 void PinnedMemory::pin() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/immortal.hpp"
@@ -62,6 +63,15 @@ CUmodule load(const Module& module, int architecture) {
   if (advice.empty() && result == CUDA_ERROR_NO_BINARY_FOR_GPU)
     advice = text(". Build Tutti with -Dgpu_archs={}", architecture);
   fail(ncclUnhandledCudaError, "cannot load kernels for sm_{}: {}{}", architecture, describe(result), advice);
+}
+
+/// A launch that needs more stack than the context has would wait for every running kernel.
+void make_room_on_stack(CUfunction function) {
+  int needed = 0;
+  std::size_t limit = 0;
+  check(driver().cuFuncGetAttribute(&needed, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function), "query a kernel");
+  check(driver().cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE), "query the stack's size");
+  if (std::cmp_greater(needed, limit)) check(driver().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, needed), "enlarge the stack");
 }
 
 struct OpenGpus {
@@ -126,6 +136,7 @@ CUfunction Gpu::function(const Module& module, std::string_view name) {
     std::map<std::string_view, CUfunction> functions;
     for (const HostKernel* kernel = module.kernels; kernel->name != nullptr; ++kernel)
       check(driver().cuModuleGetFunction(&functions[kernel->name], loaded, kernel->symbol), "load a kernel");
+    for (const auto& [ignored, function] : functions) make_room_on_stack(function);
     int compiled_for = 0;
     check(driver().cuFuncGetAttribute(&compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, functions.begin()->second),
           "query a kernel");

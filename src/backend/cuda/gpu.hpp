@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/idle_gate.hpp"
 #include "backend/cuda/launch_order.hpp"
 #include "backend/device.hpp"
 
@@ -31,6 +32,7 @@ class Gpu {
   /// A stream for the caller alone, until it lets go. Streams are reused, so that as few as possible share a queue.
   std::shared_ptr<CUstream_st> borrow_stream();
 
+  IdleGate& idle_gate() { return idle_gate_; }
   LaunchOrder& launch_order() { return launch_order_; }
 
   CUfunction function(const Module& module, std::string_view name);
@@ -43,6 +45,7 @@ class Gpu {
   CUdevice device_;
   DeviceInfo info_;
   CUstream side_stream_;
+  IdleGate idle_gate_;
   LaunchOrder launch_order_;
 
   std::mutex lending_;

@@ -1,5 +1,5 @@
 // NCCL_LAUNCH_ORDER_IMPLICIT: the kernels of all communicators on a GPU start in the order in which they were issued,
-// so that no rank fills its GPU with one kernel while a peer fills its own with another.
+// so that no rank fills its GPU with one kernel while a peer fills its own with another. Graphs are not ordered.
 #pragma once
 #include <mutex>
 
@@ -9,24 +9,22 @@ namespace tutti {
 
 class LaunchOrder {
  public:
-  explicit LaunchOrder(CUcontext context) : eager_(context), captured_(context) {}
+  explicit LaunchOrder(CUcontext context) : events_{Event(context), Event(context)} {}
 
   /// Makes `stream` wait for the last kernel to start, and calls `launch` with the event that its own kernel's start
-  /// must record. `capture` is the id of the stream's capture, or zero. Graphs are ordered only within themselves.
+  /// must record.
   template <class Launch>
-  void take_turn(CUstream stream, cuuint64_t capture, const Launch& launch) {
+  void take_turn(CUstream stream, const Launch& launch) {
     const std::lock_guard lock(mutex_);
-    const Event& event = capture == 0 ? eager_ : captured_;
-    if (capture == 0 || capture == last_capture_) event.hold(stream);
-    launch(event);
-    if (capture != 0) last_capture_ = capture;
+    events_[last_].hold(stream);
+    launch(events_[1 - last_]);
+    last_ = 1 - last_;
   }
 
  private:
   std::mutex mutex_;
-  Event eager_;
-  Event captured_;
-  cuuint64_t last_capture_ = 0;
+  Event events_[2];
+  int last_ = 0;
 };
 
 }  // namespace tutti

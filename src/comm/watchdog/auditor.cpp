@@ -18,9 +18,6 @@ constexpr auto kWaitForDetails = 700ms;
 constexpr std::string_view kSameCalls = "All ranks must make the same calls in the same order";
 
 std::string_view advice_for(const Difference& difference) {
-  if (is_transfer(difference.mine.kind) && difference.mine.direct != difference.theirs.direct)
-    return "A group runs its AlltoAll, Gather and Scatter before its sends and receives, so both ranks must group them "
-           "alike";
   if (is_transfer(difference.mine.kind)) return "A send and its receive must have the same size in bytes";
   if (difference.mine.direct == difference.theirs.direct) return kSameCalls;
   return "All ranks must make the same calls in the same order, and use symmetric windows in the same ones";
@@ -93,9 +90,7 @@ void Auditor::check(int rank, const History& mine, const Evidence& theirs, std::
 void Auditor::fail_for(int rank, const Difference& difference) const {
   const auto tell = [this](int caller, const Signature& call) {
     return text("{} called {}{}", control_.describe(caller), describe(call),
-                !call.direct             ? ""
-                : is_transfer(call.kind) ? " as part of a collective"
-                                         : " on symmetric windows");
+                call.direct ? " on symmetric windows" : "");
   };
   std::string first = tell(control_.rank(), difference.mine);
   std::string second = tell(rank, difference.theirs);

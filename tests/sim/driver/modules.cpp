@@ -145,9 +145,23 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* 
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   return api([&] {
-    if (attribute != CU_FUNC_ATTRIBUTE_PTX_VERSION) fail("that function attribute is not simulated");
-    *value = Handles<Function>::find(function)->module->architecture;
+    const int architecture = Handles<Function>::find(function)->module->architecture;
+    if (attribute != CU_FUNC_ATTRIBUTE_PTX_VERSION && attribute != CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
+      fail("that function attribute is not simulated");
+    *value = attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION ? architecture : 0;  // A twin's stack is its fiber's.
   });
+}
+
+CUresult cuCtxGetLimit(std::size_t* value, CUlimit limit) {
+  return api([&] {
+    current_context();
+    if (limit != CU_LIMIT_STACK_SIZE) fail("that limit is not simulated");
+    *value = 1024;
+  });
+}
+
+CUresult cuCtxSetLimit(CUlimit /*limit*/, std::size_t /*value*/) {
+  return api([&] { fail("changing a limit is not simulated"); });
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters, void** /*extra*/) {

@@ -1,0 +1,38 @@
+// One level of a reduction whose inputs have all reached this rank's own memory.
+#pragma once
+#include "algos/poison.hpp"
+#include "algos/reducers.hpp"
+
+namespace tutti {
+
+struct CombineKernel {
+  struct Arguments {
+    Context context;
+    Call call;  ///< The result goes to its `recv`.
+    const std::byte* inputs[kMaxPeers];
+    int members;
+    Stage stage;
+  };
+
+  TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
+    const Call& call = arguments.call;
+    const Crew crew = grid.crew();
+    grid.await_predecessor();
+    if (!Warp::all(load_relaxed(arguments.context.broken) == 0))
+      return Poison(arguments.context, crew).fill(call.recv, call.bytes());
+
+    const AnyReducer reducer(call, arguments.context.ranks, arguments.stage);
+    for (int at = crew.warp * kRowBytes; at < call.bytes(); at += crew.warps * kRowBytes) {
+      const auto rows_at = [&](const std::byte* start) { return Rows<PlainRows>(start + at, call.bytes() - at); };
+      Row first{}, others[kMaxPeers - 1]{};
+      rows_at(arguments.inputs[0]).load(first);
+      TUTTI_UNROLL
+      for (int member = 1; member < kMaxPeers; ++member)
+        if (member < arguments.members) rows_at(arguments.inputs[member]).load(others[member - 1]);
+      reducer.reduce(first, others, {0, arguments.members});
+      rows_at(call.recv).store(first);
+    }
+  }
+};
+
+}  // namespace tutti

@@ -1,0 +1,51 @@
+#include "comm/footprint.hpp"
+
+#include <algorithm>
+
+namespace tutti {
+namespace {
+
+std::span<const std::byte> input_of(const Call& call, Seating seat) {
+  const Kind kind = call.signature.kind;
+  if (kind == Kind::Recv || (from_root(kind) && seat.rank != call.signature.peer)) return {};
+  return {call.send, call.signature.bytes * (scatters(kind) ? seat.ranks : 1)};
+}
+
+std::span<const std::byte> output_of(const Call& call, Seating seat) {
+  if (call.signature.kind == Kind::Send) return {};
+  return {call.recv, static_cast<std::size_t>(call.output_bytes(seat.rank, seat.ranks))};
+}
+
+}  // namespace
+
+void Footprint::Addresses::add(Buffer buffer) {
+  if (buffer.empty()) return;
+  const std::byte *start = buffer.data(), *end = start + buffer.size();
+  for (auto next = start_by_end_.upper_bound(start); next != start_by_end_.end() && next->second < end;) {
+    start = std::min(start, next->second);
+    end = std::max(end, next->first);
+    next = start_by_end_.erase(next);
+  }
+  start_by_end_[end] = start;
+}
+
+bool Footprint::Addresses::overlap(Buffer buffer) const {
+  const auto next = start_by_end_.upper_bound(buffer.data());
+  return !buffer.empty() && next != start_by_end_.end() && next->second < buffer.data() + buffer.size();
+}
+
+void Footprint::add(std::span<const Work> works, Seating seat) {
+  for (const Work& work : works) {
+    read_.add(input_of(work.call, seat));
+    written_.add(output_of(work.call, seat));
+  }
+}
+
+bool Footprint::conflicts(std::span<const Work> works, Seating seat) const {
+  return std::ranges::any_of(works, [&](const Work& work) {
+    const Buffer output = output_of(work.call, seat);
+    return written_.overlap(input_of(work.call, seat)) || written_.overlap(output) || read_.overlap(output);
+  });
+}
+
+}  // namespace tutti

@@ -1,0 +1,25 @@
+#pragma once
+#include "comm/collectives.hpp"
+#include "comm/primitives/one_sided.hpp"
+
+namespace tutti {
+
+/// One communicator's share of a group, or a single call.
+struct Submission {
+  std::vector<Work> collectives;
+  std::vector<Work> transfers;
+  std::vector<OneSided> one_sided;
+  std::vector<cudaStream_t> streams;
+
+  void add(Work work, cudaStream_t stream);
+  void add(const OneSided& call, cudaStream_t stream);
+  void clear();
+
+  /// Whether a send or receive needs an earlier collective to have finished with its memory.
+  bool transfers_depend_on_collectives(Seating seat) const;
+
+ private:
+  void add(cudaStream_t stream);
+};
+
+}  // namespace tutti
