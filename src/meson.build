@@ -11,7 +11,11 @@ core_arguments = []
 subdir('base')
 subdir('backend')
 subdir('transport')
+subdir('protocols')
 subdir('algos')
+subdir('plan')
+subdir('watchdog')
+subdir('rma')
 subdir('comm')
 
 # The ordinary build does without, so every file must still include what it uses.

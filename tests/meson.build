@@ -2,7 +2,7 @@ python = find_program('python3')
 pytest = ['-B', '-m', 'pytest', '-q', '-ra', '-p', 'no:cacheprovider']
 
 subdir('base')
-subdir('control')
+subdir('bootstrap')
 subdir('algos')
 subdir('comm')
 subdir('abi')

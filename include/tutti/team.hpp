@@ -1,4 +1,4 @@
-// The threads that drive a lane together. On a GPU a team is a warp or a block; on a CPU both are one thread.
+// The threads that drive a channel together. On a GPU a team is a warp or a block; on a CPU both are one thread.
 #pragma once
 #include <tutti/portable.hpp>
 

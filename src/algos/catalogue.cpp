@@ -5,7 +5,7 @@
 #include "algos/one_sided.hpp"
 #include "base/error.hpp"
 #include "base/settings_table.hpp"
-#include "transport/probe_kernel.hpp"
+#include "transport/memory/probe_kernel.hpp"
 
 namespace tutti {
 
@@ -53,7 +53,7 @@ Kernel KernelFamily::operator[](const Signature& call) const {
   return by_reducer[call.type == Type::Bf16 ? 0 : call.type == Type::F16 ? 1 : call.type == Type::F32 ? 2 : 3];
 }
 
-GroupKernels::GroupKernels(Device& device, int ranks, bool lines) {
+CliqueKernels::CliqueKernels(Device& device, int ranks, bool lines) {
   const Module& module = ranks == 2   ? ranks2_module
                          : ranks == 4 ? ranks4_module
                          : ranks == 8 ? ranks8_module
@@ -61,7 +61,7 @@ GroupKernels::GroupKernels(Device& device, int ranks, bool lines) {
   series_ = lines ? device.kernel(module, "line_series") : device.kernel(narrow_module, "packet_series");
   if (lines) eager_ = {device, module, "eager"};
   for (std::size_t i = 0; i < kAlgorithms.size(); ++i) {
-    const bool is_narrow = kAlgorithms[i].protocol == Protocol::Packet;
+    const bool is_narrow = kAlgorithms[i].protocol == ProtocolKind::Packet;
     if (!is_narrow || !lines) families_[i] = {device, is_narrow ? narrow_module : module, kAlgorithms[i].name};
   }
 }

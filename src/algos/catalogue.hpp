@@ -1,28 +1,28 @@
-// The algorithms for ranks that form one group, and their kernels.
+// The algorithms for ranks that form one clique, and their kernels.
 #pragma once
 #include <array>
 #include <span>
 #include <string_view>
 
-#include "algos/call.hpp"
 #include "backend/device.hpp"
+#include "protocols/call.hpp"
 
 namespace tutti {
 
-enum class Protocol : std::uint8_t { Packet, Line, Staged, Direct };
+enum class ProtocolKind : std::uint8_t { Packet, Line, Staged, Direct };
 
 struct Algorithm {
   std::string_view name;  ///< Also starts its kernels' names, with underscores.
-  Protocol protocol;
+  ProtocolKind protocol;
   bool two_shot;
 
-  bool uses_packets() const { return protocol == Protocol::Packet || protocol == Protocol::Line; }
+  bool uses_packets() const { return protocol == ProtocolKind::Packet || protocol == ProtocolKind::Line; }
   bool performs(Kind kind, int ranks) const {
     // Gather's and scatter's root may work in place, so the ranks' offsets in a window need not agree.
-    if (protocol == Protocol::Direct) return kind != Kind::Gather && kind != Kind::Scatter;
+    if (protocol == ProtocolKind::Direct) return kind != Kind::Gather && kind != Kind::Scatter;
     if (!two_shot) return true;
     // Between two ranks a second step saves no link bytes, only a staged all-reduce's second reading of its input.
-    if (ranks == 2) return protocol == Protocol::Staged && kind == Kind::AllReduce;
+    if (ranks == 2) return protocol == ProtocolKind::Staged && kind == Kind::AllReduce;
     return !scatters(kind) && !gathers(kind);
   }
   /// Whether TUTTI_ALGO=`wish` asks for it: a protocol, a shape, or both.
@@ -30,19 +30,19 @@ struct Algorithm {
 };
 
 inline constexpr std::array kAlgorithms{
-    Algorithm{"packet-one-shot", Protocol::Packet, false}, Algorithm{"packet-two-shot", Protocol::Packet, true},
-    Algorithm{"line-one-shot", Protocol::Line, false},     Algorithm{"line-two-shot", Protocol::Line, true},
-    Algorithm{"staged-one-shot", Protocol::Staged, false}, Algorithm{"staged-two-shot", Protocol::Staged, true},
-    Algorithm{"direct", Protocol::Direct, false},
+    Algorithm{"packet-one-shot", ProtocolKind::Packet, false}, Algorithm{"packet-two-shot", ProtocolKind::Packet, true},
+    Algorithm{"line-one-shot", ProtocolKind::Line, false},     Algorithm{"line-two-shot", ProtocolKind::Line, true},
+    Algorithm{"staged-one-shot", ProtocolKind::Staged, false}, Algorithm{"staged-two-shot", ProtocolKind::Staged, true},
+    Algorithm{"direct", ProtocolKind::Direct, false},
 };
 
 /// Throws an ncclInvalidArgument that lists the choices, unless `wish` is empty or names an algorithm.
 void check_algorithm_name(std::string_view wish);
 
-/// The rows that a warp holds for each member. Groups of 2, 4 and 8 have kernels of their own, except for narrow
+/// The rows that a warp holds for each member. Cliques of 2, 4 and 8 have kernels of their own, except for narrow
 /// packets.
-inline int batch_depth(Protocol protocol, int ranks) {
-  return protocol != Protocol::Packet && kMaxPeers % ranks == 0 ? kMaxPeers / ranks : 1;
+inline int batch_depth(ProtocolKind protocol, int ranks) {
+  return protocol != ProtocolKind::Packet && kMaxPeers % ranks == 0 ? kMaxPeers / ranks : 1;
 }
 
 /// Loading can wait for a running kernel, which may be waiting for a peer that is waiting for us. So a GPU's first
@@ -66,10 +66,10 @@ class KernelFamily {
   std::array<std::array<Kernel, kReducers.size()>, kCollectives.size()> kernels_{};  // Copies use the last reducer's.
 };
 
-/// The kernels of one group, loaded.
-class GroupKernels {
+/// The kernels of one clique, loaded.
+class CliqueKernels {
  public:
-  GroupKernels(Device& device, int ranks, bool lines);
+  CliqueKernels(Device& device, int ranks, bool lines);
 
   Kernel for_call(const Algorithm& algorithm, const Signature& call) const {
     return families_[&algorithm - kAlgorithms.data()][call];

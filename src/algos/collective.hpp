@@ -1,19 +1,20 @@
-// The kernels for ranks that form one group: log the call, run an algorithm over a wire, poison the output on failure.
+// The kernels for ranks that form one clique: log the call, run an algorithm over a protocol, poison the output on
+// failure.
 #pragma once
-#include "algos/attendance.hpp"
-#include "algos/eager_wire.hpp"
 #include "algos/one_shot.hpp"
-#include "algos/packet_wire.hpp"
-#include "algos/poison.hpp"
-#include "algos/reducers.hpp"
 #include "algos/two_shot.hpp"
+#include "protocols/attendance.hpp"
+#include "protocols/eager.hpp"
+#include "protocols/packet.hpp"
+#include "protocols/poison.hpp"
+#include "protocols/reducers.hpp"
 
 namespace tutti {
 
 template <class Mesh>
 struct CallArguments {
   Context context;
-  bool hand_over;  ///< See HandOver.
+  bool trigger;  ///< See PdlTrigger.
   Call call;
   Mesh mesh;
 };
@@ -29,41 +30,42 @@ struct SeriesArguments {
   Call calls[kMaxSeriesCalls];
 };
 
-/// One lane's part in a call. Returns false if the communicator stopped first.
-template <class Wire, Shape kShape, class Kinds, class Reducer>
-TUTTI_HD bool run_lane(const Context& context, const typename Wire::Mesh& mesh, const Call& call, Lane lane,
-                       HandOver hand_over) {
-  Wire wire(context, mesh, lane, hand_over);
-  const Flow flow(Kinds::kind(call), call, wire.seat());
-  const Reducer reducer(call, flow.seat.ranks);
+/// One channel's part in a call. Returns false if the communicator stopped first.
+template <class Protocol, Shape kShape, class Kinds, class Reducer>
+TUTTI_HD bool run_channel(const Context& context, const typename Protocol::Mesh& mesh, const Call& call,
+                          ChannelSlot channel, PdlTrigger trigger) {
+  Protocol protocol(context, mesh, channel, trigger);
+  const Flow flow(Kinds::kind(call), call, protocol.clique());
+  const Reducer reducer(call, flow.clique.ranks);
   if constexpr (kShape == Shape::TwoShot)
-    return two_shot(wire, call, flow, reducer);
+    return two_shot(protocol, call, flow, reducer);
   else
-    return one_shot(wire, call, flow, reducer);
+    return one_shot(protocol, call, flow, reducer);
 }
 
 /// One call.
-template <class Wire, Shape kShape, class Kinds, class Reducer>
+template <class Protocol, Shape kShape, class Kinds, class Reducer>
 struct CallKernel {
-  using Arguments = CallArguments<typename Wire::Mesh>;
+  using Arguments = CallArguments<typename Protocol::Mesh>;
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     const Context& context = arguments.context;
     const Call& call = arguments.call;
     grid.once([&] { record(context, call.signature); });
-    const HandOver hand_over(grid, arguments.hand_over, Wire::kLanesAreWarps && call.has_spare_warp());
-    const Lane lane = Wire::kLanesAreWarps ? Lane::of_warp(call, grid.block, grid.warp_in_block)
-                                           : Lane{grid.block, grid.block, grid.warp_in_block};
-    grid.await_predecessor();
-    if (!lane.exists()) return;
+    const PdlTrigger trigger(grid, arguments.trigger, Protocol::kChannelsAreWarps && call.has_spare_warp());
+    const ChannelSlot channel = Protocol::kChannelsAreWarps ? ChannelSlot::of_warp(call, grid.block, grid.warp_in_block)
+                                                            : ChannelSlot{grid.block, grid.block, grid.warp_in_block};
+    grid.pdl_wait();
+    if (!channel.exists()) return;
 
-    if (!run_lane<Wire, kShape, Kinds, Reducer>(context, arguments.mesh, call, lane, hand_over))
-      poison(context, Wire::kLanesAreWarps ? Crew{lane.index, call.lanes} : grid.crew(), &call, 1);
+    if (!run_channel<Protocol, kShape, Kinds, Reducer>(context, arguments.mesh, call, channel, trigger))
+      poison(context, Protocol::kChannelsAreWarps ? WarpGroup{channel.index, call.channels} : grid.warp_group(), &call,
+             1);
   }
 };
 
-/// Any calls that use packets, one after another. Each has the lanes that it would have alone, so ranks need not group
-/// alike.
+/// Any calls that use packets, one after another. Each has the channels that it would have alone, so ranks need not
+/// group alike.
 template <class Format, class Size>
 struct SeriesKernel {
   using Arguments = SeriesArguments;
@@ -74,16 +76,17 @@ struct SeriesKernel {
     grid.once([&] {
       if (Warp::thread() == 0) context.log.record(arguments.count, [&](int i) { return arguments.calls[i].signature; });
     });
-    grid.await_predecessor();
+    grid.pdl_wait();
 
     BlockSet blocks(grid.block);
     for (int i = 0; i < arguments.count; ++i) {
       if (i == 1) blocks = regroup(attendance, blocks);
       const Call& call = arguments.calls[i];
       for (BlockSet left = blocks; !left.empty();) {
-        const Lane lane = Lane::of_warp(call, left.take(), grid.warp_in_block);
-        if (!(lane.exists() ? perform(arguments, call, lane) : i > 0 || Warp::all(load_relaxed(context.broken) == 0)))
-          return poison(context, grid.crew(), arguments.calls, arguments.count);
+        const ChannelSlot channel = ChannelSlot::of_warp(call, left.take(), grid.warp_in_block);
+        if (!(channel.exists() ? perform(arguments, call, channel)
+                               : i > 0 || Warp::all(load_relaxed(context.broken) == 0)))
+          return poison(context, grid.warp_group(), arguments.calls, arguments.count);
       }
     }
   }
@@ -100,21 +103,22 @@ struct SeriesKernel {
     return own;
   }
 
-  TUTTI_HD static bool perform(const Arguments& arguments, const Call& call, Lane lane) {
+  TUTTI_HD static bool perform(const Arguments& arguments, const Call& call, ChannelSlot channel) {
     if constexpr (std::is_same_v<Format, LinePackets>)
       if (call.shape == Shape::Eager)
-        return perform_over<EagerWire<Size>, Shape::Eager>(arguments.context, arguments.eager, call, lane);
-    using Wire = PacketWire<Format, Size>;
+        return perform_over<EagerProtocol<Size>, Shape::Eager>(arguments.context, arguments.eager, call, channel);
+    using Protocol = PacketProtocol<Format, Size>;
     if (call.shape == Shape::TwoShot)
-      return perform_over<Wire, Shape::TwoShot>(arguments.context, arguments.packets, call, lane);
-    return perform_over<Wire, Shape::OneShot>(arguments.context, arguments.packets, call, lane);
+      return perform_over<Protocol, Shape::TwoShot>(arguments.context, arguments.packets, call, channel);
+    return perform_over<Protocol, Shape::OneShot>(arguments.context, arguments.packets, call, channel);
   }
 
-  template <class Wire, Shape kShape>
-  TUTTI_HD static bool perform_over(const Context& context, const typename Wire::Mesh& mesh, const Call& call,
-                                    Lane lane) {
-    return reduces(call.signature.kind) ? run_lane<Wire, kShape, AnyKind, AnyReducer>(context, mesh, call, lane, {})
-                                        : run_lane<Wire, kShape, AnyKind, Copier>(context, mesh, call, lane, {});
+  template <class Protocol, Shape kShape>
+  TUTTI_HD static bool perform_over(const Context& context, const typename Protocol::Mesh& mesh, const Call& call,
+                                    ChannelSlot channel) {
+    return reduces(call.signature.kind)
+               ? run_channel<Protocol, kShape, AnyKind, AnyReducer>(context, mesh, call, channel, {})
+               : run_channel<Protocol, kShape, AnyKind, Copier>(context, mesh, call, channel, {});
   }
 };
 

@@ -1,7 +1,7 @@
 // One level of a reduction whose inputs have all reached this rank's own memory.
 #pragma once
-#include "algos/poison.hpp"
-#include "algos/reducers.hpp"
+#include "protocols/poison.hpp"
+#include "protocols/reducers.hpp"
 
 namespace tutti {
 
@@ -16,13 +16,13 @@ struct CombineKernel {
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     const Call& call = arguments.call;
-    const Crew crew = grid.crew();
-    grid.await_predecessor();
+    const WarpGroup warp_group = grid.warp_group();
+    grid.pdl_wait();
     if (!Warp::all(load_relaxed(arguments.context.broken) == 0))
-      return Poison(arguments.context, crew).fill(call.recv, call.bytes());
+      return Poison(arguments.context, warp_group).fill(call.recv, call.bytes());
 
     const AnyReducer reducer(call, arguments.context.ranks, arguments.stage);
-    for (int at = crew.warp * kRowBytes; at < call.bytes(); at += crew.warps * kRowBytes) {
+    for (int at = warp_group.warp * kRowBytes; at < call.bytes(); at += warp_group.warps * kRowBytes) {
       const auto rows_at = [&](const std::byte* start) { return Rows<PlainRows>(start + at, call.bytes() - at); };
       Row first{}, others[kMaxPeers - 1]{};
       rows_at(arguments.inputs[0]).load(first);

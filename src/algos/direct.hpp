@@ -1,12 +1,12 @@
 // Collectives on registered windows. Reductions pull and copies push, so nothing is staged and every byte crosses a
 // link once, or twice in an all-reduce and a large broadcast.
 #pragma once
-#include "algos/batch.hpp"
-#include "algos/direct_round.hpp"
 #include "algos/flow.hpp"
-#include "algos/lane.hpp"
-#include "algos/poison.hpp"
-#include "algos/reducers.hpp"
+#include "protocols/batch.hpp"
+#include "protocols/channel.hpp"
+#include "protocols/direct.hpp"
+#include "protocols/poison.hpp"
+#include "protocols/reducers.hpp"
 
 namespace tutti {
 
@@ -23,40 +23,40 @@ struct DirectKernel {
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     grid.once([&] { record(arguments.context, arguments.call.signature); });
-    HandOver hand_over(grid, arguments.hand_over, /*logger_has_no_lane=*/false);
-    grid.await_predecessor();
+    PdlTrigger trigger(grid, arguments.trigger, /*logger_has_no_channel=*/false);
+    grid.pdl_wait();
 
     const DirectRound round(arguments, grid.block);
     if (round.open()) {
-      hand_over.heard_from_all();
-      const Flow flow(Kinds::kind(arguments.call), arguments.call, Size::seat(arguments.context));
+      trigger.heard_from_all();
+      const Flow flow(Kinds::kind(arguments.call), arguments.call, Size::clique(arguments.context));
       bool going = true;
       if constexpr (Reducer::kReduces)
-        pull(grid.crew(), arguments.call, arguments.placement, flow);
-      else if (relays(Kinds::kind(arguments.call), flow.seat.ranks, arguments.call.bytes()))
-        going = relay(grid.crew(), arguments.call, arguments.placement, flow, round);
+        pull(grid.warp_group(), arguments.call, arguments.placement, flow);
+      else if (relays(Kinds::kind(arguments.call), flow.clique.ranks, arguments.call.bytes()))
+        going = relay(grid.warp_group(), arguments.call, arguments.placement, flow, round);
       else
-        push(grid.crew(), arguments.call, arguments.placement, flow);
+        push(grid.warp_group(), arguments.call, arguments.placement, flow);
       if (going && round.close()) return;
     }
-    poison(arguments.context, grid.crew(), &arguments.call, 1);
+    poison(arguments.context, grid.warp_group(), &arguments.call, 1);
   }
 
  private:
   static constexpr int kStepBytes = Batch::kDepth * kRowBytes;
 
-  /// In an all-reduce each rank reduces one slice and gives it to all. Otherwise a receiver reduces its own block.
-  TUTTI_HD static void pull(Crew crew, const Call& call, const Placement& placement, const Flow& flow) {
+  /// In an all-reduce each rank reduces one slice and gives it to all. Otherwise a receiver reduces its own shard.
+  TUTTI_HD static void pull(WarpGroup warp_group, const Call& call, const Placement& placement, const Flow& flow) {
     if (!flow.receives) return;
-    const auto [rank, ranks] = flow.seat;
-    const Seating first{0, ranks};  // No buffer is more this rank's own than another, so take them in rank order.
+    const auto [rank, ranks] = flow.clique;
+    const Clique first{0, ranks};  // No buffer is more this rank's own than another, so take them in rank order.
     const bool sliced = Kinds::kind(call) == Kind::AllReduce;
     const std::int64_t slice = round_up(divide_up(call.bytes(), ranks), kRowBytes);
     const std::int64_t start = sliced ? rank * slice : 0;
     const std::int64_t end = sliced ? lesser(start + slice, call.bytes()) : call.bytes();
     const Reducer reducer(call, ranks);
 
-    for (std::int64_t at = start + crew.warp * kStepBytes; at < end; at += crew.warps * kStepBytes) {
+    for (std::int64_t at = start + warp_group.warp * kStepBytes; at < end; at += warp_group.warps * kStepBytes) {
       const Step step{0, Batch::kDepth};
       const Rows input(placement.inputs[0] + rank * flow.send_stride + at, end - at, kStepBytes, placement.skew);
       const Rows output((sliced ? placement.outputs[0] : call.recv) + at, end - at, kStepBytes, placement.skew);
@@ -70,34 +70,34 @@ struct DirectKernel {
     }
   }
 
-  TUTTI_HD static void push(Crew crew, const Call& call, const Placement& placement, const Flow& flow) {
+  TUTTI_HD static void push(WarpGroup warp_group, const Call& call, const Placement& placement, const Flow& flow) {
     if (!flow.sends) return;
-    const Seating seat = flow.seat;
+    const Clique clique = flow.clique;
 
-    for (std::int64_t at = crew.warp * kStepBytes; at < call.bytes(); at += crew.warps * kStepBytes) {
+    for (std::int64_t at = warp_group.warp * kStepBytes; at < call.bytes(); at += warp_group.warps * kStepBytes) {
       const Step step{0, Batch::kDepth};
       const Rows input(call.send + at, call.bytes() - at, kStepBytes, flow.send_stride);
-      const Rows output(call.recv + seat.rank * flow.recv_stride + at, call.bytes() - at, kStepBytes, placement.skew);
+      const Rows output(call.recv + clique.rank * flow.recv_stride + at, call.bytes() - at, kStepBytes, placement.skew);
       Batch batch;
-      batch.load(seat, true, flow.receivers.when(!flow.same_for_all), step,
+      batch.load(clique, true, flow.receivers.when(!flow.same_for_all), step,
                  [&](int rank) { return input.moved(rank * flow.send_stride); });
       batch.store(flow.receivers, step, flow.same_for_all,
-                  [&](int other) { return output.moved(placement.outputs[seat.rank_of(other)] - call.recv); });
+                  [&](int other) { return output.moved(placement.outputs[clique.rank_of(other)] - call.recv); });
       if (!flow.in_place) batch.store_own(step, output);
     }
   }
 
   /// The root gives each step to one other rank, whose same warp passes it on to the rest. The message goes in a few
   /// parts, so that the two crossings overlap.
-  TUTTI_HD static bool relay(Crew crew, const Call& call, const Placement& placement, const Flow& flow,
+  TUTTI_HD static bool relay(WarpGroup warp_group, const Call& call, const Placement& placement, const Flow& flow,
                              const DirectRound& round) {
     constexpr int kRows = 8, kBytes = kRows * kRowBytes, kMostParts = 8;
-    const auto [rank, ranks] = flow.seat;
-    const Seating root{call.signature.peer, ranks};
-    const std::int64_t lap_bytes = crew.warps * kBytes;
+    const auto [rank, ranks] = flow.clique;
+    const Clique root{call.signature.peer, ranks};
+    const std::int64_t lap_bytes = warp_group.warps * kBytes;
     const std::int64_t part_bytes = round_up(divide_up(call.bytes(), kMostParts), lap_bytes * (ranks - 1));
-    std::int64_t at = crew.warp * kBytes;
-    int turn = crew.warp % (ranks - 1);
+    std::int64_t at = warp_group.warp * kBytes;
+    int turn = warp_group.warp % (ranks - 1);
 
     for (int part = 1; (part - 1) * part_bytes < call.bytes(); ++part) {
       if (!flow.sends && !round.await_part(root.rank, part)) return false;

@@ -1,5 +1,6 @@
-core_sources += files('catalogue.cpp', 'cost.cpp', 'hierarchy.cpp', 'ladder_plan.cpp', 'mailbox_plan.cpp', 'names.cpp', 'profile.cpp',
-                      'reducers.cpp', 'rooted_tree.cpp', 'tuner.cpp')
+core_sources += files(
+  'catalogue.cpp', 'rooted_tree.cpp',
+)
 
 module_sources = []
 fat_binaries = []

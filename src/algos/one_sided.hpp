@@ -20,7 +20,7 @@ struct OneSidedKernel {
   };
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& call) {
-    grid.await_predecessor();
+    grid.pdl_wait();
     if (!Block::all(load_relaxed(call.broken) == 0)) return;
     const std::uint64_t share = round_up(divide_up(call.bytes, grid.blocks), kRowBytes), start = grid.block * share;
     if (start < call.bytes &&

@@ -1,9 +1,9 @@
-// The kernel for a group's sends and receives. One lane of one direction of one pair is a task. Each warp takes turns
-// among its tasks and never blocks on one, so a group of any size completes on any number of warps.
+// The kernel for a group's sends and receives. One channel of one direction of one pair is a task. Each warp takes
+// turns among its tasks and never blocks on one, so a group of any size completes on any number of warps.
 #pragma once
-#include "algos/attendance.hpp"
-#include "algos/poison.hpp"
-#include "algos/transfer_table.hpp"
+#include "protocols/attendance.hpp"
+#include "protocols/poison.hpp"
+#include "protocols/transfer_table.hpp"
 
 namespace tutti {
 
@@ -44,7 +44,7 @@ class TransferKernel {
     if (turn != Turn::Stopped && arguments.pass == Pass::Before) {
       grid.once([&] { *arguments.flags = {}; });
     } else if (turn != Turn::Finished || attendance.is_heir()) {
-      if (turn == Turn::Stopped || !carry_on(grid, arguments, attendance)) give_up(grid.crew(), arguments);
+      if (turn == Turn::Stopped || !carry_on(grid, arguments, attendance)) give_up(grid.warp_group(), arguments);
     }
   }
 
@@ -61,46 +61,47 @@ class TransferKernel {
   TUTTI_HD static void begin(const Arguments& arguments) {
     if (arguments.pass == Pass::Beside) store_relaxed(&arguments.flags->started_beside, 1);
     if (arguments.logs_collective) record(arguments.context, arguments.collective);
-    for (int i = Warp::thread(); arguments.logs_transfers && i < arguments.streams; i += kWarpThreads) {
-      const Stream& stream = arguments.stream_table()[i];
-      if (stream.direction == Direction::Self) continue;
-      const Kind kind = stream.direction == Direction::Send ? Kind::Send : Kind::Recv;
-      const Transfer* transfers = arguments.transfers_of(stream);
-      arguments.context.log.record(stream.transfers, [&](int k) {
-        return Signature{static_cast<std::uint64_t>(transfers[k].bytes), stream.channel.peer, kind, transfers[k].type};
+    for (int i = Warp::thread(); arguments.logs_transfers && i < arguments.queues; i += kWarpThreads) {
+      const P2pQueue& queue = arguments.queue_table()[i];
+      if (queue.direction == Direction::Self) continue;
+      const Kind kind = queue.direction == Direction::Send ? Kind::Send : Kind::Recv;
+      const Transfer* transfers = arguments.transfers_of(queue);
+      arguments.context.log.record(queue.transfers, [&](int k) {
+        return Signature{static_cast<std::uint64_t>(transfers[k].bytes), queue.connector.peer, kind, transfers[k].type};
       });
     }
   }
 
-  /// Calls `visit(stream, lane)` for each task of this warp in `block`, until one stops, and sums up their turns.
+  /// Calls `visit(queue, channel)` for each task of this warp in `block`, until one stops, and sums up their turns.
   template <class Visit>
   TUTTI_HD static Turn each_task(const Grid& grid, const Arguments& arguments, int block, const Visit& visit) {
-    const Stream* const streams = arguments.stream_table();
-    const int warps = grid.crew().warps, first = block * Block::warps() + grid.warp_in_block - arguments.spare_warps;
+    const P2pQueue* const queues = arguments.queue_table();
+    const int warps = grid.warp_group().warps,
+              first = block * Block::warps() + grid.warp_in_block - arguments.spare_warps;
     Turn all = Turn::Finished;
     TUTTI_NO_UNROLL
     for (int task = first < 0 ? first + warps : first; task < arguments.tasks && all != Turn::Stopped; task += warps) {
-      int index = 0, lane = task;
+      int index = 0, channel = task;
       if (arguments.interleaved) {
-        lane = task / arguments.streams;
-        index = task - lane * arguments.streams;
+        channel = task / arguments.queues;
+        index = task - channel * arguments.queues;
       } else {
-        while (lane >= streams[index].tasks) lane -= streams[index++].tasks;
+        while (channel >= queues[index].tasks) channel -= queues[index++].tasks;
       }
-      all = greater(all, visit(streams[index], lane));
+      all = greater(all, visit(queues[index], channel));
     }
     return all;
   }
 
   TUTTI_HD static bool has_one_task_a_warp(const Grid& grid, const Arguments& arguments) {
-    return arguments.is_last_pass() && arguments.tasks <= grid.crew().warps;
+    return arguments.is_last_pass() && arguments.tasks <= grid.warp_group().warps;
   }
 
   TUTTI_HD static Turn first_lap(const Grid& grid, const Arguments& arguments) {
     const int task = grid.warp() - arguments.spare_warps;
     if (task < 0 || task >= arguments.tasks) return is_healthy(grid, arguments) ? Turn::Finished : Turn::Stopped;
-    return each_task(grid, arguments, grid.block, [&](const Stream& stream, int lane) {
-      return take_turn(grid, arguments, stream, lane, {true, has_one_task_a_warp(grid, arguments)});
+    return each_task(grid, arguments, grid.block, [&](const P2pQueue& queue, int channel) {
+      return take_turn(grid, arguments, queue, channel, {true, has_one_task_a_warp(grid, arguments)});
     });
   }
 
@@ -117,12 +118,12 @@ class TransferKernel {
     for (bool looks = holds_on;;) {
       Turn lap = Turn::Finished;
       for (BlockSet left = blocks; !left.empty();) {
-        lap = greater(lap, each_task(grid, arguments, left.take(), [&](const Stream& stream, int lane) {
+        lap = greater(lap, each_task(grid, arguments, left.take(), [&](const P2pQueue& queue, int channel) {
                         if (is_beside && !Warp::all(load_relaxed(&arguments.flags->collectives_ended) == 0))
                           return Turn::Finished;
-                        const Turn turn = take_turn(grid, arguments, stream, lane, {false, holds_on});
+                        const Turn turn = take_turn(grid, arguments, queue, channel, {false, holds_on});
                         if (looks && !is_beside && turn == Turn::HeldUp)
-                          context.watch.report_waiting_for(stream.channel.peer);
+                          context.watch.report_waiting_for(queue.connector.peer);
                         return turn;
                       }));
       }
@@ -140,46 +141,46 @@ class TransferKernel {
 
   /// Also waits for the previous kernel. Doing that as late as possible hides the reading of the table.
   TUTTI_HD static bool is_healthy(const Grid& grid, const Arguments& arguments) {
-    grid.await_predecessor();
+    grid.pdl_wait();
     return Warp::all(load_relaxed(arguments.context.broken) == 0);
   }
 
-  TUTTI_HD static Turn take_turn(const Grid& grid, const Arguments& arguments, const Stream& stream, int lane,
+  TUTTI_HD static Turn take_turn(const Grid& grid, const Arguments& arguments, const P2pQueue& queue, int channel,
                                  Manner manner) {
-    if (stream.direction == Direction::Self) {
+    if (queue.direction == Direction::Self) {
       if (!manner.from_start) return Turn::Finished;
       if (!is_healthy(grid, arguments)) return Turn::Stopped;
-      const Transfer* const copies = arguments.transfers_of(stream);
-      for (int i = 0; i < stream.transfers; ++i)
-        copy_rows(copies[i].data, copies[i].source, copies[i].bytes, lane, stream.tasks);
+      const Transfer* const copies = arguments.transfers_of(queue);
+      for (int i = 0; i < queue.transfers; ++i)
+        copy_rows(copies[i].data, copies[i].source, copies[i].bytes, channel, queue.tasks);
       return Turn::Finished;
     }
-    const bool sends = stream.direction == Direction::Send;
+    const bool sends = queue.direction == Direction::Send;
     if constexpr (kAnyRing) {
-      if (!stream.shape.lines) {
-        return advance(grid, arguments, stream, lane, manner, sends, [&](std::uint64_t position, std::uint64_t memo) {
-          return PlainRing(stream.channel, stream.shape, lane, position, memo, arguments.queue,
+      if (!queue.shape.lines) {
+        return advance(grid, arguments, queue, channel, manner, sends, [&](std::uint64_t position, std::uint64_t memo) {
+          return PlainRing(queue.connector, queue.shape, channel, position, memo, arguments.proxy,
                            arguments.context.watch);
         });
       }
     }
-    const Channel channel = stream.channel;
+    const Channel connector = queue.connector;
     if (sends)
-      return advance(grid, arguments, stream, lane, manner, true, [&](std::uint64_t position, std::uint64_t memo) {
-        return LineRing(channel, true, lane, position, memo);
+      return advance(grid, arguments, queue, channel, manner, true, [&](std::uint64_t position, std::uint64_t memo) {
+        return LineRing(connector, true, channel, position, memo);
       });
-    return advance(grid, arguments, stream, lane, manner, false, [&](std::uint64_t position, std::uint64_t memo) {
-      return LineRing(channel, false, lane, position, memo);
+    return advance(grid, arguments, queue, channel, manner, false, [&](std::uint64_t position, std::uint64_t memo) {
+      return LineRing(connector, false, channel, position, memo);
     });
   }
 
   /// Advances one task until it finishes or is held up.
   template <class OpenRing>
-  TUTTI_HD static Turn advance(const Grid& grid, const Arguments& arguments, const Stream& stream, int lane,
+  TUTTI_HD static Turn advance(const Grid& grid, const Arguments& arguments, const P2pQueue& queue, int channel,
                                Manner manner, bool sends, const OpenRing& open_ring) {
-    const Transfer* const transfers = arguments.transfers_of(stream);
-    const int count = stream.transfers, other_lanes = stream.shape.lanes - 1;
-    Cursor* const saved = stream.cursors + lane;
+    const Transfer* const transfers = arguments.transfers_of(queue);
+    const int count = queue.transfers, other_channels = queue.shape.channels - 1;
+    Cursor* const saved = queue.cursors + channel;
     std::byte* data;
     std::int64_t bytes, offset;
     int index = 0, piece, left_in_piece;
@@ -187,11 +188,11 @@ class TransferKernel {
       data = transfers[index].data;
       bytes = transfers[index].bytes;
       piece = left_in_piece = transfers[index].piece_bytes;
-      offset = lane * piece;
+      offset = channel * piece;
     };
     begin_transfer();
 
-    grid.await_predecessor();
+    grid.pdl_wait();
     const std::uint64_t broken = load_relaxed(arguments.context.broken);
     auto ring = open_ring(saved->position, saved->memo);
     if (!Warp::all(broken == 0)) return Turn::Stopped;
@@ -216,7 +217,7 @@ class TransferKernel {
         offset += move;
         left_in_piece -= move;
         if (left_in_piece == 0) {
-          offset += other_lanes * piece;
+          offset += other_channels * piece;
           left_in_piece = piece;
         }
         if (offset < bytes) continue;
@@ -230,19 +231,19 @@ class TransferKernel {
     Warp::sync();
     if (index < count) return turn;
     // A rank may exit as soon as its kernel ends, so what it has sent must be on its way by then.
-    const bool flushed = !kAnyRing || !sends || !stream.channel.is_remote() ||
+    const bool flushed = !kAnyRing || !sends || !queue.connector.is_remote() ||
                          Warp::all(Warp::thread() != 0 ||
-                                   arguments.queue.flush(ring.memo(), arguments.context.watch, stream.channel.peer));
+                                   arguments.proxy.flush(ring.memo(), arguments.context.watch, queue.connector.peer));
     return flushed ? Turn::Finished : Turn::Stopped;
   }
 
-  static TUTTI_HD_COLD void give_up(Crew crew, const Arguments& arguments) {
+  static TUTTI_HD_COLD void give_up(WarpGroup warp_group, const Arguments& arguments) {
     if (!arguments.is_last_pass()) return store_relaxed(arguments.context.broken, 1);  // The last pass will poison.
-    const Poison poison(arguments.context, crew);
-    for (int i = 0; i < arguments.streams; ++i) {
-      const Stream& stream = arguments.stream_table()[i];
-      const Transfer* transfers = arguments.transfers_of(stream);
-      for (int k = 0; stream.direction != Direction::Send && k < stream.transfers; ++k)
+    const Poison poison(arguments.context, warp_group);
+    for (int i = 0; i < arguments.queues; ++i) {
+      const P2pQueue& queue = arguments.queue_table()[i];
+      const Transfer* transfers = arguments.transfers_of(queue);
+      for (int k = 0; queue.direction != Direction::Send && k < queue.transfers; ++k)
         poison.fill(transfers[k].data, transfers[k].bytes);
     }
   }

@@ -17,7 +17,7 @@ template <class Kernel>
 requires(Kernel::kWarps > 0) inline constexpr int kMostWarps<Kernel> = Kernel::kWarps;
 
 /// One warp among those that share a piece of work.
-struct Crew {
+struct WarpGroup {
   int warp;
   int warps;
 };
@@ -29,7 +29,7 @@ struct Grid {
   int warp_in_block = 0;
 
   TUTTI_HD int warp() const { return block * Block::warps() + warp_in_block; }
-  TUTTI_HD Crew crew() const { return {warp(), blocks * Block::warps()}; }
+  TUTTI_HD WarpGroup warp_group() const { return {warp(), blocks * Block::warps()}; }
 
   /// Has the first warp call `log`. Its block starts first, so the call is logged even if the others find no room.
   template <class Log>
@@ -41,7 +41,7 @@ struct Grid {
 
   /// A launch may start while the kernel before it is still running. This waits for that kernel's end, and must come
   /// before any access to memory that it could write.
-  TUTTI_HD void await_predecessor() const {
+  TUTTI_HD void pdl_wait() const {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif

@@ -16,7 +16,7 @@ struct Launch {
   int blocks;
   int warps;  ///< In each block.
   const void* arguments;
-  bool may_start_early;  ///< Before the previous kernel has ended. See Grid::await_predecessor.
+  bool may_start_early;  ///< Before the previous kernel has ended. See Grid::pdl_wait.
 };
 
 /// Runs one communicator's kernels in the order they were issued, whatever their streams and whether or not they are

@@ -9,8 +9,8 @@
 #include "bench/sweep.hpp"
 #include "cli/library.hpp"
 #include "cli/workload.hpp"
-#include "transport/link.hpp"
 #include "transport/net/survey.hpp"
+#include "transport/topology/link.hpp"
 
 namespace tutti::cli {
 namespace {

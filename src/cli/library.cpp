@@ -5,9 +5,9 @@
 #include <array>
 #include <filesystem>
 
-#include "algos/names.hpp"
 #include "base/error.hpp"
 #include "built.hpp"
+#include "protocols/names.hpp"
 
 namespace tutti::cli {
 

@@ -7,9 +7,9 @@
 
 #include <string>
 
-#include "algos/profile.hpp"
 #include "bench/cell.hpp"
 #include "bench/nccl_api.hpp"
+#include "plan/profile.hpp"
 
 namespace tutti::cli {
 

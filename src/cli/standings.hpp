@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "algos/profile.hpp"
+#include "plan/profile.hpp"
 
 namespace tutti::cli {
 

@@ -26,7 +26,7 @@ constexpr std::int64_t kNoOneDropsBelowBytes = 256 << 10;
 
 bool needs_windows(std::string_view name) {
   const Algorithm* const algorithm = algorithm_named(name);
-  return algorithm != nullptr && algorithm->protocol == Protocol::Direct;
+  return algorithm != nullptr && algorithm->protocol == ProtocolKind::Direct;
 }
 
 }  // namespace

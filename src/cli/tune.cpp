@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "algos/names.hpp"
 #include "cli/tournament.hpp"
 #include "cli/workload.hpp"
+#include "protocols/names.hpp"
 
 namespace tutti::cli {
 namespace {

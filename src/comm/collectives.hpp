@@ -1,11 +1,11 @@
-// Turns calls into launches. There is one way for a single rank, one for a single group, and one for several levels.
+// Turns calls into launches. There is one way for a single rank, one for a single clique, and one for several levels.
 #pragma once
 #include <memory>
 #include <span>
 #include <string_view>
 
-#include "algos/call.hpp"
 #include "backend/device.hpp"
+#include "protocols/call.hpp"
 
 namespace tutti {
 
@@ -36,12 +36,12 @@ class Collectives {
   virtual Estimate estimate(const Work& work) const = 0;
 };
 
-struct Fabric;
+struct Resources;
 class Rings;
 class Windows;
 
 std::unique_ptr<Collectives> make_solo_collectives(Device& device);
-std::unique_ptr<Collectives> make_mesh_collectives(Fabric& fabric, const Rings& rings, const Windows& windows);
-std::unique_ptr<Collectives> make_level_collectives(Fabric& fabric, Rings& rings);
+std::unique_ptr<Collectives> make_mesh_collectives(Resources& resources, const Rings& rings, const Windows& windows);
+std::unique_ptr<Collectives> make_level_collectives(Resources& resources, Rings& rings);
 
 }  // namespace tutti

@@ -74,7 +74,7 @@ std::unique_ptr<Control> Communicator::meet(const Seat& seat, double extra_secon
   const DeviceInfo device = device_ ? device_->info() : DeviceInfo{};
   auto control = std::make_unique<Control>(
       Control::Arrival{seat.id, seat.rank, seat.size, device.backend,
-                       to_bytes(RankCard::of(device, settings_, settings_.max_blocks.value_or(0))),
+                       to_bytes(RankInfo::of(device, settings_, settings_.max_blocks.value_or(0))),
                        early_error_ ? &*early_error_ : nullptr},
       settings, *fault_);
   if (early_error_) throw Error(*early_error_);

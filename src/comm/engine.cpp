@@ -3,23 +3,23 @@
 #include <algorithm>
 #include <thread>
 
-#include "algos/names.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
-#include "comm/together.hpp"
+#include "protocols/names.hpp"
+#include "transport/bootstrap/together.hpp"
 
 namespace tutti {
 namespace {
 
 /// A token that each rank holds if it shares its CUDA context with another rank of its communicator. Else null.
-std::shared_ptr<void> token_if_context_is_shared(const Fabric& fabric) {
+std::shared_ptr<void> token_if_context_is_shared(const Resources& resources) {
   struct Token {
     std::shared_ptr<void> shared = std::make_shared<char>();
   };
-  const Control& control = fabric.control;
-  const DeviceInfo& own = fabric.device.info();
-  for (const int rank : fabric.topology.neighbours) {
-    const DeviceInfo& theirs = fabric.topology.neighbour_devices[fabric.topology.neighbour_index(rank)];
+  const Control& control = resources.control;
+  const DeviceInfo& own = resources.device.info();
+  for (const int rank : resources.topology.neighbours) {
+    const DeviceInfo& theirs = resources.topology.neighbour_devices[resources.topology.neighbour_index(rank)];
     if (own.backend == Backend::Cuda && rank != control.rank() && theirs.uuid == own.uuid &&
         control.identity(rank).pid == control.identity(control.rank()).pid)
       return immortal<Token>().shared;
@@ -43,46 +43,48 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
       device_(std::move(device)),
       control_(std::move(control)),
       tracer_(*control_, settings, name_),
-      fabric_(together(*control_,
-                       [&] {
-                         return control_->size() > 1 ? std::make_unique<Fabric>(*control_, device_, settings, *fault_)
-                                                     : nullptr;
-                       })),
+      resources_(together(*control_,
+                          [&] {
+                            return control_->size() > 1
+                                       ? std::make_unique<Resources>(*control_, device_, settings, *fault_)
+                                       : nullptr;
+                          })),
       windows_(*this) {
   together(*control_, [&] {
     load_all_kernels(*device_);
     launcher_ = device_->make_launcher(settings);
-    if (!fabric_) {
+    if (!resources_) {
       collectives_ = make_solo_collectives(*device_);
       return;
     }
-    if (fabric_->remote) {
-      launcher_->count_backlog_in(fabric_->workspace->backlog_word());
-      fabric_->remote->network().stay_alert_while([this] { return launcher_->has_backlog(); });
+    if (resources_->remote) {
+      launcher_->count_backlog_in(resources_->workspace->backlog_word());
+      resources_->remote->network().stay_alert_while([this] { return launcher_->has_backlog(); });
     }
-    in_shared_context_ = token_if_context_is_shared(*fabric_);
-    rings_ = std::make_unique<Rings>(*fabric_, *fault_);
-    collectives_ = fabric_->plan.ladder ? make_level_collectives(*fabric_, *rings_)
-                                        : make_mesh_collectives(*fabric_, *rings_, windows_);
+    in_shared_context_ = token_if_context_is_shared(*resources_);
+    rings_ = std::make_unique<Rings>(*resources_, *fault_);
+    collectives_ = resources_->plan.levels ? make_level_collectives(*resources_, *rings_)
+                                           : make_mesh_collectives(*resources_, *rings_, windows_);
     control_->all_gather({}, *fault_);
-    const Context& context = fabric_->context();
+    const Context& context = resources_->context();
     Watchdog::Subject subject{
         .name = name_,
         .log = context.log.entries,
         .awaited = context.watch.awaited,
-        .stop_kernels = [this] { fabric_->workspace->stop_kernels(); },
-        .in_flight = [this](int rank) { return fabric_->remote && fabric_->remote->network().may_deliver(rank); }};
+        .stop_kernels = [this] { resources_->workspace->stop_kernels(); },
+        .in_flight =
+            [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); }};
     watchdog_ = std::make_unique<Watchdog>(std::move(subject), *control_, settings, *fault_);
   });
   log::info("{}: rank {} of {} on {}{}", name_, control_->rank(), control_->size(), device_->info().model.data(),
-            fabric_ ? "; " + fabric_->describe() : "");
+            resources_ ? "; " + resources_->describe() : "");
 }
 
 Engine::~Engine() {
   wait_until_idle(*launcher_);
   watchdog_.reset();
   try {
-    if (fabric_) fabric_->workspace->set_usable(false);  // A graph may outlive us.
+    if (resources_) resources_->workspace->set_usable(false);  // A graph may outlive us.
   } catch (const Error& error) {
     log::info("{}: {}", name_, error.what());  // CUDA is shutting down.
   }
@@ -91,7 +93,7 @@ Engine::~Engine() {
 Primitives& Engine::primitives() {
   const std::lock_guard lock(making_primitives_);
   fault_->check();
-  if (!primitives_) primitives_ = std::make_unique<Primitives>(*control_, *device_, fabric_.get(), *fault_);
+  if (!primitives_) primitives_ = std::make_unique<Primitives>(*control_, *device_, resources_.get(), *fault_);
   return *primitives_;
 }
 
@@ -112,7 +114,7 @@ void Engine::submit(const Submission& submission) {
   if (rings_) connect_transfers(*rings_, submission.transfers, RingSet::Sends);
   std::optional<OneSidedLaunches> one_sided;
   if (!submission.one_sided.empty()) one_sided.emplace(primitives(), windows_, submission.one_sided);
-  if (fabric_ && fabric_->remote) fabric_->remote->network().wake();
+  if (resources_ && resources_->remote) resources_->remote->network().wake();
 
   launcher_->begin(submission.streams, needed_by_graphs(one_sided));
   try {
@@ -130,7 +132,7 @@ void Engine::submit(const Submission& submission) {
 
   // On the host the kernels have run by now, so the call itself can say that they were cut short.
   if (device_->info().backend != Backend::Host) return;
-  if (one_sided || (fabric_ && load_relaxed(fabric_->context().failures) != 0)) fault_->check();
+  if (one_sided || (resources_ && load_relaxed(resources_->context().failures) != 0)) fault_->check();
 }
 
 void Engine::launch_collectives_and_transfers(const Submission& submission) {
@@ -144,9 +146,10 @@ void Engine::launch_collectives_and_transfers(const Submission& submission) {
 }
 
 int Engine::most_blocks_on_gpu() const {
-  if (!fabric_) return 0;  // A single rank waits for nobody.
-  const auto sharers = std::ranges::count(fabric_->topology.neighbour_devices, device_->info().uuid, &DeviceInfo::uuid);
-  return static_cast<int>(sharers) * fabric_->plan.limit.count;
+  if (!resources_) return 0;  // A single rank waits for nobody.
+  const auto sharers =
+      std::ranges::count(resources_->topology.neighbour_devices, device_->info().uuid, &DeviceInfo::uuid);
+  return static_cast<int>(sharers) * resources_->plan.limit.count;
 }
 
 /// A context has few hardware queues. If its ranks' streams had to share one, they would wait behind each other for
@@ -159,14 +162,14 @@ bool Engine::may_use_more_streams() const {
 /// Without events in a graph, nothing tells when its replays have ended. So it keeps all the memory that they touch.
 std::shared_ptr<void> Engine::needed_by_graphs(const std::optional<OneSidedLaunches>& one_sided) {
   if (!graph_mixing_) return shared_from_this();
-  return one_sided ? one_sided->lasting() : fabric_ ? fabric_->workspace : nullptr;
+  return one_sided ? one_sided->lasting() : resources_ ? resources_->workspace : nullptr;
 }
 
 Estimate Engine::estimate(const Work& work) const {
   const Signature& call = work.call.signature;
-  if (!fabric_ || !is_transfer(call.kind)) return collectives_->estimate(work);
-  const LinkCosts& costs =
-      costs_of(fabric_->topology.is_neighbour(call.peer) ? fabric_->neighbour_link() : fabric_->network_link());
+  if (!resources_ || !is_transfer(call.kind)) return collectives_->estimate(work);
+  const LinkCosts& costs = costs_of(resources_->topology.is_neighbour(call.peer) ? resources_->neighbour_link()
+                                                                                 : resources_->network_link());
   return {"pairs", 1, costs.launch + costs.crossing + static_cast<double>(call.bytes) / costs.link_rate};
 }
 
@@ -183,22 +186,22 @@ void Engine::drain() const { wait_until_idle(*launcher_, fault_.get()); }
 void Engine::stop(const Error& reason) {
   if (watchdog_) watchdog_->expect_stop();
   fault_->raise(reason);
-  if (fabric_)
-    fabric_->workspace->stop_kernels();
+  if (resources_)
+    resources_->workspace->stop_kernels();
   else if (Primitives* const primitives = primitives_in_use())
     primitives->stop_alone();
-  if (fabric_ && fabric_->remote) fabric_->remote->network().hang_up();
+  if (resources_ && resources_->remote) resources_->remote->network().hang_up();
 }
 
 void Engine::suspend(const Fault& fault) {
   const std::lock_guard lock(launching_);
   if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended already");
   wait_until_idle(*launcher_, &fault);
-  if (fabric_) {
+  if (resources_) {
     together(*control_, [&] {
-      fabric_->workspace->set_usable(false);
+      resources_->workspace->set_usable(false);
       control_->all_gather({}, fault);
-      fabric_->memory.release(fabric_->plan.shared.lasting);
+      resources_->memory.release(resources_->plan.shared.lasting);
     });
   }
   suspended_ = true;
@@ -207,9 +210,9 @@ void Engine::suspend(const Fault& fault) {
 void Engine::resume(const Fault& fault) {
   const std::lock_guard lock(launching_);
   if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
-  if (fabric_) {
-    together(*control_, [&] { fabric_->memory.restore(fault); });
-    fabric_->workspace->set_usable(!fault_->raised());
+  if (resources_) {
+    together(*control_, [&] { resources_->memory.restore(fault); });
+    resources_->workspace->set_usable(!fault_->raised());
   }
   suspended_ = false;
 }
@@ -217,10 +220,10 @@ void Engine::resume(const Fault& fault) {
 Engine::GpuBytes Engine::gpu_bytes() const {
   const Primitives* const primitives = primitives_in_use();
   const std::size_t boards = primitives != nullptr ? primitives->gpu_bytes() : 0;
-  if (!fabric_) return {0, boards};
+  if (!resources_) return {0, boards};
   const auto on_gpu = [](const Memory& memory) { return memory.on_gpu() ? memory.size() : 0; };
-  return {on_gpu(fabric_->memory.own()),
-          boards + on_gpu(fabric_->workspace->local()) + (fabric_->remote ? fabric_->remote->gpu_bytes() : 0)};
+  return {on_gpu(resources_->memory.own()),
+          boards + on_gpu(resources_->workspace->local()) + (resources_->remote ? resources_->remote->gpu_bytes() : 0)};
 }
 
 }  // namespace tutti

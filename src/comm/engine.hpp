@@ -7,8 +7,8 @@
 #include "comm/submission.hpp"
 #include "comm/trace.hpp"
 #include "comm/transfer_launch.hpp"
-#include "comm/watchdog/watchdog.hpp"
-#include "comm/windows.hpp"
+#include "rma/windows.hpp"
+#include "watchdog/watchdog.hpp"
 
 namespace tutti {
 
@@ -25,7 +25,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const Fault& fault() const { return *fault_; }
   Windows& windows() { return windows_; }
   /// Null for a single rank.
-  Fabric* fabric() { return fabric_.get(); }
+  Resources* resources() { return resources_.get(); }
   Watchdog* watchdog() { return watchdog_.get(); }
   const std::shared_ptr<Launcher>& launcher() const { return launcher_; }
 
@@ -70,7 +70,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::unique_ptr<Control> control_;
   Tracer tracer_;
   std::shared_ptr<Launcher> launcher_;
-  std::unique_ptr<Fabric> fabric_;
+  std::unique_ptr<Resources> resources_;
   mutable std::mutex making_primitives_;
   std::unique_ptr<Primitives> primitives_;
   Windows windows_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "comm/together.hpp"
-#include "transport/control/wire.hpp"
+#include "transport/bootstrap/together.hpp"
+#include "transport/bootstrap/wire.hpp"
 
 namespace tutti {
 namespace {

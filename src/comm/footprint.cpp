@@ -5,15 +5,15 @@
 namespace tutti {
 namespace {
 
-std::span<const std::byte> input_of(const Call& call, Seating seat) {
+std::span<const std::byte> input_of(const Call& call, Clique clique) {
   const Kind kind = call.signature.kind;
-  if (kind == Kind::Recv || (from_root(kind) && seat.rank != call.signature.peer)) return {};
-  return {call.send, call.signature.bytes * (scatters(kind) ? seat.ranks : 1)};
+  if (kind == Kind::Recv || (from_root(kind) && clique.rank != call.signature.peer)) return {};
+  return {call.send, call.signature.bytes * (scatters(kind) ? clique.ranks : 1)};
 }
 
-std::span<const std::byte> output_of(const Call& call, Seating seat) {
+std::span<const std::byte> output_of(const Call& call, Clique clique) {
   if (call.signature.kind == Kind::Send) return {};
-  return {call.recv, static_cast<std::size_t>(call.output_bytes(seat.rank, seat.ranks))};
+  return {call.recv, static_cast<std::size_t>(call.output_bytes(clique.rank, clique.ranks))};
 }
 
 }  // namespace
@@ -34,17 +34,17 @@ bool Footprint::Addresses::overlap(Buffer buffer) const {
   return !buffer.empty() && next != start_by_end_.end() && next->second < buffer.data() + buffer.size();
 }
 
-void Footprint::add(std::span<const Work> works, Seating seat) {
+void Footprint::add(std::span<const Work> works, Clique clique) {
   for (const Work& work : works) {
-    read_.add(input_of(work.call, seat));
-    written_.add(output_of(work.call, seat));
+    read_.add(input_of(work.call, clique));
+    written_.add(output_of(work.call, clique));
   }
 }
 
-bool Footprint::conflicts(std::span<const Work> works, Seating seat) const {
+bool Footprint::conflicts(std::span<const Work> works, Clique clique) const {
   return std::ranges::any_of(works, [&](const Work& work) {
-    const Buffer output = output_of(work.call, seat);
-    return written_.overlap(input_of(work.call, seat)) || written_.overlap(output) || read_.overlap(output);
+    const Buffer output = output_of(work.call, clique);
+    return written_.overlap(input_of(work.call, clique)) || written_.overlap(output) || read_.overlap(output);
   });
 }
 

@@ -8,10 +8,10 @@ namespace tutti {
 
 class Footprint {
  public:
-  /// `seat` is the rank's place in the calls' communicator.
-  void add(std::span<const Work> works, Seating seat);
+  /// `clique` is the rank's place in the calls' communicator.
+  void add(std::span<const Work> works, Clique clique);
   /// Whether one of `works` writes what the earlier calls touch, or reads what they write.
-  bool conflicts(std::span<const Work> works, Seating seat) const;
+  bool conflicts(std::span<const Work> works, Clique clique) const;
 
  private:
   using Buffer = std::span<const std::byte>;

@@ -139,7 +139,7 @@ void Group::untangle(std::vector<Share>& shares) {
   Footprint footprint;
   for (const Share& share : shares) {
     const Submission& calls = share.submission;
-    const Seating seat{share.engine->control().rank(), share.engine->control().size()};
+    const Clique seat{share.engine->control().rank(), share.engine->control().size()};
     if (!calls.one_sided.empty() || footprint.conflicts(calls.collectives, seat) ||
         footprint.conflicts(calls.transfers, seat))
       return;

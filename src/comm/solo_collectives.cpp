@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "algos/cost.hpp"
 #include "comm/collectives.hpp"
+#include "plan/cost.hpp"
 
 namespace tutti {
 namespace {

@@ -28,12 +28,12 @@ void Submission::clear() {
   streams.clear();
 }
 
-bool Submission::transfers_depend_on_collectives(Seating seat) const {
+bool Submission::transfers_depend_on_collectives(Clique clique) const {
   Footprint footprint;
   auto next = collectives.begin();
   return std::ranges::any_of(transfers, [&](const Work& transfer) {
-    for (; next != collectives.end() && next->position < transfer.position; ++next) footprint.add({&*next, 1}, seat);
-    return footprint.conflicts({&transfer, 1}, seat);
+    for (; next != collectives.end() && next->position < transfer.position; ++next) footprint.add({&*next, 1}, clique);
+    return footprint.conflicts({&transfer, 1}, clique);
   });
 }
 

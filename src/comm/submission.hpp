@@ -1,6 +1,6 @@
 #pragma once
 #include "comm/collectives.hpp"
-#include "comm/primitives/one_sided.hpp"
+#include "rma/one_sided.hpp"
 
 namespace tutti {
 
@@ -16,7 +16,7 @@ struct Submission {
   void clear();
 
   /// Whether a send or receive needs an earlier collective to have finished with its memory.
-  bool transfers_depend_on_collectives(Seating seat) const;
+  bool transfers_depend_on_collectives(Clique clique) const;
 
  private:
   void add(cudaStream_t stream);

@@ -1,10 +1,10 @@
 #include "comm/trace.hpp"
 
-#include "algos/names.hpp"
-#include "algos/profile.hpp"
 #include "base/log.hpp"
 #include "comm/engine.hpp"
 #include "comm/trace_file.hpp"
+#include "plan/profile.hpp"
+#include "protocols/names.hpp"
 
 namespace tutti {
 namespace {

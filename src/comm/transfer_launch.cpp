@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "algos/names.hpp"
 #include "algos/transfers.hpp"
+#include "protocols/names.hpp"
 
 namespace tutti {
 
-static_assert(sizeof(TransferArguments) <= 4096 && sizeof(Stream) % 8 == 0 && sizeof(Transfer) % 8 == 0);
+static_assert(sizeof(TransferArguments) <= 4096 && sizeof(P2pQueue) % 8 == 0 && sizeof(Transfer) % 8 == 0);
 
 std::vector<Work> copies_to_self(std::span<const Work> transfers, int rank) {
   std::vector<Work> copies;
@@ -38,14 +38,14 @@ void connect_transfers(Rings& rings, std::span<const Work> transfers, RingSet se
   if (transfers.size() > kMaxTransfersPerGroup)
     fail(ncclInvalidUsage, "a group holds {} sends and receives for one communicator; the limit is {}",
          transfers.size(), kMaxTransfersPerGroup);
-  copies_to_self(transfers, rings.fabric().control.rank());
+  copies_to_self(transfers, rings.resources().control.rank());
   for (const Work& work : transfers) rings.connect(work.call.signature.peer, set);
 }
 
 TransferLaunch::TransferLaunch(const Rings& rings, int max_blocks)
     : rings_(rings),
       max_blocks_(max_blocks),
-      arguments_{.context = rings.fabric().context(), .queue = rings.fabric().proxy_queue()} {}
+      arguments_{.context = rings.resources().context(), .proxy = rings.resources().proxy_queue()} {}
 
 TransferLaunch::TransferLaunch(const Rings& rings, std::span<const Work> transfers, RingSet set)
     : TransferLaunch(rings, transfers[0].max_blocks) {
@@ -57,30 +57,31 @@ TransferLaunch::TransferLaunch(const Rings& rings, std::span<const Work> transfe
   const auto ring_of = [](const Call* call) { return std::pair(call->signature.kind, call->signature.peer); };
   std::ranges::stable_sort(calls, {}, ring_of);
 
-  Stream ring{};
+  P2pQueue ring{};
   for (std::size_t i = 0; i < calls.size(); ++i) {
     const Call& call = *calls[i];
     const bool sends = call.signature.kind == Kind::Send;
     if (i == 0 || ring_of(calls[i - 1]) != ring_of(&call))
-      ring = rings.stream(call.signature.peer, sends ? Direction::Send : Direction::Receive, set);
+      ring = rings.queue(call.signature.peer, sends ? Direction::Send : Direction::Receive, set);
     add(ring, {sends ? const_cast<std::byte*>(call.send) : call.recv, nullptr, call.bytes(), call.signature.type});
   }
   for (const Work& copy : copies_to_self(transfers, rank)) add_copy(copy.call.recv, copy.call.send, copy.call.bytes());
 }
 
-void TransferLaunch::add(const Stream& ring, Transfer transfer) {
-  if (streams_.empty() || streams_.back().cursors != ring.cursors)
-    streams_.emplace_back(ring).first_transfer = static_cast<std::int32_t>(transfers_.size());
-  Stream& stream = streams_.back();
-  if (transfer.piece_bytes == 0) transfer.piece_bytes = stream.shape.piece_bytes(transfer.bytes);
-  const auto pieces = std::clamp<std::int64_t>(divide_up(transfer.bytes, transfer.piece_bytes), 1, stream.shape.lanes);
-  stream.tasks = std::max(stream.tasks, static_cast<std::uint16_t>(pieces));
-  ++stream.transfers;
+void TransferLaunch::add(const P2pQueue& ring, Transfer transfer) {
+  if (queues_.empty() || queues_.back().cursors != ring.cursors)
+    queues_.emplace_back(ring).first_transfer = static_cast<std::int32_t>(transfers_.size());
+  P2pQueue& queue = queues_.back();
+  if (transfer.piece_bytes == 0) transfer.piece_bytes = queue.shape.piece_bytes(transfer.bytes);
+  const auto pieces =
+      std::clamp<std::int64_t>(divide_up(transfer.bytes, transfer.piece_bytes), 1, queue.shape.channels);
+  queue.tasks = std::max(queue.tasks, static_cast<std::uint16_t>(pieces));
+  ++queue.transfers;
   transfers_.push_back(transfer);
 }
 
 void TransferLaunch::add_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  if (to != from) add(rings_.stream(arguments_.context.rank, Direction::Self), {to, from, bytes});
+  if (to != from) add(rings_.queue(arguments_.context.rank, Direction::Self), {to, from, bytes});
 }
 
 void TransferLaunch::log(const Signature& collective) {
@@ -96,14 +97,14 @@ void TransferLaunch::launch(Launcher& launcher) {
 
 void TransferLaunch::start(Launcher& launcher, bool keeps_moving) {
   if (empty()) return;
-  const Fabric& fabric = rings_.fabric();
-  arguments_.flags = fabric.workspace->at<PassFlags>(fabric.plan.local.pass_flags);
-  arguments_.may_be_in_the_way = fabric.device.info().backend == Backend::Cuda;
+  const Resources& resources = rings_.resources();
+  arguments_.flags = resources.workspace->at<PassFlags>(resources.plan.local.pass_flags);
+  arguments_.may_be_in_the_way = resources.device.info().backend == Backend::Cuda;
   lay_out(launcher);
   launch_pass(Pass::Before, launcher);
   if (!keeps_moving) return;
   beside_ = std::make_unique<TransferArguments>(arguments_for(Pass::Beside));
-  launcher.launch_beside({kernel(), 1, fabric.plan.limit.warps, beside_.get(), false});
+  launcher.launch_beside({kernel(), 1, resources.plan.limit.warps, beside_.get(), false});
   const GateKernel::Arguments gate{arguments_.flags};
   if (arguments_.may_be_in_the_way) launcher.launch({rings_.gate_kernel(), 1, 1, &gate, false});
 }
@@ -121,25 +122,25 @@ void TransferLaunch::finish(Launcher& launcher) {
 
 void TransferLaunch::lay_out(Launcher& launcher) {
   int tasks = 0;
-  for (const Stream& stream : streams_) tasks += stream.tasks;
-  blocks_ = spread_warps(tasks, rings_.fabric().plan.limit.capped(max_blocks_));
+  for (const P2pQueue& queue : queues_) tasks += queue.tasks;
+  blocks_ = spread_warps(tasks, rings_.resources().plan.limit.capped(max_blocks_));
   arguments_.spare_warps = tasks < blocks_.all_warps() ? 1 : 0;
   arguments_.tasks = tasks;
-  arguments_.streams = static_cast<int>(streams_.size());
+  arguments_.queues = static_cast<int>(queues_.size());
   arguments_.interleaved =
-      std::ranges::all_of(streams_, [&](const Stream& stream) { return stream.tasks == streams_[0].tasks; });
+      std::ranges::all_of(queues_, [&](const P2pQueue& queue) { return queue.tasks == queues_[0].tasks; });
 
-  const auto streams = std::as_bytes(std::span(streams_)), transfers = std::as_bytes(std::span(transfers_));
-  if (streams.size() + transfers.size() <= kInlineTableBytes) {
-    std::ranges::copy(transfers, std::ranges::copy(streams, arguments_.table).out);
+  const auto queues = std::as_bytes(std::span(queues_)), transfers = std::as_bytes(std::span(transfers_));
+  if (queues.size() + transfers.size() <= kInlineTableBytes) {
+    std::ranges::copy(transfers, std::ranges::copy(queues, arguments_.table).out);
     return;
   }
-  const auto& offsets = rings_.fabric().plan.local;
+  const auto& offsets = rings_.resources().plan.local;
   std::byte* const table =
-      rings_.fabric().workspace->at(arguments_.logs_transfers ? offsets.table : offsets.collective_table);
+      rings_.resources().workspace->at(arguments_.logs_transfers ? offsets.table : offsets.collective_table);
   arguments_.uploaded = table;
-  upload(streams, table, launcher);
-  upload(transfers, table + streams.size(), launcher);
+  upload(queues, table, launcher);
+  upload(transfers, table + queues.size(), launcher);
 }
 
 void TransferLaunch::upload(std::span<const std::byte> bytes, std::byte* to, Launcher& launcher) const {
@@ -166,7 +167,7 @@ void TransferLaunch::launch_pass(Pass pass, Launcher& launcher) const {
 }
 
 Kernel TransferLaunch::kernel() const {
-  return rings_.transfer_kernel(std::ranges::all_of(streams_, [](const Stream& stream) { return stream.shape.lines; }));
+  return rings_.transfer_kernel(std::ranges::all_of(queues_, [](const P2pQueue& queue) { return queue.shape.lines; }));
 }
 
 }  // namespace tutti

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "comm/collectives.hpp"
-#include "comm/rings.hpp"
+#include "protocols/resources/rings.hpp"
 
 namespace tutti {
 
@@ -22,12 +22,12 @@ class TransferLaunch {
   TransferLaunch(const Rings& rings, std::span<const Work> transfers, RingSet set);
 
   /// Transfers through one ring must be added one after another. A piece size of zero stands for the ring's own.
-  void add(const Stream& ring, Transfer transfer);
+  void add(const P2pQueue& ring, Transfer transfer);
   void add_copy(std::byte* to, const std::byte* from, std::int64_t bytes);
   /// Logs the collective that the transfers make up.
   void log(const Signature& collective);
 
-  bool empty() const { return streams_.empty(); }
+  bool empty() const { return queues_.empty(); }
 
   void launch(Launcher& launcher);
 
@@ -45,7 +45,7 @@ class TransferLaunch {
 
   const Rings& rings_;
   int max_blocks_;
-  std::vector<Stream> streams_;
+  std::vector<P2pQueue> queues_;
   std::vector<Transfer> transfers_;
   Blocks blocks_;
   TransferArguments arguments_;

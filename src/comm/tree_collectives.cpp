@@ -7,16 +7,16 @@
 namespace tutti {
 namespace {
 
-Channel connect_mailbox(Fabric& fabric, int level, int peer, int here, int there) {
-  if (!fabric.topology.is_neighbour(peer))
-    return fabric.remote->channel(peer, fabric.remote->mailbox_berth(level, here),
-                                  fabric.remote->mailbox_berth(level, there));
-  const MemoryPlan& plan = fabric.plan;
-  const auto berth = [&](int other) -> Fabric::Berth {
+Channel connect_mailbox(Resources& resources, int level, int peer, int here, int there) {
+  if (!resources.topology.is_neighbour(peer))
+    return resources.remote->connector(peer, resources.remote->mailbox_offsets(level, here),
+                                       resources.remote->mailbox_offsets(level, there));
+  const MemoryPlan& plan = resources.plan;
+  const auto offsets = [&](int other) -> Resources::Offsets {
     return {plan.shared.eager + plan.mailboxes.offset(level, other),
             plan.shared.mailbox_semaphores + MailboxPlan::first_semaphore(level, other) * sizeof(std::uint64_t)};
   };
-  return fabric.neighbour_channel(peer, berth(here), berth(there));
+  return resources.neighbour_connector(peer, offsets(here), offsets(there));
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ Channel connect_mailbox(Fabric& fabric, int level, int peer, int here, int there
 class TreeCollectives::Steps {
  public:
   Steps(const TreeCollectives& owner, const RootedTree& tree, const Work& work, Launcher& launcher)
-      : owner_(owner), fabric_(owner.fabric_), tree_(tree), work_(work), call_(work.call), launcher_(launcher) {}
+      : owner_(owner), resources_(owner.resources_), tree_(tree), work_(work), call_(work.call), launcher_(launcher) {}
 
   void broadcast() {
     if (tree_.parent)
@@ -39,7 +39,7 @@ class TreeCollectives::Steps {
 
   void reduce() {
     const auto room_for = [&](RootedTree::Place place) {
-      return parts() + fabric_.plan.mailboxes.part_offset(place.level, place.member);
+      return parts() + resources_.plan.mailboxes.part_offset(place.level, place.member);
     };
     step([&](TransferLaunch& launch) {
       for (const RootedTree::Child& child : tree_.children)
@@ -52,11 +52,11 @@ class TreeCollectives::Steps {
         room_for({0, tree_.combines.empty() ? tree_.given[0].place.member : tree_.combines[0].rank});
     const std::byte* own = call_.signature.op == Op::PreMulSum ? premultiply(result) : call_.send;
     for (int level = 0; level < std::ssize(tree_.combines); ++level) {
-      const Seating seat = tree_.combines[level];
-      const Stage stage{level == 0, level == fabric_.hierarchy.levels() - 1};
-      CombineKernel::Arguments arguments{fabric_.context(), call_, {}, seat.ranks, stage};
-      for (int member = 0; member < seat.ranks; ++member)
-        arguments.inputs[member] = member == seat.rank ? own : room_for({level, member});
+      const Clique clique = tree_.combines[level];
+      const Stage stage{level == 0, level == resources_.hierarchy.levels() - 1};
+      CombineKernel::Arguments arguments{resources_.context(), call_, {}, clique.ranks, stage};
+      for (int member = 0; member < clique.ranks; ++member)
+        arguments.inputs[member] = member == clique.rank ? own : room_for({level, member});
       own = arguments.call.recv = stage.last ? call_.recv : result;
       run(owner_.combine_kernel_, &arguments);
     }
@@ -70,7 +70,7 @@ class TreeCollectives::Steps {
   void gather() {
     step([&](TransferLaunch& launch) {
       exchange_with_children(launch, Direction::Receive, call_.recv);
-      if (!tree_.children.empty()) launch.add_copy(own_block(call_.recv), call_.send, call_.bytes());
+      if (!tree_.children.empty()) launch.add_copy(own_shard(call_.recv), call_.send, call_.bytes());
     });
     step([&](TransferLaunch& launch) {
       exchange_with_parent(launch, Direction::Send, call_.send);
@@ -89,7 +89,7 @@ class TreeCollectives::Steps {
     });
     step([&](TransferLaunch& launch) {
       exchange_with_children(launch, Direction::Send, call_.send);
-      if (!tree_.children.empty()) launch.add_copy(call_.recv, own_block(call_.send), call_.bytes());
+      if (!tree_.children.empty()) launch.add_copy(call_.recv, own_shard(call_.send), call_.bytes());
     });
   }
 
@@ -103,19 +103,19 @@ class TreeCollectives::Steps {
     launch.launch(launcher_);
   }
 
-  /// Adds a message of `blocks` times the call's size.
+  /// Adds a message of `shards` times the call's size.
   void post(TransferLaunch& launch, RootedTree::Place peer, Direction direction, const std::byte* data,
-            int blocks = 1) const {
-    Stream mailbox = owner_.mailboxes_.at(peer);
+            int shards = 1) const {
+    P2pQueue mailbox = owner_.mailboxes_.at(peer);
     mailbox.direction = direction;
-    if (direction == Direction::Receive) mailbox.cursors += MailboxPlan::kLanes;
-    const std::int64_t bytes = blocks * call_.bytes();
+    if (direction == Direction::Receive) mailbox.cursors += MailboxPlan::kChannels;
+    const std::int64_t bytes = shards * call_.bytes();
     launch.add(mailbox,
                {.data = const_cast<std::byte*>(data), .bytes = bytes, .piece_bytes = MailboxPlan::piece_bytes(bytes)});
   }
 
   void run(Kernel kernel, const void* arguments) const {
-    const Blocks limit = fabric_.plan.limit.capped(work_.max_blocks);
+    const Blocks limit = resources_.plan.limit.capped(work_.max_blocks);
     const int rows = static_cast<int>(divide_up(call_.bytes(), kRowBytes));
     launcher_.launch({kernel, std::min(divide_up(rows, limit.warps), limit.count), limit.warps, arguments, true});
   }
@@ -127,39 +127,39 @@ class TreeCollectives::Steps {
     return product;
   }
 
-  std::byte* parts() const { return fabric_.workspace->at(fabric_.plan.local.tree_parts); }
+  std::byte* parts() const { return resources_.workspace->at(resources_.plan.local.tree_parts); }
 
-  // A gather's or a scatter's blocks travel in the order of their positions. `whole` is the root's buffer for them all.
+  // A gather's or a scatter's shards travel in the order of their positions. `whole` is the root's buffer for them all.
 
-  std::byte* block_at(int position, const std::byte* whole) const {
+  std::byte* shard_at(int position, const std::byte* whole) const {
     return (!tree_.parent && owner_.in_rank_order_ ? const_cast<std::byte*>(whole) : parts()) +
            position * call_.bytes();
   }
 
-  std::byte* own_block(const std::byte* whole) const {
-    return block_at(fabric_.hierarchy.position(fabric_.control.rank()), whole);
+  std::byte* own_shard(const std::byte* whole) const {
+    return shard_at(resources_.hierarchy.position(resources_.control.rank()), whole);
   }
 
   void exchange_with_children(TransferLaunch& launch, Direction direction, const std::byte* whole) const {
     for (const RootedTree::Child& child : tree_.children)
       for (const RootedTree::Part& part : child.parts)
-        post(launch, child.place, direction, block_at(part.below.begin, whole), part.below.size());
+        post(launch, child.place, direction, shard_at(part.below.begin, whole), part.below.size());
   }
 
-  /// A rank without children has only its `own` block, which needs no copy.
+  /// A rank without children has only its `own` shard, which needs no copy.
   void exchange_with_parent(TransferLaunch& launch, Direction direction, const std::byte* own) const {
     if (!tree_.parent) return;
     for (const RootedTree::Part& part : tree_.given)
-      post(launch, *tree_.parent, direction, tree_.children.empty() ? own : block_at(part.below.begin, nullptr),
+      post(launch, *tree_.parent, direction, tree_.children.empty() ? own : shard_at(part.below.begin, nullptr),
            part.below.size());
   }
 
   /// At a root whose ranks are not in the order of their positions, calls `visit` with the offsets and the size of each
-  /// run of blocks that is in order.
+  /// run of shards that is in order.
   template <class Visit>
   void each_run_to_reorder(const Visit& visit) const {
     if (tree_.parent || owner_.in_rank_order_) return;
-    const std::vector<std::int32_t>& rank_at = fabric_.hierarchy.rank_at();
+    const std::vector<std::int32_t>& rank_at = resources_.hierarchy.rank_at();
     for (int first = 0, end = 1; first < std::ssize(rank_at); first = end++) {
       while (end < std::ssize(rank_at) && rank_at[end] == rank_at[end - 1] + 1) ++end;
       visit(rank_at[first] * call_.bytes(), first * call_.bytes(), (end - first) * call_.bytes());
@@ -167,7 +167,7 @@ class TreeCollectives::Steps {
   }
 
   const TreeCollectives& owner_;
-  const Fabric& fabric_;
+  const Resources& resources_;
   const RootedTree& tree_;
   const Work& work_;
   const Call& call_;
@@ -175,29 +175,29 @@ class TreeCollectives::Steps {
   bool logged_ = false;
 };
 
-TreeCollectives::TreeCollectives(Fabric& fabric, const Rings& rings)
-    : fabric_(fabric),
+TreeCollectives::TreeCollectives(Resources& resources, const Rings& rings)
+    : resources_(resources),
       rings_(rings),
-      combine_kernel_(fabric.device.kernel(solo_module, "combine")),
-      premultiply_kernel_(fabric.device.kernel(solo_module, "solo")),
-      in_rank_order_(std::ranges::is_sorted(fabric.hierarchy.rank_at())) {
-  auto* const cursors = fabric.workspace->at<Cursor>(fabric.plan.local.mailbox_cursors);
-  const std::vector<Hierarchy::Group> groups = fabric.hierarchy.groups_of(fabric.control.rank());
-  for (int level = 0; level < std::ssize(groups); ++level) {
-    const Seating seat{groups[level].index, static_cast<int>(groups[level].members.size())};
-    for (int other = 0; other < seat.ranks - 1; ++other) {
-      const int member = seat.rank_of(other), place_there = Seating{member, seat.ranks}.other_of(seat.rank);
+      combine_kernel_(resources.device.kernel(solo_module, "combine")),
+      premultiply_kernel_(resources.device.kernel(solo_module, "solo")),
+      in_rank_order_(std::ranges::is_sorted(resources.hierarchy.rank_at())) {
+  auto* const cursors = resources.workspace->at<Cursor>(resources.plan.local.mailbox_cursors);
+  const std::vector<Hierarchy::Members> cliques = resources.hierarchy.cliques_of(resources.control.rank());
+  for (int level = 0; level < std::ssize(cliques); ++level) {
+    const Clique clique{cliques[level].index, static_cast<int>(cliques[level].members.size())};
+    for (int other = 0; other < clique.ranks - 1; ++other) {
+      const int member = clique.rank_of(other), place_there = Clique{member, clique.ranks}.other_of(clique.rank);
       mailboxes_[{level, member}] = {
-          .channel = connect_mailbox(fabric, level, groups[level].members[member].rank, other, place_there),
-          .cursors = cursors + std::ptrdiff_t{2} * MailboxPlan::number(level, other) * MailboxPlan::kLanes,
-          .shape = fabric.plan.mailboxes.shape(level)};
+          .connector = connect_mailbox(resources, level, cliques[level].members[member].rank, other, place_there),
+          .cursors = cursors + std::ptrdiff_t{2} * MailboxPlan::number(level, other) * MailboxPlan::kChannels,
+          .shape = resources.plan.mailboxes.shape(level)};
     }
   }
 }
 
 void TreeCollectives::launch(const Work& work, Launcher& launcher) {
   const Signature& call = work.call.signature;
-  const auto tree = trees_.try_emplace(call.peer, fabric_.hierarchy, fabric_.control.rank(), call.peer).first;
+  const auto tree = trees_.try_emplace(call.peer, resources_.hierarchy, resources_.control.rank(), call.peer).first;
   Steps steps(*this, tree->second, work, launcher);
   if (call.kind == Kind::Broadcast) return steps.broadcast();
   if (call.kind == Kind::Reduce) return steps.reduce();
@@ -208,17 +208,18 @@ void TreeCollectives::launch(const Work& work, Launcher& launcher) {
 /// For the root of an even hierarchy, so that all ranks give the same answer.
 Estimate TreeCollectives::estimate(const Work& work) const {
   const std::int64_t bytes = work.call.bytes();
-  const auto lanes = static_cast<int>(divide_up(bytes, MailboxPlan::piece_bytes(bytes)));
+  const auto channels = static_cast<int>(divide_up(bytes, MailboxPlan::piece_bytes(bytes)));
   double microseconds = 0;
   int children = 0;
-  for (int level = 0; level < fabric_.hierarchy.levels(); ++level) {
-    const LinkCosts& costs = costs_of(level > 0 && fabric_.remote ? fabric_.network_link() : fabric_.neighbour_link());
-    const int others = fabric_.hierarchy.widest(level) - 1;
+  for (int level = 0; level < resources_.hierarchy.levels(); ++level) {
+    const LinkCosts& costs =
+        costs_of(level > 0 && resources_.remote ? resources_.network_link() : resources_.neighbour_link());
+    const int others = resources_.hierarchy.widest(level) - 1;
     if (others > 0)
       microseconds += costs.launch + costs.semaphore + static_cast<double>(others * bytes) / costs.link_rate;
     children += others;
   }
-  return {"tree", spread_warps(children * lanes, fabric_.plan.limit.capped(work.max_blocks)).count, microseconds};
+  return {"tree", spread_warps(children * channels, resources_.plan.limit.capped(work.max_blocks)).count, microseconds};
 }
 
 }  // namespace tutti

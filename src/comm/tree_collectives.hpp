@@ -9,7 +9,7 @@ namespace tutti {
 
 class TreeCollectives {
  public:
-  TreeCollectives(Fabric& fabric, const Rings& rings);
+  TreeCollectives(Resources& resources, const Rings& rings);
 
   void launch(const Work& work, Launcher& launcher);
   Estimate estimate(const Work& work) const;
@@ -17,13 +17,13 @@ class TreeCollectives {
  private:
   class Steps;
 
-  Fabric& fabric_;
+  Resources& resources_;
   const Rings& rings_;
   Kernel combine_kernel_;
   Kernel premultiply_kernel_;
-  bool in_rank_order_;                             // Every rank's position is its number.
-  std::map<RootedTree::Place, Stream> mailboxes_;  // For sending.
-  std::map<int, RootedTree> trees_;                // By root.
+  bool in_rank_order_;                               // Every rank's position is its number.
+  std::map<RootedTree::Place, P2pQueue> mailboxes_;  // For sending.
+  std::map<int, RootedTree> trees_;                  // By root.
 };
 
 }  // namespace tutti

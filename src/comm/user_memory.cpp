@@ -6,7 +6,7 @@
 #include "backend/device.hpp"
 #include "base/error.hpp"
 #include "base/immortal.hpp"
-#include "comm/limits.hpp"
+#include "base/limits.hpp"
 
 namespace tutti {
 namespace {

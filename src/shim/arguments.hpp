@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "algos/call.hpp"
 #include "base/error.hpp"
+#include "protocols/call.hpp"
 
 namespace tutti {
 

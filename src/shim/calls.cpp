@@ -1,10 +1,10 @@
 // Entry points for collectives, sends and receives, their reductions, and groups.
 #include <tutti/tuner.h>
 
-#include "algos/names.hpp"
+#include "base/limits.hpp"
 #include "comm/group.hpp"
 #include "comm/handles.hpp"
-#include "comm/limits.hpp"
+#include "protocols/names.hpp"
 #include "shim/arguments.hpp"
 #include "shim/config.hpp"
 #include "shim/entry.hpp"

@@ -129,7 +129,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
   return guarded([&] { return init(comm, {commId, rank, nranks}, config); });
 }
 
-/// One meeting point is enough, since it passes the ranks' cards on through a tree.
+/// One meeting point is enough, since it passes the ranks' infos on through a tree.
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* newcomm, int nranks, int myrank, int nId, ncclUniqueId* commIds,
                                       ncclConfig_t* config) {
   return guarded([&] {

@@ -42,7 +42,7 @@ ncclResult_t ncclPutSignal(const void* localbuff, size_t count, ncclDataType_t d
                        .source = static_cast<const std::byte*>(localbuff),
                        .bytes = checked_bytes(count, datatype)};
     if (count > 0 && localbuff == nullptr) fail(ncclInvalidArgument, "localbuff is NULL");
-    check_within(engine->windows().find(peerWin)->memory.of(peer).card(), put.offset, put.bytes);
+    check_within(engine->windows().find(peerWin)->memory.of(peer).info(), put.offset, put.bytes);
     Group::current().add(*communicator, engine, put, stream);
   });
 }

@@ -2,14 +2,14 @@
 #include <tutti/primitives.h>
 
 #include "comm/handles.hpp"
-#include "comm/primitives/pool.hpp"
-#include "comm/primitives/print.hpp"
-#include "comm/primitives/segment.hpp"
-#include "comm/primitives/semaphore.hpp"
-#include "comm/together.hpp"
+#include "rma/pool.hpp"
+#include "rma/print.hpp"
+#include "rma/segment.hpp"
+#include "rma/semaphore.hpp"
 #include "shim/arguments.hpp"
 #include "shim/entry.hpp"
 #include "shim/objects.hpp"
+#include "transport/bootstrap/together.hpp"
 
 using namespace tutti;
 

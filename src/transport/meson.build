@@ -1,3 +1,4 @@
-subdir('control')
+subdir('bootstrap')
+subdir('topology')
+subdir('memory')
 subdir('net')
-core_sources += files('link.cpp', 'peer_memory.cpp', 'probe.cpp', 'topology.cpp')

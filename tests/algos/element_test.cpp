@@ -1,4 +1,4 @@
-#include "algos/element.hpp"
+#include "protocols/element.hpp"
 
 #include <gtest/gtest.h>
 

@@ -2,16 +2,16 @@
 #pragma once
 #include <numeric>
 
-#include "transport/topology.hpp"
+#include "transport/topology/topology.hpp"
 
 namespace tutti::test {
 
 /// What a lone rank with default settings works out, on a GPU of 132 multiprocessors or on the host.
 inline Topology lone_topology(Backend backend) {
   const Settings settings{.socket_ifname = "=lo"};
-  const RankCard card = RankCard::of({.backend = backend, .multiprocessors = 132}, settings, 0);
+  const RankInfo info = RankInfo::of({.backend = backend, .multiprocessors = 132}, settings, 0);
   const ncclUniqueId id = open_rendezvous(settings);
-  const Control control({.id = id, .backend = backend, .card = to_bytes(card)}, settings, Fault());
+  const Control control({.id = id, .backend = backend, .info = to_bytes(info)}, settings, Fault());
   close_rendezvous(id);
   return Topology(control);
 }

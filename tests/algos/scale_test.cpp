@@ -4,8 +4,8 @@
 #include <map>
 #include <random>
 
-#include "comm/memory_plan.hpp"
 #include "layout.hpp"
+#include "protocols/resources/memory_plan.hpp"
 #include "scale_model.hpp"
 
 namespace tutti::test {
@@ -31,14 +31,14 @@ bool is_same(const Hierarchy::Member& a, const Hierarchy::Member& b) {
 
 testing::AssertionResult groups_are_symmetric(const std::vector<int>& host_of) {
   const Hierarchy hierarchy(host_of);
-  std::vector<std::vector<Hierarchy::Group>> groups(host_of.size());
-  for (int rank = 0; rank < hierarchy.ranks(); ++rank) groups[rank] = hierarchy.groups_of(rank);
+  std::vector<std::vector<Hierarchy::Members>> groups(host_of.size());
+  for (int rank = 0; rank < hierarchy.ranks(); ++rank) groups[rank] = hierarchy.cliques_of(rank);
   for (int rank = 0; rank < hierarchy.ranks(); ++rank) {
     for (std::size_t level = 0; level < groups[rank].size(); ++level) {
       // Agreeing with the next member round the group makes all agree.
       const auto& [index, members] = groups[rank][level];
       const int next = (index + 1) % static_cast<int>(members.size());
-      const std::vector<Hierarchy::Group>& theirs = groups[members[next].rank];
+      const std::vector<Hierarchy::Members>& theirs = groups[members[next].rank];
       if (members.size() > kMaxPeers || members[index].rank != rank || level >= theirs.size() ||
           theirs[level].index != next || !std::ranges::equal(members, theirs[level].members, is_same))
         return testing::AssertionFailure() << "rank " << rank << " of " << host_of.size() << " at level " << level;
@@ -83,8 +83,8 @@ TEST(Scale, ARankPlansForAMillionHosts) {
   const Topology topology = equal_hosts(kHosts, 1);
   const Hierarchy hierarchy(topology.host_of);
   const MemoryPlan plan(topology, hierarchy);
-  EXPECT_EQ(std::ssize(hierarchy.groups_of(0)), 1 + log8_rounded_up(kHosts));
-  EXPECT_LE(hierarchy.levels(), Ladder::kMaxLevels);
+  EXPECT_EQ(std::ssize(hierarchy.cliques_of(0)), 1 + log8_rounded_up(kHosts));
+  EXPECT_LE(hierarchy.levels(), HierarchyView::kMaxLevels);
   EXPECT_LE(plan.shared.bytes + plan.local.bytes, 64U << 20);
 }
 

@@ -51,7 +51,7 @@ TEST(Groups, MayHoldMoreLaunchesThanAStreamQueuesForEachOfAThreadsRanks) {
 }
 
 TEST(Groups, RanksNeedNotGroupCollectivesAlike) {
-  Job(spread(), several_lanes()).run([](Rank& rank) {
+  Job(spread(), several_channels()).run([](Rank& rank) {
     Calls calls = tour(rank.size());
     std::erase_if(calls, [](const Call& call) { return call.kind == Kind::Shift; });
     Batch batch(rank, calls);

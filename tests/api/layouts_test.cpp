@@ -21,7 +21,7 @@ Calls every_call(int ranks) {
 
 void make_every_call(const Layout& layout) {
   const Calls calls = every_call(layout.size());
-  Job(layout, several_lanes()).run([&](Rank& rank) { verify(rank, calls); });
+  Job(layout, several_channels()).run([&](Rank& rank) { verify(rank, calls); });
 }
 
 TEST(Layouts, TwoEqualHosts) { make_every_call(Layout::even(4, 2)); }

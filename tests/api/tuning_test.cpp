@@ -65,7 +65,7 @@ Calls round_the_strides(int ranks) {
 TEST(Tuning, SizesEitherSideOfEveryBoundaryAreExact) {
   for (const int ranks : job_sizes({2, 4, 8})) {
     restart_clock();
-    Job job(spread(ranks), several_lanes());
+    Job job(spread(ranks), several_channels());
     const Calls calls = boundaries(job[0]);
     EXPECT_TRUE(!calls.empty() || job[0].layout.is_split());
     job.run([&](Rank& rank) {
@@ -87,8 +87,8 @@ class Forced : public testing::TestWithParam<std::string> {};
 TEST_P(Forced, GivesTheSameBits) {
   for (const int ranks : job_sizes({3, 8})) {
     restart_clock();
-    Job job(spread(ranks), several_lanes({{"TUTTI_ALGO", GetParam()}}));
-    // Enough for several rounds on every lane. The host's packets carry very little in one.
+    Job job(spread(ranks), several_channels({{"TUTTI_ALGO", GetParam()}}));
+    // Enough for several rounds on every channel. The host's packets carry very little in one.
     const std::size_t largest = on_gpu() || GetParam().starts_with("staged") ? 1'200'007 : 9001;
     Calls calls = tour(ranks, {1, 333, 4096, largest / 8, largest});
     if (ranks == job_sizes({3}).front()) {
@@ -115,7 +115,7 @@ INSTANTIATE_TEST_SUITE_P(Tuning, Forced,
                          });
 
 TEST(Tuning, TwoRanksTakeTwoShotsOnlyInAStagedAllReduce) {
-  Job job(Layout::even(2, 1), several_lanes({{"TUTTI_ALGO", "two-shot"}}));
+  Job job(Layout::even(2, 1), several_channels({{"TUTTI_ALGO", "two-shot"}}));
   EXPECT_EQ(choice_for(job[0], {.count = 1024}).algorithm, "staged-two-shot");
   EXPECT_TRUE(choice_for(job[0], {.kind = Kind::Broadcast, .count = 1024}).algorithm.ends_with("one-shot"));
   job.run([](Rank& rank) { verify(rank, tour(rank.size(), {1, 333, 1'200'007})); });

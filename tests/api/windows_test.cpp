@@ -29,7 +29,7 @@ Calls symmetric(Calls calls) {
   return calls;
 }
 
-Variables direct() { return several_lanes({{"TUTTI_ALGO", "direct"}}); }
+Variables direct() { return several_channels({{"TUTTI_ALGO", "direct"}}); }
 
 TEST(Windows, DirectGivesTheSameBitsForEveryCallTypeAndOp) {
   for (const int ranks : job_sizes({1, 3, 8})) {

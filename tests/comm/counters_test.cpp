@@ -9,7 +9,7 @@ constexpr int kRanks = 4;
 constexpr std::uint64_t k2To31 = std::uint64_t{1} << 31, k2To32 = std::uint64_t{1} << 32;
 
 std::uint64_t* local(const Rank& rank, std::size_t offset) {
-  return rank.fabric().workspace->at<std::uint64_t>(offset);
+  return rank.resources().workspace->at<std::uint64_t>(offset);
 }
 
 void fill_local(const Rank& rank, std::size_t begin, std::size_t end, const std::vector<std::uint64_t>& pattern) {
@@ -17,17 +17,17 @@ void fill_local(const Rank& rank, std::size_t begin, std::size_t end, const std:
 }
 
 void fill_shared(const Rank& rank, std::size_t begin, std::size_t end, const std::vector<std::uint64_t>& pattern) {
-  const std::byte* const memory = rank.fabric().memory.own().data();
+  const std::byte* const memory = rank.resources().memory.own().data();
   rank.fill(memory + begin, memory + end, pattern);
 }
 
 void fill_network_semaphores(const Rank& rank, std::uint64_t count) {
-  RemoteMemory& remote = *rank.fabric().remote;
-  const std::uint64_t* const first = remote.channel((rank.number + kRanks / 2) % kRanks, {}, {}).semaphores;
-  rank.fill(first, first + remote.ring_berth(rank.fabric().plan.network_rings).semaphore, {count});
+  RemoteMemory& remote = *rank.resources().remote;
+  const std::uint64_t* const first = remote.connector((rank.number + kRanks / 2) % kRanks, {}, {}).semaphores;
+  rank.fill(first, first + remote.ring_offsets(rank.resources().plan.network_rings).semaphore, {count});
 }
 
-/// As if every lane had been through `count` rounds, every ring had carried `count` rows, and every sequence of the
+/// As if every channel had been through `count` rounds, every ring had carried `count` rows, and every sequence of the
 /// log had `count` calls.
 void age(const Crew& crew, std::uint64_t count) {
   std::vector<std::uint64_t> cursor(sizeof(Cursor) / sizeof count);
@@ -35,14 +35,14 @@ void age(const Crew& crew, std::uint64_t count) {
   std::vector<std::uint64_t> direct{count << DirectMesh::kPlacementBits, count};
   direct.resize(DirectMesh::kWordsPerPair);
   for (const Rank& rank : crew.ranks) {
-    const auto& own = rank.fabric().plan.local;
+    const auto& own = rank.resources().plan.local;
     fill_local(rank, own.log_counters + sizeof count, own.neighbour_cursors, {count});
     fill_local(rank, own.neighbour_cursors, own.network_cursors, cursor);
     fill_local(rank, own.network_cursors, own.table, cursor);
-    const auto& shared = rank.fabric().plan.shared;
+    const auto& shared = rank.resources().plan.shared;
     fill_shared(rank, shared.staged_semaphores, shared.rings, {count});
     fill_shared(rank, shared.direct_semaphores, shared.ring_semaphores, direct);
-    if (rank.fabric().remote) fill_network_semaphores(rank, count);
+    if (rank.resources().remote) fill_network_semaphores(rank, count);
   }
 }
 
@@ -63,14 +63,15 @@ struct Path {
   int hosts() const { return counter == Counter::TopLevel || counter == Counter::NetworkRing ? 2 : 1; }
   bool is_ring() const { return counter == Counter::NeighbourRing || counter == Counter::NetworkRing; }
 
-  /// Of rank 0's first lane, in its local memory.
+  /// Of rank 0's first channel, in its local memory.
   std::size_t offset(const MemoryPlan& plan) const {
     if (counter == Counter::Packet) return plan.local.packet_rounds;
     if (counter == Counter::Staged) return plan.local.staged_rounds;
     if (counter == Counter::Direct) return plan.local.direct_rounds;
     if (counter == Counter::TopLevel) return plan.local.staged_rounds + plan.limit.count * sizeof(std::uint64_t);
-    if (counter == Counter::NeighbourRing) return plan.local.neighbour_cursors + sizeof(Cursor) * 2 * plan.ring_lanes;
-    return plan.local.network_cursors + plan.network_ring.lanes * sizeof(Cursor);
+    if (counter == Counter::NeighbourRing)
+      return plan.local.neighbour_cursors + sizeof(Cursor) * 2 * plan.ring_channels;
+    return plan.local.network_cursors + plan.network_ring.channels * sizeof(Cursor);
   }
 };
 
@@ -103,14 +104,14 @@ TEST_P(Counters, CrossAPowerOfTwoWithRightResults) {
   }
   age(crew, boundary - 3);
 
-  // The last call sends a ring's lanes all the way round, so that credit has to come back.
+  // The last call sends a ring's channels all the way round, so that credit has to come back.
   const std::size_t sizes[] = {17, 1, 17, 1000, 17, 1, path.is_ring() ? Rank::kBufferBytes / 4 : 3000};
   for (int call = 0; call < std::ssize(sizes); ++call) {
     const Kind kind = path.is_ring() ? Kind::Send : call % 3 == 1 ? Kind::Broadcast : Kind::AllReduce;
     ASSERT_TRUE(crew.run({kind, sizes[call]}, call % kRanks));
   }
   const Rank& first = crew.ranks[0];
-  EXPECT_GT(first.read(local(first, path.offset(first.fabric().plan))), boundary + 2);
+  EXPECT_GT(first.read(local(first, path.offset(first.resources().plan))), boundary + 2);
 }
 
 /// Narrow packets are refreshed every 2^29 rounds.
@@ -126,7 +127,7 @@ void approach_stale_packets(Crew& crew, std::uint64_t start, std::uint64_t due) 
   age(crew, start);
   std::vector<std::uint64_t> packet(NarrowPackets::kWireBytes / sizeof due);
   NarrowPackets::write(reinterpret_cast<std::byte*>(packet.data()), Row{}, due - k2To31);
-  const auto& shared = crew.ranks[0].fabric().plan.shared;
+  const auto& shared = crew.ranks[0].resources().plan.shared;
   fill_shared(crew.ranks[0], shared.packets, shared.staged, packet);
   for (std::uint64_t round = start + 1; round < due; ++round) ASSERT_TRUE(crew.run({Kind::Broadcast}));
 }
@@ -153,7 +154,7 @@ TEST(StalePackets, LinesWhoseFlagDiffersOnlyInItsHighBitsAreNotAccepted) {
     Crew crew = crew_using("line-one-shot");
     ASSERT_TRUE(crew.has_met());
     age(crew, gap + 4);
-    const auto& shared = crew.ranks[0].fabric().plan.shared;
+    const auto& shared = crew.ranks[0].resources().plan.shared;
     fill_shared(crew.ranks[0], shared.rings, shared.staged, {5});
     EXPECT_TRUE(crew.run({Kind::AllReduce}));
     EXPECT_TRUE(crew.run({Kind::Send}));

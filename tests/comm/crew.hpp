@@ -1,7 +1,7 @@
 // Ranks as threads, each with an Engine whose insides a test can reach. They run on the backend that the library
 // would pick, and on a GPU they all share it.
 #pragma once
-#include "../control/expectations.hpp"
+#include "../bootstrap/expectations.hpp"
 #include "comm/engine.hpp"
 
 namespace tutti::test {
@@ -19,7 +19,7 @@ struct Rank {
   std::shared_ptr<Engine> engine;  ///< Null if init failed.
   std::string init_error;
 
-  Fabric& fabric() const { return *engine->fabric(); }
+  Resources& resources() const { return *engine->resources(); }
 
   /// Fills [start, end) of any memory with copies of `pattern`.
   void fill(const void* start, const void* end, const std::vector<std::uint64_t>& pattern) const;

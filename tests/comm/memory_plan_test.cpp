@@ -1,4 +1,4 @@
-#include "comm/memory_plan.hpp"
+#include "protocols/resources/memory_plan.hpp"
 
 #include <gtest/gtest.h>
 
@@ -6,8 +6,8 @@
 
 #include "../algos/layout.hpp"
 #include "algos/direct.hpp"
-#include "algos/eager_wire.hpp"
 #include "algos/transfers.hpp"
+#include "protocols/eager.hpp"
 
 namespace tutti::test {
 namespace {
@@ -35,8 +35,8 @@ testing::AssertionResult lie_apart(std::vector<Extent> extents, std::size_t tota
 
 std::size_t staged_bytes(const Topology& topology, const MemoryPlan& plan) {
   const std::size_t neighbours = topology.neighbours.size();
-  if (plan.ladder && neighbours > kMaxPeers) return plan.ladder->inbox_bytes();
-  if (plan.ladder) return (neighbours - 1) * plan.ladder->box_bytes(0);
+  if (plan.levels && neighbours > kMaxPeers) return plan.levels->inbox_bytes();
+  if (plan.levels) return (neighbours - 1) * plan.levels->box_bytes(0);
   const StagedMesh mesh{.slot_bytes = static_cast<std::uint32_t>(plan.staged_slot_rows * kRowBytes)};
   return (neighbours - 1) * mesh.slot(plan.limit.count, 0);
 }
@@ -44,8 +44,8 @@ std::size_t staged_bytes(const Topology& topology, const MemoryPlan& plan) {
 std::size_t eager_bytes(const Topology& topology, const MemoryPlan& plan, bool lines) {
   const int neighbours = static_cast<int>(topology.neighbours.size());
   if (neighbours > kMaxPeers) return plan.mailboxes.bytes();
-  if (plan.ladder || !lines) return plan.mailboxes.offset(0, neighbours - 1);
-  return std::size_t{1} * (neighbours - 1) * EagerMesh::sender_bytes(batch_depth(Protocol::Line, neighbours));
+  if (plan.levels || !lines) return plan.mailboxes.offset(0, neighbours - 1);
+  return std::size_t{1} * (neighbours - 1) * EagerMesh::sender_bytes(batch_depth(ProtocolKind::Line, neighbours));
 }
 
 std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& plan, bool lines) {
@@ -54,22 +54,22 @@ std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& p
   const auto& at = plan.shared;
   return {
       {"staged semaphores", at.staged_semaphores,
-       blocks * Ladder::kMaxLevels * kMaxPeers * StagedMesh::kSemaphoreSpacing * kWord},
+       blocks * HierarchyView::kMaxLevels * kMaxPeers * StagedMesh::kSemaphoreSpacing * kWord},
       {"direct semaphores", at.direct_semaphores, blocks * kMaxPeers * DirectMesh::kWordsPerPair * kWord},
       {"ring semaphores", at.ring_semaphores,
-       plan.ring_sets * neighbours * plan.ring_lanes * RingShape::kSemaphoresPerLane * kWord},
+       plan.ring_sets * neighbours * plan.ring_channels * RingShape::kSemaphoresPerChannel * kWord},
       {"mailbox semaphores", at.mailbox_semaphores, MailboxPlan::kSemaphores * kWord},
       {"eager credits", at.eager_credits, kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords},
       {"eager calls", at.eager, eager_bytes(topology, plan, lines)},
       {"rings", at.rings, plan.ring_sets * (neighbours - 1) * plan.ring_bytes},
-      {"packets", at.packets, wire_bytes * plan.packet_lanes(lines) * 2 * kMaxPeers},
+      {"packets", at.packets, wire_bytes * plan.packet_channels(lines) * 2 * kMaxPeers},
       {"staged slots", at.staged, staged_bytes(topology, plan)},
   };
 }
 
 std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& plan, bool lines) {
   const std::size_t ranks = topology.host_of.size(), neighbours = topology.neighbours.size();
-  const std::size_t streams = std::min<std::size_t>(2 * (neighbours + plan.network_rings), kMaxTransfersPerGroup);
+  const std::size_t queues = std::min<std::size_t>(2 * (neighbours + plan.network_rings), kMaxTransfersPerGroup);
   const auto& at = plan.local;
   return {
       {"broken", at.broken, kWord},
@@ -78,19 +78,22 @@ std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& pl
       {"attendance", at.attendance, Attendance::kWords * kWord},
       {"eager rounds", at.eager_rounds, eager_limit(plan.limit).all_warps() * kWord},
       {"known credits", at.known_credits, kWord * eager_limit(plan.limit).all_warps() * kMaxPeers},
-      {"mailbox cursors", at.mailbox_cursors, sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kLanes},
-      {"collective table", at.collective_table, streams * sizeof(Stream) + 2 * ranks * sizeof(Transfer)},
+      {"mailbox cursors", at.mailbox_cursors,
+       sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kChannels},
+      {"collective table", at.collective_table, queues * sizeof(P2pQueue) + 2 * ranks * sizeof(Transfer)},
       {"tree parts", at.tree_parts, plan.mailboxes.parts_bytes()},
       {"log counters", at.log_counters, CallLog::counter_count(static_cast<int>(ranks)) * kWord},
-      {"packet rounds", at.packet_rounds, plan.packet_lanes(lines) * kWord},
-      {"staged rounds", at.staged_rounds, kWord * Ladder::kMaxLevels * plan.limit.count},
+      {"packet rounds", at.packet_rounds, plan.packet_channels(lines) * kWord},
+      {"staged rounds", at.staged_rounds, kWord * HierarchyView::kMaxLevels * plan.limit.count},
       {"direct rounds", at.direct_rounds, kWord * plan.limit.count},
-      {"neighbour cursors", at.neighbour_cursors, sizeof(Cursor) * 2 * plan.ring_sets * neighbours * plan.ring_lanes},
-      {"network cursors", at.network_cursors, sizeof(Cursor) * 2 * plan.all_network_rings() * plan.network_ring.lanes},
-      {"table", at.table, streams * sizeof(Stream) + kMaxTransfersPerGroup * sizeof(Transfer)},
-      {"ladder", at.ladder, plan.ladder ? sizeof(Ladder) : 0},
-      {"rank at", at.rank_at, plan.ladder ? ranks * sizeof(std::int32_t) : 0},
-      {"chunks", at.chunks, plan.ladder ? std::size_t{1} * plan.ladder->lanes() * plan.ladder->chunk_bytes() : 0},
+      {"neighbour cursors", at.neighbour_cursors,
+       sizeof(Cursor) * 2 * plan.ring_sets * neighbours * plan.ring_channels},
+      {"network cursors", at.network_cursors,
+       sizeof(Cursor) * 2 * plan.all_network_rings() * plan.network_ring.channels},
+      {"table", at.table, queues * sizeof(P2pQueue) + kMaxTransfersPerGroup * sizeof(Transfer)},
+      {"hierarchy view", at.hierarchy_view, plan.levels ? sizeof(HierarchyView) : 0},
+      {"rank at", at.rank_at, plan.levels ? ranks * sizeof(std::int32_t) : 0},
+      {"chunks", at.chunks, plan.levels ? std::size_t{1} * plan.levels->channels() * plan.levels->chunk_bytes() : 0},
   };
 }
 
@@ -101,7 +104,7 @@ void expect_no_overlap(const Topology& topology) {
     EXPECT_TRUE(lie_apart(shared_extents(topology, plan, lines), plan.shared.bytes));
     EXPECT_TRUE(lie_apart(local_extents(topology, plan, lines), plan.local.bytes));
     const RingShape ring = plan.neighbour_ring(lines);
-    EXPECT_TRUE(ring.lanes >= 1 && ring.lanes <= plan.ring_lanes) << ring.lanes;
+    EXPECT_TRUE(ring.channels >= 1 && ring.channels <= plan.ring_channels) << ring.channels;
     EXPECT_LE(ring.box_bytes(), plan.ring_bytes);
   }
 }

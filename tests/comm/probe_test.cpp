@@ -61,7 +61,7 @@ void put_on_two_hosts(Rank& rank) { rank.settings.host_id = text("host{}", rank.
 
 void expect_working_in(Crew& crew, const std::vector<Place>& places) {
   ASSERT_TRUE(crew.has_met());
-  for (const Rank& rank : crew.ranks) EXPECT_EQ(rank.fabric().memory.place(), places[rank.number]) << rank.number;
+  for (const Rank& rank : crew.ranks) EXPECT_EQ(rank.resources().memory.place(), places[rank.number]) << rank.number;
   EXPECT_TRUE(crew.run({Kind::AllReduce, 17}));
   EXPECT_TRUE(crew.run({Kind::AllReduce, 50'000}));
   EXPECT_TRUE(crew.run({Kind::Send, 50'000}));

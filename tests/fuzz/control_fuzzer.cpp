@@ -1,7 +1,7 @@
 // A control connection's bytes, and every message body that a rank or the rendezvous decodes from them.
 #include "fuzz.hpp"
-#include "transport/control/roster.hpp"
-#include "transport/control/unique_id.hpp"
+#include "transport/bootstrap/roster.hpp"
+#include "transport/bootstrap/unique_id.hpp"
 
 namespace tutti {
 namespace {

@@ -2,8 +2,8 @@
 #include <vector>
 
 #include "backend/host_device.hpp"
-#include "comm/primitives/depot.hpp"
 #include "fuzz.hpp"
+#include "rma/depot.hpp"
 
 namespace tutti {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "fuzz.hpp"
-#include "transport/control/meeting.hpp"
+#include "transport/bootstrap/meeting.hpp"
 
 namespace tutti {
 namespace {

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "fuzz.hpp"
-#include "transport/control/wire.hpp"
+#include "transport/bootstrap/wire.hpp"
 #include "transport/net/tcp/frame.hpp"
 #include "transport/net/verbs/notice.hpp"
 

@@ -1,7 +1,7 @@
 // The profile that rank 0 sends to the others. One that is accepted must survive being written and read again.
-#include "algos/profile.hpp"
 #include "fuzz.hpp"
-#include "transport/control/wire.hpp"
+#include "plan/profile.hpp"
+#include "transport/bootstrap/wire.hpp"
 
 namespace tutti {
 

@@ -2,7 +2,7 @@
 #include "base/error.hpp"
 #include "base/settings_table.hpp"
 #include "fuzz.hpp"
-#include "transport/control/address.hpp"
+#include "transport/bootstrap/address.hpp"
 
 namespace tutti {
 

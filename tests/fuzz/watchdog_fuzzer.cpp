@@ -1,8 +1,8 @@
 // A peer's query or status, decoded and then held against a history.
-#include "algos/names.hpp"
-#include "comm/watchdog/messages.hpp"
 #include "fuzz.hpp"
-#include "transport/control/wire.hpp"
+#include "protocols/names.hpp"
+#include "transport/bootstrap/wire.hpp"
+#include "watchdog/messages.hpp"
 
 namespace tutti {
 

@@ -1,4 +1,4 @@
-// Attendance (src/algos/attendance.hpp). Three blocks start in any order, on a GPU with room for one, two or three. The
+// Attendance (src/protocols/attendance.hpp). Three blocks start in any order, on a GPU with room for one, two or three. The
 // peer answers only once all have taken a first turn. Each block's work must be finished exactly once.
 #define BLOCKS 3
 

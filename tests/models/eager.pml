@@ -1,4 +1,4 @@
-// EagerWire (src/algos/eager_wire.hpp), with two buffers. In each round either rank may be the giver, which does not
+// EagerProtocol (src/protocols/eager.hpp), with two buffers. In each round either rank may be the giver, which does not
 // wait for the other unless that is two rounds behind. Every row that is accepted must be this round's.
 #define ROUNDS 7
 #define BUFFERS 2

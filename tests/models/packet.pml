@@ -1,4 +1,4 @@
-// PacketWire (src/algos/packet_wire.hpp) with narrow packets. A slot has two rows, which arrive in any order. Rounds
+// PacketProtocol (src/protocols/packet.hpp) with narrow packets. A slot has two rows, which arrive in any order. Rounds
 // are short or long, and are exchanges or broadcasts from rank 0. Every row that is accepted must be this round's.
 // Flags repeat after 8 rounds here, and all rows are refreshed every 4.
 #define ROUNDS 11

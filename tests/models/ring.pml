@@ -1,4 +1,4 @@
-// The send/recv Ring (src/algos/ring.hpp) across the network. Messages have one or two rows and never wrap. Credit
+// The send/recv Ring (src/protocols/ring.hpp) across the network. Messages have one or two rows and never wrap. Credit
 // comes back once a piece, late, and the receiver leaves without waiting for its last one to go out.
 #define PIECE 2
 #define ROWS (2 * PIECE)

@@ -1,4 +1,4 @@
-// The staged protocol (src/algos/staged_wire.hpp and levels.hpp) across the network, for a broadcast from rank 0.
+// The staged protocol (src/protocols/staged.hpp and levels.hpp) across the network, for a broadcast from rank 0.
 // The proxy reads an outbox at any time after the push, so that must not be overwritten early either.
 #define ROUNDS 5
 #define AT(owner, round) ((owner) * 2 + (round) % 2)

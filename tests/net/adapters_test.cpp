@@ -106,12 +106,12 @@ TEST(Adapters, GpuDirectNeedsTheDriverAndAnAdapterWithinTheLevel) {
   EXPECT_FALSE(allowed(true, kGpu, PciDistance::Same));
 }
 
-Agreement agree(const std::vector<NetworkCard>& cards) {
-  return agree_on_network(cards, [](int rank) { return text("rank {}", rank); });
+Agreement agree(const std::vector<NetworkInfo>& infos) {
+  return agree_on_network(infos, [](int rank) { return text("rank {}", rank); });
 }
 
 TEST(Agreement, VerbsNeedsOneLinkLayerOnEveryRank) {
-  const NetworkCard roce{.link_layer = LinkLayer::Roce};
+  const NetworkInfo roce{.link_layer = LinkLayer::Roce};
   EXPECT_EQ(agree({roce, roce}).kind, NetworkKind::Verbs);
   EXPECT_EQ(agree({{}, {}}).obstacle, "");
   EXPECT_EQ(agree({roce, {}}).kind, NetworkKind::Tcp);
@@ -121,8 +121,8 @@ TEST(Agreement, VerbsNeedsOneLinkLayerOnEveryRank) {
 }
 
 TEST(Agreement, ADemandIsMetOrIsAnError) {
-  const NetworkCard verbs{.demand = NetworkKind::Verbs, .link_layer = LinkLayer::Roce};
-  const NetworkCard tcp{.demand = NetworkKind::Tcp};
+  const NetworkInfo verbs{.demand = NetworkKind::Verbs, .link_layer = LinkLayer::Roce};
+  const NetworkInfo tcp{.demand = NetworkKind::Tcp};
   EXPECT_EQ(agree({{.link_layer = LinkLayer::Roce}, tcp}).kind, NetworkKind::Tcp);
   EXPECT_THROW(agree({verbs, tcp}), Error);
   EXPECT_THROW(agree({verbs, {}}), Error);

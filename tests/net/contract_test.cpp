@@ -85,25 +85,25 @@ TEST_P(Contract, SemaphoresOnlyRiseThoughPushesOutrunEveryQueue) {
   EXPECT_FALSE(fell);
 }
 
-TEST_P(Contract, LanesStreamAtOncePacedByCredits) {
-  constexpr int kLanes = 8;
+TEST_P(Contract, ChannelsStreamAtOncePacedByCredits) {
+  constexpr int kChannels = 8;
   constexpr std::uint64_t kRounds = 12;
   constexpr std::size_t kSlice = 96 << 10;
   const RouteId back = receiver().route_to(0);
-  in_threads(2 * kLanes, [&](int thread) {
-    const std::size_t lane = thread / 2;
-    const std::size_t at = lane * kSlice;
-    std::mt19937 random(lane);
+  in_threads(2 * kChannels, [&](int thread) {
+    const std::size_t channel = thread / 2;
+    const std::size_t at = channel * kSlice;
+    std::mt19937 random(channel);
     for (std::uint64_t round = 1; round <= kRounds; ++round) {
       const std::size_t bytes = 1 + random() % kSlice;
       if (thread % 2 == 0) {
-        fill(sender().outbox() + at, bytes, round + lane);
-        const auto ticket = sender().push({route_, at, at, bytes, lane * 8, round});
-        ASSERT_TRUE(sender().await(lane, round) && sender().flush(ticket));
+        fill(sender().outbox() + at, bytes, round + channel);
+        const auto ticket = sender().push({route_, at, at, bytes, channel * 8, round});
+        ASSERT_TRUE(sender().await(channel, round) && sender().flush(ticket));
       } else {
-        ASSERT_TRUE(receiver().await(lane, round));
-        EXPECT_TRUE(holds(receiver().inbox() + at, bytes, round + lane));
-        receiver().push({.route = back, .signal = lane * 8, .value = round});
+        ASSERT_TRUE(receiver().await(channel, round));
+        EXPECT_TRUE(holds(receiver().inbox() + at, bytes, round + channel));
+        receiver().push({.route = back, .signal = channel * 8, .value = round});
       }
     }
   });

@@ -5,7 +5,7 @@
 #include <initializer_list>
 
 #include "peer.hpp"
-#include "transport/control/address.hpp"
+#include "transport/bootstrap/address.hpp"
 
 namespace tutti {
 

@@ -9,7 +9,7 @@
 
 #include "../watchdog/private_network.hpp"
 #include "expectations.hpp"
-#include "transport/control/socket.hpp"
+#include "transport/bootstrap/socket.hpp"
 #include "transport/net/backoff.hpp"
 #include "transport/net/courtesy.hpp"
 #include "transport/net/door.hpp"
@@ -227,12 +227,12 @@ TEST(Tcp, AProcessThatWasStoppedWhileItConnectedDoesNotBlameTheLink) {
   Fault fault;
   Control control({}, settings, fault);
   const Listener listener = listen_on(choose_interface(settings).address);
-  const std::vector<NetworkCard> cards{{.address = listener.address}};
+  const std::vector<NetworkInfo> infos{{.address = listener.address}};
   const std::string interface = "lo";
   const std::shared_ptr<Proxy> proxy = Proxy::shared();
   Regions regions;
   Inquest inquest(control, {});
-  const Site site{control, settings, fault, *proxy, regions, inquest, cards, interface};
+  const Site site{control, settings, fault, *proxy, regions, inquest, infos, interface};
 
   const auto proxy_is_stopped = proxy->lock();
   Outlet outlet(site, 0, [] {});

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <random>
 
-#include "algos/profile.hpp"
 #include "base/error.hpp"
+#include "plan/profile.hpp"
 
 namespace tutti {
 namespace {

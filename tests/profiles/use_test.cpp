@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <fstream>
 
-#include "../control/expectations.hpp"
+#include "../bootstrap/expectations.hpp"
 #include "../watchdog/captured_stderr.hpp"
 #include "harness/harness.hpp"
 

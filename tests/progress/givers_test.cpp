@@ -40,7 +40,7 @@ void give_first_from_every_root(Rank& rank) {
 }
 
 TEST(Givers, GoOnWithinOneHost) {
-  for (const int ranks : {2, 3, 8}) Job(Layout::even(ranks, 1), several_lanes()).run(give_first_from_every_root);
+  for (const int ranks : {2, 3, 8}) Job(Layout::even(ranks, 1), several_channels()).run(give_first_from_every_root);
 }
 
 TEST(Givers, GoOnOverLinksThatCannotCarryLines) {

@@ -6,7 +6,7 @@ namespace {
 
 TEST(Order, AGroupedSendAndAllReduceMeetAPeersInEitherOrder) {
   for (const int hosts : {1, 2}) {
-    Job(Layout::even(2, hosts), several_lanes()).run([](Rank& rank) {
+    Job(Layout::even(2, hosts), several_channels()).run([](Rank& rank) {
       for (const std::size_t count : {1UL, 5 * kMiB / 4}) mix_in_every_order(rank, count);
     });
   }

@@ -136,7 +136,7 @@ class ReleasedBits : public testing::TestWithParam<const char*> {};
 
 TEST_P(ReleasedBits, AreKeptBySumsAndAverages) {
   const std::string_view hosts = GetParam();
-  Job job(layout_of(hosts), several_lanes());
+  Job job(layout_of(hosts), several_channels());
   for (const FloatType& type : kFloatTypes) {
     restart_clock();
     const auto* const released = std::ranges::find_if(

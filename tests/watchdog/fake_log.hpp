@@ -1,7 +1,7 @@
 #pragma once
 #include <vector>
 
-#include "algos/call_log.hpp"
+#include "protocols/call_log.hpp"
 
 namespace tutti::test {
 

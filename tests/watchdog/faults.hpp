@@ -6,7 +6,7 @@
 #include <chrono>
 #include <thread>
 
-#include "../control/expectations.hpp"
+#include "../bootstrap/expectations.hpp"
 #include "captured_stderr.hpp"
 #include "harness/harness.hpp"
 

@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 #include <malloc.h>
 
-#include "../control/expectations.hpp"
-#include "comm/watchdog/ledger.hpp"
+#include "../bootstrap/expectations.hpp"
 #include "fake_log.hpp"
+#include "watchdog/ledger.hpp"
 
 namespace tutti::test {
 namespace {

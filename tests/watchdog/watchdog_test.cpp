@@ -1,10 +1,10 @@
 // The watchdog over the real control plane, with fake kernels.
-#include "comm/watchdog/watchdog.hpp"
+#include "watchdog/watchdog.hpp"
 
 #include <algorithm>
 #include <atomic>
 
-#include "../control/ranks.hpp"
+#include "../bootstrap/ranks.hpp"
 #include "base/clock.hpp"
 #include "captured_stderr.hpp"
 #include "fake_log.hpp"

@@ -1,4 +1,4 @@
-#include "transport/probe_kernel.hpp"
+#include "transport/memory/probe_kernel.hpp"
 
 namespace tutti {
 

@@ -1,4 +1,4 @@
-#include "algos/kernels/group_kernels.hpp"
+#include "algos/kernels/clique_kernels.hpp"
 
 namespace tutti {
 

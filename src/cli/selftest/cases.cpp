@@ -61,7 +61,7 @@ const std::vector<Detour>& network_detours() {
 bench::Environment TestCase::settings() const {
   if (algorithm == nullptr) return {};
   bench::Environment forcing{{"TUTTI_ALGO", std::string(algorithm->name)}};
-  if (algorithm->protocol == Protocol::Packet) forcing["NCCL_PROTO"] = "^LL128";  // Lines would take their place.
+  if (algorithm->protocol == ProtocolKind::Packet) forcing["NCCL_PROTO"] = "^LL128";  // Lines would take their place.
   return forcing;
 }
 
@@ -71,7 +71,7 @@ std::vector<TestCase> test_cases(const bench::Machine& machine) {
                               {"every type and reduction", every_reduction(machine)},
                               {"in windows", operations, nullptr, true}};
   for (const Algorithm& algorithm : kAlgorithms)
-    cases.push_back({std::string(algorithm.name), operations, &algorithm, algorithm.protocol == Protocol::Direct});
+    cases.push_back({std::string(algorithm.name), operations, &algorithm, algorithm.protocol == ProtocolKind::Direct});
   return cases;
 }
 

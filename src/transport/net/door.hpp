@@ -4,8 +4,8 @@
 #include <list>
 #include <optional>
 
-#include "transport/net/card.hpp"
 #include "transport/net/fixed_reader.hpp"
+#include "transport/net/peer_info.hpp"
 #include "transport/net/proxy.hpp"
 
 namespace tutti {

@@ -2,7 +2,7 @@
 #include <optional>
 #include <type_traits>
 
-#include "transport/control/socket.hpp"
+#include "transport/bootstrap/socket.hpp"
 
 namespace tutti {
 

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "base/clock.hpp"
-#include "transport/control/control.hpp"
-#include "transport/control/frame.hpp"
+#include "transport/bootstrap/control.hpp"
+#include "transport/bootstrap/frame.hpp"
 
 namespace tutti {
 

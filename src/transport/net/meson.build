@@ -1,6 +1,6 @@
 core_sources += files(
-  'adapters.cpp', 'card.cpp', 'door.cpp', 'inquest.cpp', 'network.cpp', 'outlet.cpp', 'pci.cpp', 'proxy.cpp',
-  'regions.cpp', 'survey.cpp', 'transport.cpp', 'tcp/frame.cpp', 'tcp/tcp_transport.cpp', 'verbs/notice.cpp')
+  'adapters.cpp', 'door.cpp', 'inquest.cpp', 'network.cpp', 'outlet.cpp', 'pci.cpp', 'proxy.cpp',
+  'peer_info.cpp', 'regions.cpp', 'survey.cpp', 'transport.cpp', 'tcp/frame.cpp', 'tcp/tcp_transport.cpp', 'verbs/notice.cpp')
 
 # Only the header is needed: the library is opened at run time.
 have_verbs = cxx.has_header_symbol('infiniband/verbs.h', 'IBV_QPF_GRH_REQUIRED')

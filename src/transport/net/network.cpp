@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/log.hpp"
-#include "transport/control/socket.hpp"
+#include "transport/bootstrap/socket.hpp"
 #include "transport/net/adapters.hpp"
 #include "transport/net/door.hpp"
 #include "transport/net/tcp/tcp_transport.hpp"
@@ -19,7 +19,7 @@ struct Preparation {
   Descriptor listener;
   PciLocation gpu;
   std::vector<Adapter> nearest;
-  NetworkCard card;
+  NetworkInfo info;
 };
 
 std::vector<Adapter> candidate_adapters(const Settings& settings, const PciLocation& gpu) {
@@ -44,7 +44,7 @@ Preparation prepare(const Control& control, const DeviceInfo& device, const Sett
   Preparation mine{interface_with(control.address()), std::move(listener.socket)};
   if (device.pci_name[0] != '\0') mine.gpu = locate_pci(text("/sys/bus/pci/devices/{}", device.pci_name.data()));
   mine.nearest = candidate_adapters(settings, mine.gpu);
-  mine.card = {.address = listener.address,
+  mine.info = {.address = listener.address,
                .secret = Secret::random(),
                .nearest_adapters = std::hash<std::string>()(describe(AdapterSurvey{mine.nearest})),
                .demand = settings.net,
@@ -52,7 +52,7 @@ Preparation prepare(const Control& control, const DeviceInfo& device, const Sett
   return mine;
 }
 
-/// The peers are about to wait for this rank's card, so they must hear if there will be none.
+/// The peers are about to wait for this rank's info, so they must hear if there will be none.
 Preparation prepare_or_abandon(Control& control, const DeviceInfo& device, const Settings& settings) {
   try {
     return prepare(control, device, settings);
@@ -75,18 +75,18 @@ class Network::State {
   State(Control& control, Device& device, Settings settings, Fault& fault, Preparation mine)
       : settings_(std::move(settings)),
         interface_(mine.interface),
-        cards_(exchange(control, mine.card, fault)),
+        infos_(exchange(control, mine.info, fault)),
         requests_(device, Place::Device),
         host_requests_(device, Place::Host),
-        inquest_(control, mine.card.secret),
-        site_{control, settings_, fault, *proxy_, regions_, inquest_, cards_, interface_},
+        inquest_(control, mine.info.secret),
+        site_{control, settings_, fault, *proxy_, regions_, inquest_, infos_, interface_},
         client_{&fault, [this] { return poll(); }, [this] { tick(); }} {
     open_transport(device, mine);
     warn_of_plugin_once(settings_, transport_->describe());
     const auto admit = [this](int peer, Descriptor socket) { transport_->admit(peer, std::move(socket)); };
     const auto lock = proxy_->lock();
     door_ = std::make_unique<Door>(*proxy_, std::move(mine.listener), fault,
-                                   Door::Rules{mine.card.secret, control.size(), admit});
+                                   Door::Rules{mine.info.secret, control.size(), admit});
     proxy_->add(client_);
   }
 
@@ -155,14 +155,14 @@ class Network::State {
   }
 
  private:
-  static std::vector<NetworkCard> exchange(Control& control, const NetworkCard& mine, const Fault& fault) {
-    std::vector<NetworkCard> cards;
-    for (const Bytes& card : control.all_gather(to_bytes(mine), fault)) cards.push_back(from_bytes<NetworkCard>(card));
-    return cards;
+  static std::vector<NetworkInfo> exchange(Control& control, const NetworkInfo& mine, const Fault& fault) {
+    std::vector<NetworkInfo> infos;
+    for (const Bytes& info : control.all_gather(to_bytes(mine), fault)) infos.push_back(from_bytes<NetworkInfo>(info));
+    return infos;
   }
 
   void open_transport(Device& device, const Preparation& mine) {
-    auto [kind, obstacle] = agree_on_network(cards_, [&](int rank) { return site_.control.describe(rank); });
+    auto [kind, obstacle] = agree_on_network(infos_, [&](int rank) { return site_.control.describe(rank); });
     if (kind == NetworkKind::Verbs) obstacle = open_verbs(device, mine);
     kind_ = obstacle.empty() ? kind : NetworkKind::Tcp;
     if (kind_ == NetworkKind::Tcp) transport_ = make_tcp_transport(site_);
@@ -182,8 +182,8 @@ class Network::State {
     }
     for (const Bytes& theirs : site_.control.all_gather(problem, site_.fault)) {
       if (theirs.empty()) continue;
-      for (const NetworkCard& card : cards_)
-        if (card.demand == NetworkKind::Verbs) fail(ncclSystemError, "NCCL_NET is IB, but {}", theirs);
+      for (const NetworkInfo& info : infos_)
+        if (info.demand == NetworkKind::Verbs) fail(ncclSystemError, "NCCL_NET is IB, but {}", theirs);
       return theirs;
     }
     return {};
@@ -197,7 +197,7 @@ class Network::State {
     for (int rank = 0; rank < control.size(); ++rank) {
       if (rank == me) position = sharers;
       if (control.identity(rank).host == control.identity(me).host &&
-          cards_[rank].nearest_adapters == cards_[me].nearest_adapters)
+          infos_[rank].nearest_adapters == infos_[me].nearest_adapters)
         ++sharers;
     }
     return share_of(nearest, position, sharers);
@@ -231,7 +231,7 @@ class Network::State {
 
   Settings settings_;
   std::string interface_;
-  std::vector<NetworkCard> cards_;
+  std::vector<NetworkInfo> infos_;
   std::shared_ptr<Proxy> proxy_ = Proxy::shared();
   RequestRing requests_;
   RequestRing host_requests_;

@@ -6,7 +6,7 @@
 #include <tutti/proxy_queue.hpp>
 
 #include "backend/device.hpp"
-#include "transport/control/control.hpp"
+#include "transport/bootstrap/control.hpp"
 #include "transport/net/regions.hpp"
 
 namespace tutti {

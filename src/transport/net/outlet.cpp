@@ -3,14 +3,14 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "transport/control/socket.hpp"
+#include "transport/bootstrap/socket.hpp"
 #include "transport/net/door.hpp"
 
 namespace tutti {
 
 Outlet::Outlet(const Site& site, int peer, std::function<void()> changed)
     : site_(site), peer_(peer), changed_(std::move(changed)) {
-  auto [socket, error] = start_connect(site_.cards[peer_].address);
+  auto [socket, error] = start_connect(site_.infos[peer_].address);
   if (error != 0) {
     end(error);
     return;
@@ -25,7 +25,7 @@ void Outlet::on_events(std::uint32_t events) {
     end(pending_error(socket()));
   } else if (state_ == State::Connecting) {
     state_ = State::Open;
-    const DataHello hello{site_.cards[peer_].secret, static_cast<std::uint64_t>(site_.control.rank())};
+    const DataHello hello{site_.infos[peer_].secret, static_cast<std::uint64_t>(site_.control.rank())};
     send_whole(&hello, sizeof hello);
   }
   changed_();

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "transport/control/address.hpp"
+#include "transport/bootstrap/address.hpp"
 #include "transport/net/adapters.hpp"
 
 namespace tutti {

@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "transport/control/calls.hpp"
+#include "transport/bootstrap/calls.hpp"
 
 namespace tutti {
 
@@ -15,7 +15,7 @@ void Site::socket_ended(int peer, int error) const {
   const std::string cause = error == 0 ? "the connection was closed" : std::generic_category().message(error);
   Error broken = link_error(peer, interface, cause);
   if (parting_of(error) == Parting::Closed)
-    inquest.open(peer, cards[peer].secret, std::move(broken));
+    inquest.open(peer, infos[peer].secret, std::move(broken));
   else
     fault.raise(broken);
 }

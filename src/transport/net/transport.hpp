@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "transport/net/card.hpp"
 #include "transport/net/inquest.hpp"
 #include "transport/net/network.hpp"
+#include "transport/net/peer_info.hpp"
 #include "transport/net/proxy.hpp"
 #include "transport/net/regions.hpp"
 #include "transport/net/request_ring.hpp"
@@ -27,7 +27,7 @@ struct Site {
   Proxy& proxy;
   Regions& regions;
   Inquest& inquest;
-  const std::vector<NetworkCard>& cards;
+  const std::vector<NetworkInfo>& infos;
   const std::string& interface;  ///< The one that sockets use.
 
   /// Names the peer and the local `device`.

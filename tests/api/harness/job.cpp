@@ -125,7 +125,7 @@ std::vector<int> job_sizes(const std::vector<int>& wanted) {
   return sizes;
 }
 
-Variables several_lanes(Variables variables) {
+Variables several_channels(Variables variables) {
   if (!on_gpu()) variables.emplace("NCCL_MAX_CTAS", "3");
   return variables;
 }

@@ -102,8 +102,8 @@ Layout spread(int ranks = options().ranks);
 /// The job sizes to try: `wanted`, or under --split only its own. Sizes that one GPU cannot hold are left out.
 std::vector<int> job_sizes(const std::vector<int>& wanted);
 
-/// `variables`, and on the host backend, which has one lane unless asked, a request for three.
-Variables several_lanes(Variables variables = {});
+/// `variables`, and on the host backend, which has one channel unless asked, a request for three.
+Variables several_channels(Variables variables = {});
 
 /// The NCCL_HOSTID that puts `rank` on its simulated host.
 Variables host_variables(const Layout& layout, int rank);

@@ -19,7 +19,7 @@ std::mutex& driver_lock();
 
 struct Refusal {
   CUresult code;
-  std::string reason;  ///< Empty if the error is a fair answer to a question, and no fault of the caller's.
+  std::string reason;  ///< Empty if the error is a fair answer to a query, and no fault of the caller's.
 };
 
 inline void require(bool rule_is_kept, CUresult code, const char* reason = "") {

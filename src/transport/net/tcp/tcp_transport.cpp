@@ -8,7 +8,7 @@
 #include <deque>
 #include <map>
 
-#include "transport/control/socket.hpp"
+#include "transport/bootstrap/socket.hpp"
 #include "transport/net/busy_list.hpp"
 #include "transport/net/outlet.hpp"
 #include "transport/net/tcp/frame.hpp"

@@ -1,0 +1,3 @@
+core_sources += files(
+  'cost.cpp', 'overrides.cpp', 'profile.cpp', 'tuner.cpp',
+)

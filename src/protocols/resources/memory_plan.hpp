@@ -1,0 +1,84 @@
+// Where everything lies in a rank's memory. The ranks of a host share one plan, so each knows its way round the
+// others'.
+#pragma once
+#include <optional>
+
+#include "plan/tuner.hpp"
+#include "protocols/resources/levels_plan.hpp"
+#include "protocols/resources/mailbox_plan.hpp"
+#include "transport/topology/topology.hpp"
+
+namespace tutti {
+
+/// The most sends and receives that one group may hold for one communicator.
+inline constexpr int kMaxTransfersPerGroup = 32768;
+
+struct MemoryPlan {
+  MemoryPlan(const Topology& topology, const Hierarchy& hierarchy);
+
+  /// Each of these fills the same bytes whichever format the ranks turn out to be able to use.
+  int packet_channels(bool lines) const;
+  RingShape neighbour_ring(bool lines) const;
+
+  int all_network_rings() const { return ring_sets * network_rings; }
+
+  /// For the levels above the host, the rings and the mailboxes. Each inbox has an outbox of the same size beside it.
+  std::size_t network_inbox_bytes() const;
+  std::size_t network_bytes() const { return 2 * network_inbox_bytes(); }
+
+  Blocks limit;
+  MailboxPlan mailboxes;
+  std::optional<LevelsPlan> levels;  ///< Set if the ranks form more than one clique.
+  int staged_slot_rows = 0;          ///< If they form one.
+  std::size_t packet_bytes = 0;
+  std::size_t ring_bytes = 0;  ///< From one neighbour.
+  int ring_channels = 0;       ///< The most, to one neighbour.
+  RingShape network_ring;
+  int network_rings = 0;  ///< In each set.
+  int ring_sets = 1;      ///< See RingSet.
+
+  /// Offsets in the memory that neighbours write.
+  struct {
+    std::size_t staged_semaphores = 0;  ///< [level][member][channel]
+    std::size_t direct_semaphores = 0;
+    std::size_t ring_semaphores = 0;  ///< [set][neighbour][channel]
+    std::size_t mailbox_semaphores = 0;
+    std::size_t eager_credits = 0;
+    std::size_t rings = 0;    ///< [set][other neighbour]
+    std::size_t lasting = 0;  ///< What lies before this may hold something between calls.
+    std::size_t packets = 0;
+    std::size_t eager = 0;   ///< The EagerMesh's inbox, or else the mailboxes.
+    std::size_t staged = 0;  ///< [level][member]
+    std::size_t bytes = 0;
+  } shared;
+
+  /// Offsets in the device memory that only this rank touches.
+  struct {
+    std::size_t broken = 0;
+    std::size_t failures = 0;
+    std::size_t pass_flags = 0;
+    std::size_t attendance = 0;
+    std::size_t log_counters = 0;
+    std::size_t packet_rounds = 0;
+    std::size_t eager_rounds = 0;
+    std::size_t known_credits = 0;
+    std::size_t staged_rounds = 0;  ///< [level][channel]
+    std::size_t direct_rounds = 0;
+    std::size_t neighbour_cursors = 0;  ///< [set][neighbour][direction][channel]
+    std::size_t network_cursors = 0;    ///< [ring][direction][channel]
+    std::size_t mailbox_cursors = 0;
+    std::size_t table = 0;
+    std::size_t collective_table = 0;
+    std::size_t tree_parts = 0;
+    std::size_t hierarchy_view = 0;
+    std::size_t rank_at = 0;
+    std::size_t chunks = 0;
+    std::size_t bytes = 0;
+  } local;
+
+  /// The words that hold one member's staged semaphores, and how many such sets there are.
+  std::size_t staged_semaphore_words() const { return std::size_t{StagedMesh::kSemaphoreSpacing} * limit.count; }
+  static constexpr int kStagedSemaphoreSets = HierarchyView::kMaxLevels * kMaxPeers;
+};
+
+}  // namespace tutti

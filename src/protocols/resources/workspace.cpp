@@ -1,0 +1,42 @@
+#include "protocols/resources/workspace.hpp"
+
+#include "base/log.hpp"
+
+namespace tutti {
+namespace {
+
+constexpr std::size_t kLogBytes = CallLog::kEntries * sizeof(LogEntry);
+constexpr std::size_t kStopWords = 32;  // The flag and the backlog have a cache line each.
+
+}  // namespace
+
+Workspace::Workspace(std::shared_ptr<Device> device, const MemoryPlan& plan, int rank, int ranks)
+    : device_(std::move(device)),
+      status_(device_->allocate(kLogBytes + (kStopWords + ranks) * sizeof(std::uint64_t), Place::Host)),
+      local_(device_->allocate(plan.local.bytes, Place::Device)),
+      stop_(reinterpret_cast<std::uint64_t*>(status_->data() + kLogBytes)),
+      context_{.rank = rank,
+               .ranks = ranks,
+               .watch = {stop_, stop_ + kStopWords},
+               .log = {reinterpret_cast<LogEntry*>(status_->data()), at<std::uint64_t>(plan.local.log_counters)},
+               .broken = at<std::uint64_t>(plan.local.broken),
+               .failures = at<std::uint64_t>(plan.local.failures),
+               .attendance = at<std::uint64_t>(plan.local.attendance)} {}
+
+std::uint64_t* Workspace::backlog_word() const { return stop_ + kStopWords / 2; }
+
+void Workspace::stop_kernels() noexcept {
+  store_relaxed(stop_, 1);
+  try {
+    device_->start_copy(context_.broken, stop_, sizeof *stop_);
+  } catch (const Error& error) {
+    log::warn("{}", error.what());  // CUDA itself has failed, so no kernel will run anyway.
+  }
+}
+
+void Workspace::set_usable(bool usable) {
+  const std::uint64_t broken = usable ? 0 : 1;
+  device_->copy(context_.broken, &broken, sizeof broken);
+}
+
+}  // namespace tutti

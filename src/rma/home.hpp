@@ -1,0 +1,48 @@
+// What all of one rank's primitives share.
+#pragma once
+#include "protocols/resources/resources.hpp"
+#include "rma/courier.hpp"
+
+namespace tutti {
+
+/// Safe to use from any thread.
+class Home {
+ public:
+  /// `resources` is null for a single rank.
+  Home(Control& control, Device& device, Resources* resources, Fault& fault);
+
+  bool is_neighbour(int rank) const { return resources == nullptr || resources->topology.is_neighbour(rank); }
+  /// Whether neighbours can map each other's GPU memory.
+  bool shares_device_memory() const { return resources == nullptr || resources->memory.place() == Place::Device; }
+  /// Null on one host.
+  Network* network() const {
+    return resources != nullptr && resources->remote ? &resources->remote->network() : nullptr;
+  }
+
+  ProxyQueue host_queue() const { return network() != nullptr ? network()->host_queue() : ProxyQueue{}; }
+
+  /// Makes each route once.
+  RouteId route(const Network::Route& route);
+
+  /// An ncclInvalidArgument unless `peer` is a rank.
+  void check_peer(int peer) const;
+
+  /// Polls `ready` while the watchdog looks after `peer`, or after all ranks if that is negative. Returns false once
+  /// `seconds` have passed, unless they are negative. Throws the communicator's fault.
+  bool await(int peer, double seconds, const std::function<bool()>& ready) const;
+
+  /// Has the watchdog look after `peer`, or after all ranks if that is negative. Repeat it while the wait lasts.
+  void report_waiting_for(int peer) const;
+
+  Control& control;
+  Device& device;
+  Resources* const resources;
+  Fault& fault;
+  Courier courier;
+
+ private:
+  std::mutex mutex_;
+  std::map<std::tuple<int, RegionId, RegionId, RegionId>, RouteId> routes_;
+};
+
+}  // namespace tutti

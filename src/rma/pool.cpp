@@ -1,0 +1,69 @@
+#include "rma/pool.hpp"
+
+#include <algorithm>
+
+#include "transport/bootstrap/together.hpp"
+
+namespace tutti {
+namespace {
+
+constexpr std::size_t kAlignment = kRowBytes;
+
+std::unique_ptr<Memory> allocate_alike(Engine& engine, std::size_t bytes) {
+  Control& control = engine.control();
+  auto memory = together(control, [&] { return engine.device().allocate_buffer(checked_size(bytes)); });
+  const std::vector<Bytes> sizes = control.all_gather(to_bytes(bytes), engine.fault());
+  for (int rank = 0; rank < control.size(); ++rank)
+    if (sizes[rank] != sizes[0])
+      fail(ncclInvalidArgument, "rank 0 asked for a pool of {} bytes, but rank {} for {}. All must ask for the same",
+           from_bytes<std::size_t>(sizes[0]), rank, from_bytes<std::size_t>(sizes[rank]));
+  return memory;
+}
+
+}  // namespace
+
+Pool::Pool(Engine& engine, std::size_t bytes)
+    : engine_(engine),
+      bytes_(bytes),
+      memory_(allocate_alike(engine, bytes)),
+      window_(engine.windows().add(memory_->data(), bytes, WindowUse::Pool, engine.fault())) {}
+
+Pool::~Pool() {
+  wait_until_idle(*engine_.launcher());
+  engine_.windows().forget(window_);
+}
+
+tuttiBuffer_t Pool::allocate(std::size_t bytes) {
+  checked_size(bytes);
+  const std::lock_guard lock(mutex_);
+  std::size_t start = 0, free = 0, largest = 0;
+  for (auto next = taken_.begin();; ++next) {
+    const std::size_t gap = (next == taken_.end() ? bytes_ : next->first) - start;
+    if (gap >= bytes) break;
+    free += gap;
+    largest = std::max(largest, gap);
+    if (next == taken_.end())
+      fail(ncclInvalidUsage, "the pool is exhausted: {} bytes were asked for, and {} of {} are free, {} in one piece",
+           bytes, free, bytes_, largest);
+    start = std::min(bytes_, round_up(next->first + next->second, kAlignment));
+  }
+  if (made_ == INT_MAX) fail(ncclInvalidUsage, "the pool has handed out {} buffers, which is the limit", made_);
+  taken_[start] = bytes;
+  const int handle = made_++;
+  return buffers_[handle] = {memory_->data() + start, bytes, handle, window_, start};
+}
+
+void Pool::deallocate(int handle) {
+  const std::lock_guard lock(mutex_);
+  const auto freed = buffers_.extract(handle);
+  if (!freed) fail(ncclInvalidArgument, "the pool has no buffer {}: it was deallocated, or never allocated", handle);
+  taken_.erase(freed.mapped().offset);
+}
+
+tuttiBuffer_t Pool::get(int handle) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = buffers_.find(handle);
+  return found != buffers_.end() ? found->second : tuttiBuffer_t{.handle = -1};
+}
+
+}  // namespace tutti

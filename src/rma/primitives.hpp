@@ -1,0 +1,47 @@
+// One rank's semaphores and connections. A communicator makes this on first use, so a plain one pays nothing.
+#pragma once
+#include "rma/connection.hpp"
+
+namespace tutti {
+
+/// Safe to use from any thread.
+class Primitives {
+ public:
+  /// Waits for no peer. `resources` is null for a single rank.
+  Primitives(Control& control, Device& device, Resources* resources, Fault& fault);
+  ~Primitives();
+
+  Home& home() { return home_; }
+  const Boards& boards() const { return boards_; }
+
+  /// The first call for a peer waits until that peer has made its own Primitives.
+  PeerConnection& connection(int peer);
+  /// Waits until everything that the host has written has landed.
+  void settle();
+
+  int take_line();
+  /// The half of a semaphore that polls and waits. It needs nothing of the peer.
+  DeviceSemaphore waiting(int peer, int line, bool signalled_by_host) const;
+
+  /// Kernels must do nothing if this is set. It lives as long as `lasting`, which a captured graph must keep.
+  const std::uint64_t* broken() const;
+  std::shared_ptr<void> lasting() const;
+  Kernel kernel() const { return kernel_; }
+
+  /// Ends the waits of a single rank, which has no Workspace to do that.
+  void stop_alone();
+
+  std::size_t gpu_bytes() const;
+
+ private:
+  Home home_;
+  Boards boards_;
+  Watch watch_;
+  Kernel kernel_;
+
+  std::mutex mutex_;
+  int lines_taken_;
+  std::map<int, std::unique_ptr<PeerConnection>> connections_;
+};
+
+}  // namespace tutti

@@ -1,0 +1,112 @@
+#include "rma/windows.hpp"
+
+#include <algorithm>
+
+#include "comm/engine.hpp"
+#include "transport/bootstrap/together.hpp"
+
+namespace tutti {
+namespace {
+
+std::uint64_t mixed(std::uint64_t digest, std::uint64_t value) {
+  digest = (digest ^ value) * 0x9e3779b97f4a7c15;
+  return digest ^ digest >> 29;
+}
+
+}  // namespace
+
+bool Windows::allow_direct() const {
+  const Resources* const resources = engine_.resources();
+  return resources != nullptr && !resources->plan.levels && resources->memory.place() == Place::Device;
+}
+
+ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fault& fault) {
+  Control& control = engine_.control();
+  auto window = together(control, [&] {
+    Primitives& primitives = engine_.primitives();
+    Symmetric memory(primitives, std::make_unique<Region>(primitives.home(), base, bytes));
+    return std::make_shared<Window>(Window{++added_, use, static_cast<std::byte*>(base), std::move(memory)});
+  });
+  window->allocation_id = engine_.device().allocation_id(base);
+  if (allow_direct() && window->memory.is_mapped() &&
+      std::ranges::all_of(control.all_gather(to_bytes(use != WindowUse::OneSided), fault), from_bytes<bool>))
+    window->common_bytes = window->memory.least_bytes();
+  auto* const handle = reinterpret_cast<ncclWindow_t>(window.get());
+  const std::lock_guard lock(mutex_);
+  windows_[handle] = std::move(window);
+  return handle;
+}
+
+std::shared_ptr<Window> Windows::find(ncclWindow_t handle) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = windows_.find(handle);
+  if (found == windows_.end()) fail(ncclInvalidArgument, "win is not a window of this communicator");
+  return found->second;
+}
+
+std::shared_ptr<void> Windows::remove(ncclWindow_t handle) {
+  auto kept = std::make_shared<std::pair<std::shared_ptr<Engine>, std::shared_ptr<Window>>>(engine_.shared_from_this(),
+                                                                                            find(handle));
+  forget(handle);
+  return kept;
+}
+
+void Windows::forget(ncclWindow_t handle) {
+  std::unique_lock lock(mutex_);
+  const auto released_after_unlocking = windows_.extract(handle);
+  lock.unlock();
+}
+
+std::optional<RegionInfo> Windows::info_of(const std::byte* start, std::size_t bytes) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [handle, window] : windows_) {
+    const RegionInfo& info = window->memory.own().info();
+    if (start >= info.base && start + bytes <= info.base + info.bytes &&
+        engine_.device().allocation_id(info.base) == window->allocation_id)
+      return info;
+  }
+  return {};
+}
+
+/// The newest, so that all ranks pick the same among windows that overlap. Clients free without deregistering and
+/// allocators reuse addresses, so the allocation must still be the registered one.
+const Window* Windows::holder(const std::byte* start, std::int64_t bytes) const {
+  const Window* newest = nullptr;
+  for (const auto& [handle, window] : windows_)
+    if (start >= window->base && start + bytes <= window->base + window->common_bytes &&
+        (newest == nullptr || window->number > newest->number))
+      newest = window.get();
+  return newest != nullptr && engine_.device().allocation_id(start) == newest->allocation_id ? newest : nullptr;
+}
+
+std::optional<InWindows> Windows::place(const Call& call) const {
+  const std::lock_guard lock(mutex_);
+  const Kind kind = call.signature.kind;
+  // A peer that pulled PreMulSum's input would not know its owner's scalar.
+  if (windows_.empty() || call.signature.op == Op::PreMulSum || kind == Kind::Gather || kind == Kind::Scatter)
+    return {};
+  const int rank = engine_.control().rank(), ranks = engine_.control().size();
+  // The buffer that only a root has says nothing about the others.
+  const Window* const source =
+      from_root(kind) ? nullptr : holder(call.send, call.bytes() * (scatters(kind) ? ranks : 1));
+  const Window* const target = to_root(kind) ? nullptr : holder(call.recv, call.bytes() * (gathers(kind) ? ranks : 1));
+  if ((source == nullptr && !from_root(kind)) || (target == nullptr && !to_root(kind))) return {};
+
+  Placement placement{};
+  std::uint64_t digest = mixed(static_cast<std::uint64_t>(kind), call.signature.bytes);
+  const auto spread = [&](const Window& window, const std::byte* start, auto& addresses) {
+    digest = mixed(mixed(digest, window.number), start - window.base);
+    for (int peer = 0; peer < ranks; ++peer) {
+      addresses[peer] = window.memory.of(peer).data() + (start - window.base);
+      placement.skew |= reinterpret_cast<std::intptr_t>(addresses[peer]);
+    }
+  };
+  if (source != nullptr && reduces(kind)) spread(*source, call.send, placement.inputs);
+  if (target != nullptr && kind != Kind::ReduceScatter) spread(*target, call.recv, placement.outputs);
+  placement.outputs[rank] = call.recv;
+  placement.digest = static_cast<std::uint32_t>(digest >> (64 - DirectMesh::kPlacementBits));
+  const auto is_pools = [](const Window* window) { return window != nullptr && window->use == WindowUse::Pool; };
+  return InWindows{placement, is_pools(source) || is_pools(target)};
+}
+
+}  // namespace tutti

@@ -1,0 +1,57 @@
+// Carries requests between any two ranks over a few connections that last, by way of other ranks.
+#pragma once
+#include <map>
+
+#include "transport/bootstrap/calls.hpp"
+#include "transport/bootstrap/desk.hpp"
+
+namespace tutti {
+
+/// Each hop goes back, round the ranks, by one octal digit of the distance that is left. So N ranks have 7 log8(N)
+/// neighbours each, and a request takes log8(N) hops. Delivery is best effort: a rank that is stopped or gone drops it.
+/// Safe to use from any thread.
+class Overlay {
+ public:
+  Overlay(Switchboard& board, Calls& calls, Desk& desk, int rank, int size)
+      : board_(board), calls_(calls), desk_(desk), rank_(rank), size_(size) {}
+
+  /// `roster` must outlive this.
+  void open(const Roster& roster);
+  /// Whether a request reaches `peer` in one hop.
+  bool is_neighbour(int peer) const;
+  /// It never sees a parting.
+  std::unique_ptr<Inquiry> inquire(int peer);
+
+  void on_message(std::string_view packet);
+  void on_end(LineId line);
+
+ private:
+  class RoutedInquiry;
+  struct Header {
+    std::int32_t to;
+    std::int32_t from;
+    std::uint64_t ticket;
+  };
+  struct Neighbour {
+    LineId line = 0;
+    Clock::time_point down_until;
+  };
+
+  int distance_to(int peer) const { return (rank_ - peer + size_) % size_; }
+  void send(const Header& header, const Message& message);
+  void forward(int to, std::string_view packet);
+
+  Switchboard& board_;
+  Calls& calls_;
+  Desk& desk_;
+  const int rank_;
+  const int size_;
+
+  std::mutex mutex_;  // Guards what follows.
+  const Roster* roster_ = nullptr;
+  std::map<int, Neighbour> neighbours_;
+  std::map<std::uint64_t, std::optional<Message>> replies_;  // By ticket, for as long as its inquiry lasts.
+  std::uint64_t next_ticket_ = 0;
+};
+
+}  // namespace tutti

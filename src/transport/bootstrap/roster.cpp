@@ -1,0 +1,117 @@
+#include "transport/bootstrap/roster.hpp"
+
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/text_file.hpp"
+
+namespace tutti {
+namespace {
+
+/// Empty where there is no /proc.
+std::string boot_id() {
+  std::optional<std::string> id = read_file("/proc/sys/kernel/random/boot_id", 64);
+  if (!id && (errno == EMFILE || errno == ENFILE)) fail_errno("cannot read this host's boot id");
+  return std::move(id).value_or("");
+}
+
+}  // namespace
+
+std::uint64_t network_namespace() {
+  struct stat status {};
+  return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
+Identity local_identity(const Settings& settings) {
+  utsname system{};
+  uname(&system);
+  // Memory is shared by passing descriptors over abstract sockets, which do not cross network namespaces.
+  Writer host;
+  host.bytes(system.nodename).bytes(boot_id()).plain(network_namespace()).bytes(settings.host_id);
+  return {system.nodename, getpid(), fingerprint(host.take())};
+}
+
+std::string describe(const Identity& identity) { return text("{}, pid {}", identity.host_name, identity.pid); }
+
+std::string describe(const Member& member) { return text("rank {} ({})", member.rank, describe(member.identity)); }
+
+std::string describe(const Member& member, Parting parting) {
+  if (parting == Parting::Closed) return text("{} has exited or destroyed its communicator", describe(member));
+  return text("{} {} at {}: its host or the link is down, or a firewall is in the way", describe(member),
+              parting == Parting::Silent ? "did not answer within TUTTI_HEARTBEAT_SECONDS" : "cannot be reached",
+              describe(member.contact.address));
+}
+
+std::string describe_ranks(const std::vector<int>& ranks) {
+  constexpr std::size_t kLongEnough = 120;
+  std::string list = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    if (list.size() > kLongEnough) return text("{} and {} more", list, ranks.size() - first);
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    list += text("{}{}", first == 0 ? "" : ", ", ranks[first]);
+    if (last > first) list += text("-{}", ranks[last]);
+  }
+  return list;
+}
+
+Error blame(const Member& member, const Error& error) {
+  return {ncclRemoteError, text("{} failed: {}", describe(member), error.what())};
+}
+
+Bytes encode(const Member& member) {
+  Writer writer;
+  writer.plain(member.rank).words(member.identity.host_name).plain(member.identity.pid).plain(member.identity.host);
+  return writer.plain(member.contact).bytes(member.info).take();
+}
+
+Member decode_member(std::string_view bytes) {
+  Reader reader(bytes);
+  return {reader.plain<int>(),
+          {reader.words(), reader.plain<int>(), reader.plain<std::uint64_t>()},
+          reader.plain<Contact>(),
+          Bytes(reader.raw(reader.up_to<std::uint32_t>(kMaxInfoBytes)))};
+}
+
+Bytes encode(const Application& application) {
+  const Member& member = application.member;
+  Writer writer;
+  // Every release begins with these five.
+  writer.words(application.version).plain(application.size).plain(member.rank);
+  writer.words(member.identity.host_name).plain(member.identity.pid);
+  writer.bytes(encode(member)).plain(application.backend).plain(application.patience.count());
+  writer.plain(application.failure.has_value());
+  if (application.failure) writer.error(*application.failure);
+  return writer.take();
+}
+
+Application decode_application(std::string_view bytes) {
+  Reader reader(bytes);
+  Application application{
+      reader.words(), reader.plain<int>(), {reader.plain<int>(), {reader.words(), reader.plain<int>()}}};
+  if (application.version != TUTTI_VERSION) return application;
+  application.member = decode_member(reader.bytes());
+  application.backend = reader.up_to(Backend::Host);
+  application.patience = Clock::duration(reader.up_to(Clock::duration::max().count() / 2));
+  if (reader.flag()) application.failure = reader.error();
+  return application;
+}
+
+Bytes encode(const Roster& roster) {
+  Writer writer;
+  writer.plain(roster.hash);
+  for (const Member& member : roster.members) writer.bytes(encode(member));
+  return writer.take();
+}
+
+Roster decode_roster(std::string_view bytes) {
+  Reader reader(bytes);
+  Roster roster{reader.plain<std::uint64_t>()};
+  while (!reader.rest().empty()) {
+    roster.members.push_back(decode_member(reader.bytes()));
+    Reader::require(roster.members.back().rank == std::ssize(roster.members) - 1);
+  }
+  return roster;
+}
+
+}  // namespace tutti

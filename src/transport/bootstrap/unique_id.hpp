@@ -1,0 +1,22 @@
+#pragma once
+#include <nccl.h>
+
+#include "transport/bootstrap/address.hpp"
+#include "transport/bootstrap/frame.hpp"
+
+namespace tutti {
+
+/// What an ncclUniqueId holds.
+struct Invitation {
+  Address address;  ///< Of the rendezvous.
+  Secret secret;
+  /// Set for NCCL_COMM_ID: every process makes this same id, with no secret, and rank 0 hosts the rendezvous.
+  bool from_setting = false;
+  std::string maker;  ///< "node7, pid 811".
+};
+
+ncclUniqueId encode_id(const Invitation& invitation);
+/// A garbled id is an ncclInvalidArgument.
+Invitation decode_id(const ncclUniqueId& id);
+
+}  // namespace tutti

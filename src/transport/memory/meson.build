@@ -1,0 +1,3 @@
+core_sources += files(
+  'peer_memory.cpp', 'probe.cpp',
+)

@@ -1,0 +1,3 @@
+core_sources += files(
+  'link.cpp', 'topology.cpp',
+)

@@ -1,0 +1,75 @@
+// A watchdog's conversations: whom to ask next, what came back, and who has gone.
+#pragma once
+#include <map>
+
+#include "transport/bootstrap/control.hpp"
+#include "watchdog/messages.hpp"
+
+namespace tutti {
+
+/// Nothing here waits. A peer has at most one query to answer, so one that is stopped never has its buffers filled.
+///
+/// Lines to the overlay's neighbours are kept, and other peers are asked over the overlay, so a healthy job opens no
+/// connection once it is warm. Only a line can show that a peer has gone, so one is opened if no answer comes.
+class Conversations {
+ public:
+  struct Answer {
+    int rank;
+    Status status;
+  };
+
+  Conversations(Control& control, double heartbeat_seconds)
+      : control_(control), heartbeat_(from_seconds(heartbeat_seconds)) {}
+
+  /// Queues one query, which goes out when the peer's turn comes.
+  void want(int rank);
+  /// The same, for a peer that may be dead.
+  void probe(int rank);
+  /// The same, over a line of its own, and without the usual pause between two queries to one peer.
+  void want_now(int rank);
+  void send_queries(Clock::time_point now, const std::function<Query(int rank)>& query_for);
+  std::vector<Answer> collect_answers(Clock::time_point now);
+  /// Whether an answer is likely to come soon.
+  bool expects_answer(Clock::time_point now) const;
+
+  /// Says how `rank` has left the communicator, if it has.
+  std::optional<std::string> departure(int rank, Clock::time_point now) const;
+  /// Whether it has only revoked the communicator, and so can still split or shrink it.
+  bool has_only_revoked(int rank, Clock::time_point now) const;
+  /// For a rank that has departed: whether that is known only from its host's silence.
+  bool is_silent(int rank) const { return peers_.at(rank).verdict.value_or(Parting::Closed) != Parting::Closed; }
+
+ private:
+  struct Peer {
+    Clock::time_point asked_at;
+    Clock::duration patience{};                              // With the overlay, for the query that is under way,
+    Clock::duration next_patience = Clock::duration::max();  // and for the one that is queued.
+    bool queued = false;
+    bool awaits_answer = false;
+    Standing standing = Standing::Running;
+    std::optional<Parting> last_parting;  // Since the last answer.
+    Clock::time_point failing_since;
+    std::optional<Parting> verdict;
+    Clock::time_point verdict_until;
+  };
+
+  void want_within(int rank, Clock::duration patience);
+  Inquiry& inquiry_for(int rank);
+  bool try_to_ask(int rank, Clock::time_point now, const std::function<Query(int rank)>& query_for);
+  /// Returns whether to keep the line.
+  bool listen(int rank, Inquiry& line, Clock::time_point now, std::vector<Answer>& answers);
+  /// Returns whether to go on waiting.
+  bool listen_to_overlay(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers);
+  void take_answer(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers);
+  void on_parting(int rank, Parting parting, Clock::time_point now);
+  std::size_t recent_queries(Clock::time_point now) const;
+
+  Control& control_;
+  Clock::duration heartbeat_;
+  std::map<int, Peer> peers_;
+  std::map<int, std::unique_ptr<Inquiry>> lines_;
+  std::map<int, std::unique_ptr<Inquiry>> routed_;  // Queries that are under way in the overlay.
+  std::deque<int> queue_;
+};
+
+}  // namespace tutti

@@ -1,0 +1,61 @@
+#include "watchdog/ledger.hpp"
+
+#include "base/text.hpp"
+#include "protocols/names.hpp"
+
+namespace tutti {
+namespace {
+
+constexpr std::chrono::seconds kTidyInterval{3};
+constexpr std::size_t kRunsAlwaysKept = 1024;  // For a peer that is slow to make its calls.
+
+}  // namespace
+
+std::string describe(const NumberedCall& call) {
+  return text("call #{}, {}", call.number + 1, describe(call.signature));
+}
+
+template <class Change>
+void Ledger::change_all(Change change) {
+  change(collectives_);
+  runs_ = collectives_.run_count();
+  for (auto* histories : {&sends_, &receives_})
+    for (auto& [peer, history] : *histories) {
+      change(history);
+      runs_ += history.run_count();
+    }
+}
+
+void Ledger::catch_up() {
+  // Bounded, in case kernels write as fast as this reads.
+  for (std::uint64_t count = 0; count < 2 * CallLog::kEntries; ++count) {
+    const std::optional<LoggedCall> call = reader_.next();
+    if (!call) return;
+    History& history = history_of(call->signature);
+    runs_ -= history.run_count();
+    history.add(*call);
+    runs_ += history.run_count();
+    last_call_ = {history.range().end - 1, call->signature};
+    ++calls_read_;
+    if (runs_ > kMaxRuns + sends_.size() + receives_.size())
+      change_all([](History& each) { each.forget_older_half(); });
+  }
+}
+
+void Ledger::tidy(Clock::time_point now) {
+  if (now < next_tidy_) return;
+  next_tidy_ = now + kTidyInterval;
+  change_all([](History& each) { each.age(kRunsAlwaysKept); });
+}
+
+const History& Ledger::find(const std::map<int, History>& histories, int peer) const {
+  const auto found = histories.find(peer);
+  return found == histories.end() ? nothing_ : found->second;
+}
+
+History& Ledger::history_of(const Signature& call) {
+  if (!is_transfer(call.kind)) return collectives_;
+  return (call.kind == Kind::Send ? sends_ : receives_)[call.peer];
+}
+
+}  // namespace tutti

@@ -1,0 +1,97 @@
+#include "watchdog/messages.hpp"
+
+#include "transport/bootstrap/wire.hpp"
+
+namespace tutti {
+namespace {
+
+void write(Writer& writer, std::uint64_t number, const Signature& call) {
+  writer.plain(number).plain(call.bytes).plain(call.peer).plain(call.kind).plain(call.type).plain(call.op);
+  writer.plain(call.direct);
+}
+
+template <class Numbered>
+Numbered read_call(Reader& reader) {
+  const Numbered call{reader.plain<std::uint64_t>(),
+                      {reader.plain<std::uint64_t>(), reader.plain<std::int32_t>(), reader.plain<Kind>(),
+                       reader.plain<Type>(), reader.plain<Op>(), reader.flag()}};
+  Reader::require(is_valid(call.signature));
+  return call;
+}
+
+void write(Writer& writer, const Evidence& evidence) {
+  writer.plain(evidence.calls_made).plain(evidence.range).plain(evidence.digest);
+  writer.plain(static_cast<std::uint32_t>(evidence.runs.size()));
+  for (const Run& run : evidence.runs) write(writer, run.first, run.signature);
+}
+
+Evidence read_evidence(Reader& reader) {
+  Evidence evidence{reader.plain<std::uint64_t>(), reader.plain<CallRange>(), reader.plain<std::uint64_t>()};
+  for (auto left = reader.plain<std::uint32_t>(); left > 0; --left) evidence.runs.push_back(read_call<Run>(reader));
+  return evidence;
+}
+
+Lateness read_lateness(Reader& reader) { return {reader.flag(), reader.flag(), reader.flag()}; }
+
+void write(Writer& writer, const std::optional<Error>& error) {
+  writer.plain(error.has_value());
+  if (error) writer.error(*error);
+}
+
+std::optional<Error> read_optional_error(Reader& reader) {
+  return reader.flag() ? std::optional(reader.error()) : std::nullopt;
+}
+
+enum class RequestKind : std::uint8_t { Query, Fault, HostCallFailure };
+
+}  // namespace
+
+Bytes encode(const WatchdogRequest& request) {
+  Writer writer;
+  if (const auto* notice = std::get_if<Error>(&request)) return writer.plain(RequestKind::Fault).error(*notice).take();
+  if (const auto* notice = std::get_if<HostCallFailure>(&request))
+    return writer.plain(RequestKind::HostCallFailure).plain(notice->call).error(notice->error).take();
+  const auto& query = std::get<Query>(request);
+  writer.plain(RequestKind::Query).plain(query.collectives).plain(query.receives).plain(query.with_runs);
+  for (const HostCallId& call : query.host_calls) writer.plain(call);
+  return writer.take();
+}
+
+WatchdogRequest decode_request(std::string_view bytes) {
+  Reader reader(bytes);
+  const RequestKind kind = reader.up_to(RequestKind::HostCallFailure);
+  if (kind == RequestKind::Fault) return reader.error();
+  if (kind == RequestKind::HostCallFailure) return HostCallFailure{reader.plain<HostCallId>(), reader.error()};
+  Query query{reader.plain<CallRange>(), reader.plain<CallRange>(), reader.flag()};
+  while (!reader.rest().empty()) query.host_calls.push_back(reader.plain<HostCallId>());
+  return query;
+}
+
+Bytes encode(const Status& status) {
+  Writer writer;
+  writer.plain(status.standing);
+  write(writer, status.fault);
+  writer.plain(status.lateness).plain(status.last_call.has_value());
+  if (status.last_call) write(writer, status.last_call->number, status.last_call->signature);
+  write(writer, status.collectives);
+  write(writer, status.sends);
+  for (const Participation& participation : status.host_calls) {
+    writer.plain(participation.call).plain(participation.presence).plain(participation.lateness);
+    write(writer, participation.failure);
+  }
+  return writer.take();
+}
+
+Status decode_status(std::string_view bytes) {
+  Reader reader(bytes);
+  Status status{reader.up_to(Standing::Left), read_optional_error(reader), read_lateness(reader)};
+  if (reader.flag()) status.last_call = read_call<NumberedCall>(reader);
+  status.collectives = read_evidence(reader);
+  status.sends = read_evidence(reader);
+  while (!reader.rest().empty())
+    status.host_calls.push_back(
+        {reader.plain<HostCallId>(), reader.up_to(Presence::Done), read_lateness(reader), read_optional_error(reader)});
+  return status;
+}
+
+}  // namespace tutti

@@ -1,4 +1,0 @@
-test('control',
-     executable('control-test', 'address_test.cpp', 'control_test.cpp', 'frame_test.cpp', 'rendezvous_test.cpp',
-                dependencies: [core_dep, gtest]),
-     timeout: 120)
