@@ -13,7 +13,7 @@ PeerConnection::PeerConnection(Home& home, const Watch& watch, const Boards& own
       device_board_(home, theirs.device) {
   const bool reaches = home.is_neighbour(peer_)
                            ? (signals_on_device(home, peer_) ? device_board_ : host_board_).data() != nullptr
-                           : own.host.info().exposed && theirs.host.exposed;
+                           : own.host.info().net_region && theirs.host.net_region;
   if (!reaches)
     fail(ncclSystemError, "cannot reach the semaphores of {}; NCCL_DEBUG=WARN shows why", home.control.describe(peer_));
 }
@@ -111,10 +111,10 @@ DeviceSemaphore PeerConnection::signalling(DeviceSemaphore semaphore, int line, 
 }
 
 Relay PeerConnection::over_network(const ProxyQueue& queue, const RegionInfo& source, const RegionInfo& target) {
-  if (queue.ring == nullptr || home_.is_neighbour(peer_) || !source.exposed || !target.exposed) return {};
-  const RegionId signals = target.on_host ? *target.exposed : *host_board_.info().exposed;
+  if (queue.ring == nullptr || home_.is_neighbour(peer_) || !source.net_region || !target.net_region) return {};
+  const RegionId signals = target.on_host ? *target.net_region : *host_board_.info().net_region;
   home_.network()->wake();
-  return {queue, home_.route({peer_, *source.exposed, *target.exposed, signals})};
+  return {queue, home_.route({peer_, *source.net_region, *target.net_region, signals})};
 }
 
 bool PeerConnection::try_network(const RegionInfo& source, const PeerRegion& target, const Request& request) {

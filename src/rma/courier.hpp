@@ -1,4 +1,4 @@
-// Reaches memory that can be neither mapped nor exposed to the network, such as a GPU's on another host without
+// Reaches memory that can be neither mapped nor registered with the network, such as a GPU's on another host without
 // GPUDirect. Data is staged through both hosts and travels on the control plane, so the target makes no call.
 #pragma once
 #include <condition_variable>

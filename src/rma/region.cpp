@@ -6,7 +6,7 @@
 namespace tutti {
 namespace {
 
-/// The user's host memory, in the form that the network exposes.
+/// The user's host memory, in the form that the network registers.
 class BorrowedMemory : public Memory {
  public:
   BorrowedMemory(std::byte* data, std::size_t size) : data_(data), size_(size) {}
@@ -68,7 +68,7 @@ void Region::open(Descriptor shared) {
   Network* const network = home_.network();
   if (network == nullptr || !memory_ || (memory_->on_gpu() && network->payload_place() != Place::Device)) return;
   try {
-    info_.exposed = network->expose(*memory_);
+    info_.net_region = network->register_region(*memory_);
   } catch (const Error& error) {
     log::warn("{} bytes of registered memory will be staged: {}", info_.bytes, error.what());
   }
@@ -77,7 +77,7 @@ void Region::open(Descriptor shared) {
 Region::~Region() {
   withdraw();
   home_.courier.depot().dismiss(info_.number);
-  if (info_.exposed) home_.network()->conceal(*info_.exposed);
+  if (info_.net_region) home_.network()->deregister_region(*info_.net_region);
 }
 
 void Region::withdraw() { home_.control.withdraw(key_of(info_)); }

@@ -10,10 +10,10 @@ struct RegionInfo {
   bool on_host;
   std::uint64_t number;  ///< The owner's courier knows the region by it.
   std::size_t bytes;
-  std::byte* base;                  ///< In the owner's process.
-  std::size_t offset;               ///< In the allocation.
-  std::size_t allocation_bytes;     ///< Zero if the allocation cannot be mapped.
-  std::optional<RegionId> exposed;  ///< If the network can reach it.
+  std::byte* base;                     ///< In the owner's process.
+  std::size_t offset;                  ///< In the allocation.
+  std::size_t allocation_bytes;        ///< Zero if the allocation cannot be mapped.
+  std::optional<RegionId> net_region;  ///< If the network can reach it.
 };
 
 /// An ncclInvalidArgument unless `bytes` is a size that memory could have.

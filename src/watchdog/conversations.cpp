@@ -31,7 +31,7 @@ void Conversations::want_within(int rank, Clock::duration patience) {
   Peer& peer = peers_[rank];
   peer.patience = std::min(peer.patience, patience);
   peer.next_patience = std::min(peer.next_patience, patience);
-  if (peer.verdict != Parting::Closed && !std::exchange(peer.queued, true)) queue_.push_back(rank);
+  if (peer.verdict != DisconnectReason::Closed && !std::exchange(peer.queued, true)) queue_.push_back(rank);
 }
 
 void Conversations::want_now(int rank) {
@@ -51,12 +51,12 @@ void Conversations::send_queries(Clock::time_point now, const std::function<Quer
   }
 }
 
-Inquiry& Conversations::inquiry_for(int rank) {
+AsyncRpc& Conversations::rpc_for(int rank) {
   if (const auto line = lines_.find(rank); line != lines_.end()) return *line->second;
   const Peer& peer = peers_[rank];
-  if (peer.next_patience == Clock::duration::zero() || peer.last_parting || control_.is_overlay_neighbour(rank))
-    return *lines_.emplace(rank, control_.inquire(rank)).first->second;
-  return *routed_.insert_or_assign(rank, control_.inquire_over_overlay(rank)).first->second;
+  if (peer.next_patience == Clock::duration::zero() || peer.last_disconnect || control_.is_overlay_neighbour(rank))
+    return *lines_.emplace(rank, control_.open_rpc(rank)).first->second;
+  return *routed_.insert_or_assign(rank, control_.open_overlay_rpc(rank)).first->second;
 }
 
 bool Conversations::try_to_ask(int rank, Clock::time_point now, const std::function<Query(int rank)>& query_for) {
@@ -64,7 +64,7 @@ bool Conversations::try_to_ask(int rank, Clock::time_point now, const std::funct
   if (peer.awaits_answer || now < peer.asked_at + kQueryInterval) return false;
   peer.asked_at = now;
   try {
-    inquiry_for(rank).ask(Topic::Watchdog, encode(query_for(rank)));
+    rpc_for(rank).ask(Topic::Watchdog, encode(query_for(rank)));
   } catch (const Error& error) {
     log::alert_once(text("dead peers and mismatched calls go unnoticed while this lasts: {}", error.what()));
     return false;
@@ -89,15 +89,15 @@ std::vector<Conversations::Answer> Conversations::collect_answers(Clock::time_po
   return answers;
 }
 
-bool Conversations::listen(int rank, Inquiry& line, Clock::time_point now, std::vector<Answer>& answers) {
+bool Conversations::listen(int rank, AsyncRpc& line, Clock::time_point now, std::vector<Answer>& answers) {
   take_answer(rank, line, now, answers);
-  const std::optional<Parting> parting = line.parting();
-  if (parting) on_parting(rank, *parting, now);
-  return !parting;
+  const std::optional<DisconnectReason> reason = line.disconnect_reason();
+  if (reason) on_disconnect(rank, *reason, now);
+  return !reason;
 }
 
-bool Conversations::listen_to_overlay(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers) {
-  take_answer(rank, inquiry, now, answers);
+bool Conversations::listen_to_overlay(int rank, AsyncRpc& rpc, Clock::time_point now, std::vector<Answer>& answers) {
+  take_answer(rank, rpc, now, answers);
   Peer& peer = peers_[rank];
   if (peer.awaits_answer && now - peer.asked_at >= peer.patience) {
     peer.awaits_answer = false;
@@ -106,8 +106,8 @@ bool Conversations::listen_to_overlay(int rank, Inquiry& inquiry, Clock::time_po
   return peer.awaits_answer;
 }
 
-void Conversations::take_answer(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers) {
-  const std::optional<Bytes> bytes = inquiry.answer();
+void Conversations::take_answer(int rank, AsyncRpc& rpc, Clock::time_point now, std::vector<Answer>& answers) {
+  const std::optional<Bytes> bytes = rpc.answer();
   if (!bytes) return;
   Status status = decode_status(*bytes);
   Peer& peer = peers_[rank];
@@ -121,21 +121,21 @@ void Conversations::take_answer(int rank, Inquiry& inquiry, Clock::time_point no
     answers.push_back({rank, std::move(status)});
 }
 
-void Conversations::on_parting(int rank, Parting parting, Clock::time_point now) {
+void Conversations::on_disconnect(int rank, DisconnectReason reason, Clock::time_point now) {
   Peer& peer = peers_[rank];
   const bool was_asked = std::exchange(peer.awaits_answer, false);
-  if (!was_asked && parting != Parting::Closed) return;  // An outage while nobody was awaited proves nothing.
-  const std::optional<Parting> before = std::exchange(peer.last_parting, parting);
+  if (!was_asked && reason != DisconnectReason::Closed) return;  // An outage while nobody was awaited proves nothing.
+  const std::optional<DisconnectReason> before = std::exchange(peer.last_disconnect, reason);
   if (!before || now > peer.failing_since + heartbeat_ + kSilenceHolds) peer.failing_since = now;
 
-  if (parting == Parting::Closed && before == Parting::Closed) {
-    peer.verdict = parting;
+  if (reason == DisconnectReason::Closed && before == DisconnectReason::Closed) {
+    peer.verdict = reason;
     peer.verdict_until = Clock::time_point::max();
-  } else if (parting == Parting::Closed) {
+  } else if (reason == DisconnectReason::Closed) {
     // A live peer may have dropped the line after an outage, so only a new one that closes too is proof.
     if (was_asked) want_now(rank);
-  } else if (parting == Parting::Silent || now - peer.failing_since >= heartbeat_) {
-    peer.verdict = parting;
+  } else if (reason == DisconnectReason::Silent || now - peer.failing_since >= heartbeat_) {
+    peer.verdict = reason;
     peer.verdict_until = now + kSilenceHolds;
   }
 }
@@ -161,7 +161,7 @@ std::optional<std::string> Conversations::departure(int rank, Clock::time_point 
   const Peer& peer = found->second;
   if (peer.standing == Standing::Stopped || peer.standing == Standing::Aborted)
     return text("{} has aborted or revoked its communicator", control_.describe(rank));
-  if (peer.standing == Standing::Left) return control_.describe(rank, Parting::Closed);
+  if (peer.standing == Standing::Left) return control_.describe(rank, DisconnectReason::Closed);
   if (peer.verdict && now < peer.verdict_until) return control_.describe(rank, *peer.verdict);
   return std::nullopt;
 }

@@ -37,7 +37,9 @@ class Conversations {
   /// Whether it has only revoked the communicator, and so can still split or shrink it.
   bool has_only_revoked(int rank, Clock::time_point now) const;
   /// For a rank that has departed: whether that is known only from its host's silence.
-  bool is_silent(int rank) const { return peers_.at(rank).verdict.value_or(Parting::Closed) != Parting::Closed; }
+  bool is_silent(int rank) const {
+    return peers_.at(rank).verdict.value_or(DisconnectReason::Closed) != DisconnectReason::Closed;
+  }
 
  private:
   struct Peer {
@@ -47,28 +49,28 @@ class Conversations {
     bool queued = false;
     bool awaits_answer = false;
     Standing standing = Standing::Running;
-    std::optional<Parting> last_parting;  // Since the last answer.
+    std::optional<DisconnectReason> last_disconnect;  // Since the last answer.
     Clock::time_point failing_since;
-    std::optional<Parting> verdict;
+    std::optional<DisconnectReason> verdict;
     Clock::time_point verdict_until;
   };
 
   void want_within(int rank, Clock::duration patience);
-  Inquiry& inquiry_for(int rank);
+  AsyncRpc& rpc_for(int rank);
   bool try_to_ask(int rank, Clock::time_point now, const std::function<Query(int rank)>& query_for);
   /// Returns whether to keep the line.
-  bool listen(int rank, Inquiry& line, Clock::time_point now, std::vector<Answer>& answers);
+  bool listen(int rank, AsyncRpc& line, Clock::time_point now, std::vector<Answer>& answers);
   /// Returns whether to go on waiting.
-  bool listen_to_overlay(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers);
-  void take_answer(int rank, Inquiry& inquiry, Clock::time_point now, std::vector<Answer>& answers);
-  void on_parting(int rank, Parting parting, Clock::time_point now);
+  bool listen_to_overlay(int rank, AsyncRpc& rpc, Clock::time_point now, std::vector<Answer>& answers);
+  void take_answer(int rank, AsyncRpc& rpc, Clock::time_point now, std::vector<Answer>& answers);
+  void on_disconnect(int rank, DisconnectReason reason, Clock::time_point now);
   std::size_t recent_queries(Clock::time_point now) const;
 
   Control& control_;
   Clock::duration heartbeat_;
   std::map<int, Peer> peers_;
-  std::map<int, std::unique_ptr<Inquiry>> lines_;
-  std::map<int, std::unique_ptr<Inquiry>> routed_;  // Queries that are under way in the overlay.
+  std::map<int, std::unique_ptr<AsyncRpc>> lines_;
+  std::map<int, std::unique_ptr<AsyncRpc>> routed_;  // Queries that are under way in the overlay.
   std::deque<int> queue_;
 };
 

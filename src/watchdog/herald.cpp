@@ -28,7 +28,7 @@ bool Herald::advance(Clock::time_point now) noexcept try {
   for (auto errand = errands_.begin(); errand != errands_.end();)
     errand = follow_up(errand->first, errand->second, now) ? errands_.erase(errand) : std::next(errand);
   for (; !to_tell_.empty() && errands_.size() < kMaxErrands; to_tell_.pop_front()) {
-    std::unique_ptr<Inquiry> line = control_.inquire(to_tell_.front());
+    std::unique_ptr<AsyncRpc> line = control_.open_rpc(to_tell_.front());
     line->ask(Topic::Watchdog, notice_);
     errands_[to_tell_.front()] = {std::move(line), now};
   }
@@ -40,7 +40,7 @@ bool Herald::advance(Clock::time_point now) noexcept try {
 
 bool Herald::follow_up(int rank, Errand& errand, Clock::time_point now) {
   const std::optional<Bytes> answer = errand.line->answer();
-  if (!answer && !errand.line->parting() && now - errand.sent_at < kPromptAnswer) return false;
+  if (!answer && !errand.line->disconnect_reason() && now - errand.sent_at < kPromptAnswer) return false;
   // A rank that is only stopped still finds the notice in its socket when it runs again.
   const Status status = answer ? decode_status(*answer) : Status{};
   const bool passes_it_on = is_of_fault_ ? status.fault.has_value() : !status.host_calls.empty();

@@ -23,7 +23,7 @@ class Herald {
 
  private:
   struct Errand {
-    std::unique_ptr<Inquiry> line;
+    std::unique_ptr<AsyncRpc> line;
     Clock::time_point sent_at;
   };
 

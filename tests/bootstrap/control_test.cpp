@@ -78,9 +78,9 @@ TEST_P(ControlLayouts, TheOverlayCarriesARequestBetweenAnyTwoRanks) {
   on_threads(size_, [&](int rank) {
     for (int peer = 0; peer < size_; ++peer) {
       if (peer == rank) continue;
-      const auto inquiry = ranks_[rank]->inquire_over_overlay(peer);
-      inquiry->ask(Topic::Ring, "");
-      ASSERT_TRUE(eventually([&] { return inquiry->answer() == text("{} to {}", peer, rank); }));
+      const auto rpc = ranks_[rank]->open_overlay_rpc(peer);
+      rpc->ask(Topic::Ring, "");
+      ASSERT_TRUE(eventually([&] { return rpc->answer() == text("{} to {}", peer, rank); }));
     }
   });
 }
@@ -125,14 +125,14 @@ TEST(Control, ARankThatIsAloneIgnoresTheId) {
 
 TEST(Control, ARequestWaitsForItsHandlerAndCarriesItsError) {
   const auto ranks = meet(2, 2);
-  const auto inquiry = ranks[1]->inquire(0);
-  inquiry->ask(Topic::Ring, "early");
+  const auto rpc = ranks[1]->open_rpc(0);
+  rpc->ask(Topic::Ring, "early");
   ranks[0]->serve(Topic::Network, [](int, const Bytes&) -> Bytes { fail(ncclInvalidUsage, "no room"); });
   EXPECT_TRUE(fails([&] { ranks[1]->request(0, Topic::Network, "", kNoFault); }, ncclInvalidUsage, {"no room"}));
-  EXPECT_FALSE(inquiry->answer());
+  EXPECT_FALSE(rpc->answer());
 
   ranks[0]->serve(Topic::Ring, [](int from, const Bytes& request) { return text("{} from {}", request, from); });
-  EXPECT_TRUE(eventually([&] { return inquiry->answer() == "early from 1"; }));
+  EXPECT_TRUE(eventually([&] { return rpc->answer() == "early from 1"; }));
 }
 
 TEST(Control, ARequestThatIsMadeAgainNeedsNoNewConnection) {

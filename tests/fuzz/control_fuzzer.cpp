@@ -45,7 +45,7 @@ void fuzz(std::string_view input) {
     case 2:
       return parse_id(bytes);
     case 3:
-      return check(describe(decode_member(bytes), Parting::Silent).find('\n') == std::string::npos);
+      return check(describe(decode_member(bytes), DisconnectReason::Silent).find('\n') == std::string::npos);
     case 4:
       return check(encode(decode_roster(bytes)).size() <= bytes.size());
     case 5:

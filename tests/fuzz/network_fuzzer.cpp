@@ -1,4 +1,4 @@
-// The TCP data stream and the verbs notices. AddressSanitizer sees any write outside the exposed regions.
+// The TCP data stream and the verbs notices. AddressSanitizer sees any write outside the registered regions.
 #include <vector>
 
 #include "fuzz.hpp"
@@ -16,7 +16,7 @@ void fuzz(std::string_view input) {
   regions.add(std::as_writable_bytes(std::span(semaphores)));
   {
     std::vector<std::byte> freed(100);
-    regions.conceal(regions.add(freed));
+    regions.remove(regions.add(freed));
   }
 
   Reader reader(input);

@@ -58,7 +58,7 @@ TEST_F(Queue, ManyPushersLoseNothingAndKeepTheirOwnOrder) {
   pushers.join();
 }
 
-class Exposed : public testing::Test {
+class Registered : public testing::Test {
  protected:
   void read(const Bytes& stream, std::size_t piece) {
     FrameReader reader(regions_);
@@ -72,8 +72,8 @@ class Exposed : public testing::Test {
   RegionId inbox_region_ = regions_.add(std::as_writable_bytes(std::span(inbox_)));
   RegionId signal_region_ = regions_.add(std::as_writable_bytes(std::span(semaphores_)));
 };
-using Frames = Exposed;
-using Notices = Exposed;
+using Frames = Registered;
+using Notices = Registered;
 
 TEST_F(Frames, MayBeCutAnywhere) {
   const Bytes stream = to_bytes(Frame{0, 1, 1, 3, 0, 7}) + "abc" + to_bytes(Frame{0, 1, 6, 2}) + "yz" +
@@ -92,7 +92,7 @@ TEST_F(Frames, SignalOnlyOnceThePayloadIsWhole) {
   EXPECT_EQ(semaphores_[0], 0);
 }
 
-TEST_F(Frames, ThatReachOutsideExposedMemoryAreRefusedUnwritten) {
+TEST_F(Frames, ThatReachOutsideRegisteredMemoryAreRefusedUnwritten) {
   constexpr std::uint64_t kHuge = ~std::uint64_t{0} - 1;
   for (const Frame& frame :
        {Frame{2, 1, 0, 1}, Frame{0, 1, 8, 1}, Frame{0, 1, 0, 9}, Frame{0, 1, kHuge, 4}, Frame{0, 1, 4, kHuge},

@@ -44,9 +44,9 @@ Peer::Peer(const ncclUniqueId& id, int rank, int size, const Plan& plan)
   outbox_ = device_->allocate(plan.bytes, network_->payload_place());
   inbox_ = device_->allocate(plan.bytes, network_->payload_place());
   semaphores_ = device_->allocate(kSemaphores * sizeof(std::uint64_t), Place::Host);
-  outbox_region_ = network_->expose(*outbox_);
-  inbox_region_ = network_->expose(*inbox_);
-  semaphore_region_ = network_->expose(*semaphores_);
+  outbox_region_ = network_->register_region(*outbox_);
+  inbox_region_ = network_->register_region(*inbox_);
+  semaphore_region_ = network_->register_region(*semaphores_);
   control_->all_gather({}, fault_);
 }
 

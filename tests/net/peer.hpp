@@ -39,7 +39,7 @@ class Peer {
 
   /// From the outbox to `peer`'s inbox and semaphores.
   RouteId route_to(int peer);
-  void conceal_inbox() { network_->conceal(inbox_region_); }
+  void deregister_inbox() { network_->deregister_region(inbox_region_); }
 
   ProxyQueue::Ticket push(const Request& request) { return queue_.push(request, watch(), 0); }
   /// False if a fault came first.
@@ -63,7 +63,7 @@ class Peer {
   std::unique_ptr<Memory> semaphores_;
   std::unique_ptr<Network> network_;
   ProxyQueue queue_{};
-  RegionId outbox_region_ = 0;  // All ranks expose in one order, so these hold for the peers too.
+  RegionId outbox_region_ = 0;  // All ranks register in one order, so these hold for the peers too.
   RegionId inbox_region_ = 0;
   RegionId semaphore_region_ = 0;
 };

@@ -141,7 +141,7 @@ TEST_F(SoftRoce, RunningOutOfLockedMemorySaysWhichLimitToRaise) {
   const rlimit low{65536, before.rlim_max};
   setrlimit(RLIMIT_MEMLOCK, &low);
   ASSERT_EQ(seteuid(65534), 0);  // The limit does not bind root.
-  const auto error = in_threads(1, [&](int) { peers[0]->network().expose(memory); }).front();
+  const auto error = in_threads(1, [&](int) { peers[0]->network().register_region(memory); }).front();
   ASSERT_EQ(seteuid(0), 0);
   setrlimit(RLIMIT_MEMLOCK, &before);
   expect_mentions(error ? error->what() : "", {"1048576 bytes", "rxe0:1", "ulimit -l"});

@@ -243,9 +243,9 @@ TEST(Tcp, AProcessThatWasStoppedWhileItConnectedDoesNotBlameTheLink) {
   EXPECT_FALSE(fault.raised());
 }
 
-TEST(Tcp, APutToConcealedMemoryIsDropped) {
+TEST(Tcp, APutToDeregisteredMemoryIsDropped) {
   const Peers peers = start_peers({{}, {}});
-  peers[1]->conceal_inbox();
+  peers[1]->deregister_inbox();
   fill(peers[0]->outbox(), 1 << 20, 1);
   peers[0]->push({.route = peers[0]->route_to(1), .bytes = 1 << 20, .signal = 0, .value = 1});
   ASSERT_TRUE(peers[1]->await(0, 1));

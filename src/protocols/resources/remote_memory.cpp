@@ -12,7 +12,7 @@ RemoteMemory::RemoteMemory(Control& control, Device& device, const Settings& set
   payload_ = device.allocate(plan.network_bytes(), network_.payload_place());
   const std::size_t semaphores = ring_offsets(plan.all_network_rings()).semaphore + MailboxPlan::kSemaphores;
   signals_ = device.allocate(semaphores * sizeof(std::uint64_t), Place::Host);
-  const Regions own{network_.expose(*payload_), network_.expose(*signals_)};
+  const Regions own{network_.register_region(*payload_), network_.register_region(*signals_)};
   for (const Bytes& theirs : control.all_gather(to_bytes(own), fault)) regions_.push_back(from_bytes<Regions>(theirs));
 }
 

@@ -2,9 +2,9 @@
 
 namespace tutti {
 
-Parting parting_of(int error) {
-  if (error == 0 || error == ECONNREFUSED || error == ECONNRESET || error == EPIPE) return Parting::Closed;
-  return error == ETIMEDOUT ? Parting::Silent : Parting::Unreachable;
+DisconnectReason disconnect_reason_of(int error) {
+  if (error == 0 || error == ECONNREFUSED || error == ECONNRESET || error == EPIPE) return DisconnectReason::Closed;
+  return error == ETIMEDOUT ? DisconnectReason::Silent : DisconnectReason::Unreachable;
 }
 
 Calls::Call::~Call() {
@@ -16,7 +16,8 @@ Calls::Call::~Call() {
 std::optional<Message> Calls::Call::await(const Fault& fault, Clock::time_point deadline) {
   std::unique_lock lock(calls_.mutex_);
   Mailbox& mailbox = calls_.mailboxes_.at(line_);
-  wait_until(calls_.changed_, lock, calls_.board_, fault, deadline, [&] { return mailbox.reply || mailbox.parting; });
+  wait_until(calls_.changed_, lock, calls_.board_, fault, deadline,
+             [&] { return mailbox.reply || mailbox.disconnect_reason; });
   return std::exchange(mailbox.reply, std::nullopt);
 }
 
@@ -31,10 +32,10 @@ std::optional<Bytes> Calls::Call::answer() {
   return body_of_answer(std::move(*reply));
 }
 
-std::optional<Parting> Calls::Call::parting() const {
+std::optional<DisconnectReason> Calls::Call::disconnect_reason() const {
   const std::lock_guard lock(calls_.mutex_);
   const Mailbox& mailbox = calls_.mailboxes_.at(line_);
-  return mailbox.reply ? std::nullopt : mailbox.parting;
+  return mailbox.reply ? std::nullopt : mailbox.disconnect_reason;
 }
 
 LineId Calls::dial(const Member& peer) {
@@ -73,7 +74,7 @@ void Calls::on_end(LineId line, int error) {
   const std::lock_guard lock(mutex_);
   const auto found = mailboxes_.find(line);
   if (found == mailboxes_.end()) return;
-  found->second.parting = parting_of(error);
+  found->second.disconnect_reason = disconnect_reason_of(error);
   changed_.notify_all();
 }
 

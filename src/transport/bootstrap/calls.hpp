@@ -9,7 +9,7 @@
 namespace tutti {
 
 /// For a connection that ended with the errno `error`, or zero if the peer closed it.
-Parting parting_of(int error);
+DisconnectReason disconnect_reason_of(int error);
 
 /// Waits under `lock` until `done`, and returns false at `deadline`. Throws a raised fault, and the board's starvation,
 /// since what is awaited may be a caller that cannot get in.
@@ -28,7 +28,7 @@ bool wait_until(std::condition_variable& changed, std::unique_lock<std::mutex>& 
 /// Safe to use from any thread.
 class Calls {
  public:
-  class Call final : public Inquiry {
+  class Call final : public AsyncRpc {
    public:
     Call(Calls& calls, LineId line) : calls_(calls), line_(line) {}
     Call(const Call&) = delete;
@@ -41,7 +41,7 @@ class Calls {
 
     void ask(Topic topic, const Bytes& request) override;
     std::optional<Bytes> answer() override;
-    std::optional<Parting> parting() const override;
+    std::optional<DisconnectReason> disconnect_reason() const override;
 
    private:
     Calls& calls_;
@@ -63,7 +63,7 @@ class Calls {
  private:
   struct Mailbox {
     std::optional<Message> reply;
-    std::optional<Parting> parting;
+    std::optional<DisconnectReason> disconnect_reason;
   };
 
   std::unique_ptr<Call> open_mailbox(LineId line);

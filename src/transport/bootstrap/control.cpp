@@ -141,7 +141,7 @@ class Control::State {
     std::unique_lock lock(mutex_);
     const auto kept = kept_calls_.extract(peer);
     lock.unlock();
-    return kept && !kept.mapped()->parting() ? std::move(kept.mapped()) : call(peer);
+    return kept && !kept.mapped()->disconnect_reason() ? std::move(kept.mapped()) : call(peer);
   }
 
   void keep(int peer, std::unique_ptr<Calls::Call> call) {
@@ -153,9 +153,9 @@ class Control::State {
                       const std::function<void()>& meanwhile = {}) const {
     std::optional<Message> reply;
     while (!(reply = call.await(fault, Clock::now() + std::chrono::milliseconds(kFaultPollMilliseconds))) &&
-           !call.parting())
+           !call.disconnect_reason())
       if (meanwhile) meanwhile();
-    if (!reply) throw Error(ncclRemoteError, tutti::describe(roster_.members[peer], call.parting().value()));
+    if (!reply) throw Error(ncclRemoteError, tutti::describe(roster_.members[peer], call.disconnect_reason().value()));
     return std::move(*reply);
   }
 
@@ -228,8 +228,8 @@ Address Control::address() const {
   return own;
 }
 
-std::string Control::describe(int rank, Parting parting) const {
-  return tutti::describe(state_->roster().members.at(rank), parting);
+std::string Control::describe(int rank, DisconnectReason reason) const {
+  return tutti::describe(state_->roster().members.at(rank), reason);
 }
 
 std::vector<Bytes> Control::all_gather(const Bytes& mine, const Fault& fault) {
@@ -272,10 +272,10 @@ Bytes Control::request_again(int peer, Topic topic, const Bytes& request, const 
   return body_of_answer(std::move(reply));
 }
 
-std::unique_ptr<Inquiry> Control::inquire(int peer) { return state_->call(peer); }
+std::unique_ptr<AsyncRpc> Control::open_rpc(int peer) { return state_->call(peer); }
 
-std::unique_ptr<Inquiry> Control::inquire_over_overlay(int peer) {
-  return state_->endpoint_to_ask().overlay().inquire(peer);
+std::unique_ptr<AsyncRpc> Control::open_overlay_rpc(int peer) {
+  return state_->endpoint_to_ask().overlay().open_rpc(peer);
 }
 
 bool Control::is_overlay_neighbour(int peer) const { return state_->endpoint_to_ask().overlay().is_neighbour(peer); }

@@ -40,22 +40,22 @@ struct Identity {
 enum class Topic : std::uint8_t { Network, Ring, Watchdog, Segment };
 
 /// Why a connection to a peer ended.
-enum class Parting : std::uint8_t {
+enum class DisconnectReason : std::uint8_t {
   Closed,       ///< The peer has exited, or destroyed its communicator.
   Silent,       ///< Its host did not answer for TUTTI_HEARTBEAT_SECONDS.
   Unreachable,  ///< The network refused to carry the connection, perhaps only for now.
 };
 
 /// A connection to one peer, for requests whose answers the asker does not wait for. It must not outlive its Control.
-class Inquiry {
+class AsyncRpc {
  public:
-  virtual ~Inquiry() = default;
+  virtual ~AsyncRpc() = default;
   /// The previous request must have been answered.
   virtual void ask(Topic topic, const Bytes& request) = 0;
   /// The answer if it has come. Throws what the handler threw.
   virtual std::optional<Bytes> answer() = 0;
   /// Set once the connection has ended and no answer is left to take.
-  virtual std::optional<Parting> parting() const = 0;
+  virtual std::optional<DisconnectReason> disconnect_reason() const = 0;
 };
 
 /// One rank's end of the control plane. A background thread answers peers, whatever the rank itself is doing.
@@ -86,7 +86,7 @@ class Control {
   /// "rank 3 (node7, pid 811)".
   std::string describe(int rank) const;
   /// "rank 3 (node7, pid 811) has exited or destroyed its communicator".
-  std::string describe(int rank, Parting parting) const;
+  std::string describe(int rank, DisconnectReason reason) const;
   /// The same on all ranks and different for each communicator. Reveals nothing of the secret.
   std::uint64_t hash() const;
 
@@ -109,9 +109,10 @@ class Control {
   Bytes request(int peer, Topic topic, const Bytes& request, const Fault& fault);
   /// The same for a request that is made over and over. Its connection is kept for the next, up to a limit.
   Bytes request_again(int peer, Topic topic, const Bytes& request, const Fault& fault);
-  std::unique_ptr<Inquiry> inquire(int peer);
-  /// The same with no connection of its own: other ranks pass it on. It may go unanswered, and never sees a parting.
-  std::unique_ptr<Inquiry> inquire_over_overlay(int peer);
+  std::unique_ptr<AsyncRpc> open_rpc(int peer);
+  /// The same with no connection of its own: other ranks pass it on. It may go unanswered, and never reports a
+  /// disconnect.
+  std::unique_ptr<AsyncRpc> open_overlay_rpc(int peer);
   /// Whether that takes only one hop. Few ranks are neighbours, and any rank is the neighbour of as few.
   bool is_overlay_neighbour(int peer) const;
 

@@ -27,8 +27,8 @@ void GatherTree::connect(const Roster& roster, const Fault& fault) {
     board_.send(line, {MessageKind::Attach});
     catch_up(line);
   }
-  flood_partings();
-  const auto is_settled = [](const auto& entry) { return entry.second.line != 0 || entry.second.parting; };
+  flood_disconnects();
+  const auto is_settled = [](const auto& entry) { return entry.second.line != 0 || entry.second.disconnect_reason; };
   const auto all_settled = [&] { return std::ranges::all_of(neighbours_, is_settled); };
   if (wait_until(changed_, lock, board_, fault, Clock::now() + kProbeAfter, all_settled)) return;
 
@@ -61,7 +61,7 @@ void GatherTree::abandon(const Error& error) {
 
 void GatherTree::leave() {
   const Lock lock(mutex_);
-  flood({next_round_, {ncclRemoteError, describe(roster_->members[rank_], Parting::Closed)}}, 0);
+  flood({next_round_, {ncclRemoteError, describe(roster_->members[rank_], DisconnectReason::Closed)}}, 0);
 }
 
 std::uint64_t GatherTree::next_round() {
@@ -118,11 +118,11 @@ void GatherTree::flood(const Loss& loss, LineId source) {
     if (neighbour.line != source) board_.send(neighbour.line, notice(MessageKind::Lost, loss.first, loss.error));
 }
 
-void GatherTree::flood_partings() {
+void GatherTree::flood_disconnects() {
   if (roster_ == nullptr) return;
   for (const auto& [rank, neighbour] : neighbours_)
-    if (neighbour.parting)
-      flood({neighbour.finished, {ncclRemoteError, describe(roster_->members[rank], *neighbour.parting)}}, 0);
+    if (neighbour.disconnect_reason)
+      flood({neighbour.finished, {ncclRemoteError, describe(roster_->members[rank], *neighbour.disconnect_reason)}}, 0);
 }
 
 void GatherTree::catch_up(LineId line) {
@@ -170,8 +170,8 @@ void GatherTree::on_end(LineId line, int error) {
   if (const auto probe = probes_.find(line); probe != probes_.end() && neighbours_[probe->second].line == 0)
     neighbour = &neighbours_[probe->second];
   if (neighbour == nullptr) return;
-  neighbour->parting = parting_of(error);
-  flood_partings();
+  neighbour->disconnect_reason = disconnect_reason_of(error);
+  flood_disconnects();
   changed_.notify_all();
 }
 

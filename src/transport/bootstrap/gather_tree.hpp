@@ -30,7 +30,7 @@ class GatherTree {
   using Lock = std::unique_lock<std::mutex>;
   struct Neighbour {
     LineId line = 0;
-    std::optional<Parting> parting;
+    std::optional<DisconnectReason> disconnect_reason;
     std::map<Round, Bytes> received;
     Round finished = 0;  // The results of earlier rounds have crossed the line.
   };
@@ -46,7 +46,7 @@ class GatherTree {
   void send(int to, Round round, const Bytes& bytes);
   void flood(Round round, const Error& error, LineId source);
   void flood(const Loss& loss, LineId source);
-  void flood_partings();
+  void flood_disconnects();
   /// Tells a new line what was flooded before it was there.
   void catch_up(LineId line);
 

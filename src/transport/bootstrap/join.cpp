@@ -13,14 +13,14 @@ using namespace std::chrono_literals;
 constexpr auto kExtraPatience = 3s;
 constexpr double kReportSeconds = 1;
 
-[[noreturn]] void fail_without_verdict(const Invitation& invitation, std::optional<Parting> parting) {
+[[noreturn]] void fail_without_verdict(const Invitation& invitation, std::optional<DisconnectReason> reason) {
   const std::string where = describe(invitation.address);
   if (invitation.from_setting)
     fail(ncclRemoteError, "rank 0 did not answer at NCCL_COMM_ID={} within TUTTI_INIT_SECONDS", where);
-  if (!parting)
+  if (!reason)
     fail(ncclRemoteError, "the process that made the unique id ({}) did not answer within TUTTI_INIT_SECONDS",
          invitation.maker);
-  if (*parting == Parting::Closed)
+  if (*reason == DisconnectReason::Closed)
     fail(ncclRemoteError,
          "the process that made the unique id ({}) is not serving it at {}. It has exited, or the id was used already "
          "or is older than TUTTI_INIT_SECONDS",
@@ -37,7 +37,8 @@ Message ask_rendezvous(Calls& calls, const Invitation& invitation, const Message
     call->send(question);
     if (std::optional<Message> reply = call->await(fault, deadline)) return std::move(*reply);
     // With NCCL_COMM_ID, rank 0 may not have started yet.
-    if (!invitation.from_setting || Clock::now() >= deadline) fail_without_verdict(invitation, call->parting());
+    if (!invitation.from_setting || Clock::now() >= deadline)
+      fail_without_verdict(invitation, call->disconnect_reason());
     std::this_thread::sleep_for(pause);
     fault.check();
   }
@@ -50,10 +51,10 @@ Message wait_at_relay(Calls& calls, const Invitation& invitation, const Member& 
   if (std::optional<Message> verdict = call->await(fault, deadline)) return std::move(*verdict);
 
   // The relay may have left because of a failure, which the rendezvous knows.
-  const auto inquiry = calls.call(invitation.address, invitation.secret);
-  inquiry->send({MessageKind::Orphaned, encode(relay)});
-  if (std::optional<Message> verdict = inquiry->await(fault, Clock::now() + kExtraPatience)) return std::move(*verdict);
-  return refusal({ncclRemoteError, describe(relay, call->parting().value_or(Parting::Silent))});
+  const auto rpc = calls.call(invitation.address, invitation.secret);
+  rpc->send({MessageKind::Orphaned, encode(relay)});
+  if (std::optional<Message> verdict = rpc->await(fault, Clock::now() + kExtraPatience)) return std::move(*verdict);
+  return refusal({ncclRemoteError, describe(relay, call->disconnect_reason().value_or(DisconnectReason::Silent))});
 }
 
 }  // namespace

@@ -13,12 +13,12 @@ constexpr std::size_t kMaxBacklog = 1024;
 
 }  // namespace
 
-class Overlay::RoutedInquiry final : public Inquiry {
+class Overlay::RoutedRpc final : public AsyncRpc {
  public:
-  RoutedInquiry(Overlay& overlay, const Header& header) : overlay_(overlay), header_(header) {}
-  RoutedInquiry(const RoutedInquiry&) = delete;
-  RoutedInquiry& operator=(const RoutedInquiry&) = delete;
-  ~RoutedInquiry() override {
+  RoutedRpc(Overlay& overlay, const Header& header) : overlay_(overlay), header_(header) {}
+  RoutedRpc(const RoutedRpc&) = delete;
+  RoutedRpc& operator=(const RoutedRpc&) = delete;
+  ~RoutedRpc() override {
     const std::lock_guard lock(overlay_.mutex_);
     overlay_.replies_.erase(header_.ticket);
   }
@@ -34,7 +34,7 @@ class Overlay::RoutedInquiry final : public Inquiry {
     return body_of_answer(std::move(*reply));
   }
 
-  std::optional<Parting> parting() const override { return std::nullopt; }
+  std::optional<DisconnectReason> disconnect_reason() const override { return std::nullopt; }
 
  private:
   Overlay& overlay_;
@@ -52,10 +52,10 @@ bool Overlay::is_neighbour(int peer) const {
   return distance < kRadix;
 }
 
-std::unique_ptr<Inquiry> Overlay::inquire(int peer) {
+std::unique_ptr<AsyncRpc> Overlay::open_rpc(int peer) {
   const std::lock_guard lock(mutex_);
   replies_[next_ticket_] = {};
-  return std::make_unique<RoutedInquiry>(*this, Header{peer, rank_, next_ticket_++});
+  return std::make_unique<RoutedRpc>(*this, Header{peer, rank_, next_ticket_++});
 }
 
 void Overlay::send(const Header& header, const Message& message) {

@@ -19,14 +19,14 @@ class Overlay {
   void open(const Roster& roster);
   /// Whether a request reaches `peer` in one hop.
   bool is_neighbour(int peer) const;
-  /// It never sees a parting.
-  std::unique_ptr<Inquiry> inquire(int peer);
+  /// It never reports a disconnect.
+  std::unique_ptr<AsyncRpc> open_rpc(int peer);
 
   void on_message(std::string_view packet);
   void on_end(LineId line);
 
  private:
-  class RoutedInquiry;
+  class RoutedRpc;
   struct Header {
     std::int32_t to;
     std::int32_t from;
@@ -50,7 +50,7 @@ class Overlay {
   std::mutex mutex_;  // Guards what follows.
   const Roster* roster_ = nullptr;
   std::map<int, Neighbour> neighbours_;
-  std::map<std::uint64_t, std::optional<Message>> replies_;  // By ticket, for as long as its inquiry lasts.
+  std::map<std::uint64_t, std::optional<Message>> replies_;  // By ticket, for as long as its RPC lasts.
   std::uint64_t next_ticket_ = 0;
 };
 

@@ -36,11 +36,12 @@ std::string describe(const Identity& identity) { return text("{}, pid {}", ident
 
 std::string describe(const Member& member) { return text("rank {} ({})", member.rank, describe(member.identity)); }
 
-std::string describe(const Member& member, Parting parting) {
-  if (parting == Parting::Closed) return text("{} has exited or destroyed its communicator", describe(member));
-  return text("{} {} at {}: its host or the link is down, or a firewall is in the way", describe(member),
-              parting == Parting::Silent ? "did not answer within TUTTI_HEARTBEAT_SECONDS" : "cannot be reached",
-              describe(member.contact.address));
+std::string describe(const Member& member, DisconnectReason reason) {
+  if (reason == DisconnectReason::Closed) return text("{} has exited or destroyed its communicator", describe(member));
+  return text(
+      "{} {} at {}: its host or the link is down, or a firewall is in the way", describe(member),
+      reason == DisconnectReason::Silent ? "did not answer within TUTTI_HEARTBEAT_SECONDS" : "cannot be reached",
+      describe(member.contact.address));
 }
 
 std::string describe_ranks(const std::vector<int>& ranks) {

@@ -48,7 +48,7 @@ Identity local_identity(const Settings& settings);
 std::string describe(const Identity& identity);
 /// "rank 3 (node7, pid 811)".
 std::string describe(const Member& member);
-std::string describe(const Member& member, Parting parting);
+std::string describe(const Member& member, DisconnectReason reason);
 /// "rank 3" or "ranks 1, 4-7". `ranks` is sorted. A long list is cut, and says how many more there are.
 std::string describe_ranks(const std::vector<int>& ranks);
 /// What other ranks are told when `member` fails with `error`.

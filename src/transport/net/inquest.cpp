@@ -24,15 +24,15 @@ void Inquest::tick() {
 }
 
 bool Inquest::has_left(Case& about) {
-  if (!about.inquiry) {
+  if (!about.rpc) {
     if (Clock::now() < about.due) return false;
-    about.inquiry = control_.inquire(about.peer);
-    about.inquiry->ask(Topic::Network, to_bytes(about.secret));
+    about.rpc = control_.open_rpc(about.peer);
+    about.rpc->ask(Topic::Network, to_bytes(about.secret));
   }
-  const std::optional<Bytes> present = about.inquiry->answer();
-  const std::optional<Parting> parting = about.inquiry->parting();
-  if (!present && !parting) return false;
-  if (present ? *present == to_bytes(true) : parting != Parting::Closed) throw Error(about.error);
+  const std::optional<Bytes> present = about.rpc->answer();
+  const std::optional<DisconnectReason> reason = about.rpc->disconnect_reason();
+  if (!present && !reason) return false;
+  if (present ? *present == to_bytes(true) : reason != DisconnectReason::Closed) throw Error(about.error);
   return true;
 }
 

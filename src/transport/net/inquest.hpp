@@ -34,7 +34,7 @@ class Inquest {
     Secret secret;
     Error error;
     Clock::time_point due;
-    std::unique_ptr<Inquiry> inquiry;
+    std::unique_ptr<AsyncRpc> rpc;
   };
   bool has_left(Case& about);
 

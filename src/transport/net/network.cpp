@@ -121,13 +121,13 @@ class Network::State {
     return transport_->may_deliver(peer) || door_->has_caller();
   }
 
-  RegionId expose(const Memory& memory) {
+  RegionId register_region(const Memory& memory) {
     if (memory.on_gpu() && transport_->payload_place() != Place::Device)
       fail(ncclInternalError, "{} cannot reach GPU memory", transport_->describe());
     const auto lock = proxy_->lock();
     const RegionId region = regions_.add({memory.data(), memory.size()}, memory.on_gpu());
     try {
-      transport_->expose(region, memory);
+      transport_->register_region(region, memory);
     } catch (...) {
       forget(region);
       throw;
@@ -135,7 +135,7 @@ class Network::State {
     return region;
   }
 
-  void conceal(RegionId region) {
+  void deregister_region(RegionId region) {
     const auto lock = proxy_->lock();
     forget(region);
   }
@@ -204,8 +204,8 @@ class Network::State {
   }
 
   void forget(RegionId region) {
-    regions_.conceal(region);
-    transport_->conceal(region);
+    regions_.remove(region);
+    transport_->deregister_region(region);
   }
 
   bool drain(RequestRing& ring) {
@@ -256,8 +256,8 @@ Network::~Network() = default;
 std::string Network::describe() const { return state_->transport().describe(); }
 NetworkKind Network::kind() const { return state_->kind(); }
 Place Network::payload_place() const { return state_->transport().payload_place(); }
-RegionId Network::expose(const Memory& memory) { return state_->expose(memory); }
-void Network::conceal(RegionId region) { state_->conceal(region); }
+RegionId Network::register_region(const Memory& memory) { return state_->register_region(memory); }
+void Network::deregister_region(RegionId region) { state_->deregister_region(region); }
 RouteId Network::route(const Route& route) { return state_->route(route); }
 ProxyQueue Network::queue() const { return state_->queue(); }
 ProxyQueue Network::host_queue() const { return state_->host_queue(); }

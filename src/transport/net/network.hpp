@@ -16,7 +16,7 @@ class Network {
  public:
   /// Collective: the ranks agree on a transport. Nothing is connected yet. A broken link raises `fault`.
   Network(Control& control, Device& device, const Settings& settings, Fault& fault);
-  /// Waits for no peer. Afterwards nothing touches the exposed memory.
+  /// Waits for no peer. Afterwards nothing touches the registered memory.
   ~Network();
 
   /// For the log, such as "verbs (mlx5_0:1, GPUDirect)" or "TCP (eth0)".
@@ -27,11 +27,11 @@ class Network {
   /// Ranks may differ in this. Semaphores always live in host memory.
   Place payload_place() const;
 
-  /// Lets routes read and write `memory`, which must outlive the Network or be concealed first.
-  RegionId expose(const Memory& memory);
-  /// Conceal only what no peer will write to again, or just before the Network ends: over verbs, a write to concealed
-  /// memory breaks the writer's link.
-  void conceal(RegionId region);
+  /// Lets routes read and write `memory`, which must outlive the Network or be deregistered first.
+  RegionId register_region(const Memory& memory);
+  /// Deregister only what no peer will write to again, or just before the Network ends: over verbs, a write to
+  /// deregistered memory breaks the writer's link.
+  void deregister_region(RegionId region);
 
   struct Route {
     int peer;

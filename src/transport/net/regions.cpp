@@ -21,7 +21,7 @@ RegionId Regions::add(std::span<std::byte> memory, bool on_gpu) {
   return static_cast<RegionId>(regions_.size() - 1);
 }
 
-void Regions::conceal(RegionId region) {
+void Regions::remove(RegionId region) {
   require(region, 0, 0);
   regions_[region].data = nullptr;
 }
@@ -35,7 +35,7 @@ std::byte* Regions::locate(RegionId region, std::uint64_t offset, std::uint64_t 
 
 std::byte* Regions::require(RegionId region, std::uint64_t offset, std::uint64_t bytes) const {
   std::byte* const data = locate(region, offset, bytes);
-  if (data == nullptr) fail(ncclInternalError, "network region {} is no longer exposed", region);
+  if (data == nullptr) fail(ncclInternalError, "network region {} is no longer registered", region);
   return data;
 }
 

@@ -1,4 +1,4 @@
-// The memory that a rank has exposed to the network. Every offset, a kernel's or a peer's, is checked here.
+// The memory that a rank has registered with the network. Every offset, a kernel's or a peer's, is checked here.
 #pragma once
 #include <cstddef>
 #include <cstdint>
@@ -7,16 +7,16 @@
 
 namespace tutti {
 
-/// Names memory that a rank has exposed. Trivially copyable, to be sent to peers.
+/// Names memory that a rank has registered. Trivially copyable, to be sent to peers.
 using RegionId = std::uint32_t;
 
 class Regions {
  public:
   /// Ids are never reused, so a late write cannot land in newer memory.
   RegionId add(std::span<std::byte> memory, bool on_gpu = false);
-  void conceal(RegionId region);
+  void remove(RegionId region);
 
-  /// Null if the region has been concealed. An unknown region, or a range that leaves it, is an Error.
+  /// Null if the region has been deregistered. An unknown region, or a range that leaves it, is an Error.
   std::byte* locate(RegionId region, std::uint64_t offset, std::uint64_t bytes) const;
 
   /// The same for memory that must still be there.

@@ -14,7 +14,7 @@ Error Site::link_error(int peer, std::string_view device, std::string_view cause
 void Site::socket_ended(int peer, int error) const {
   const std::string cause = error == 0 ? "the connection was closed" : std::generic_category().message(error);
   Error broken = link_error(peer, interface, cause);
-  if (parting_of(error) == Parting::Closed)
+  if (disconnect_reason_of(error) == DisconnectReason::Closed)
     inquest.open(peer, infos[peer].secret, std::move(broken));
   else
     fault.raise(broken);

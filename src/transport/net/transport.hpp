@@ -50,8 +50,8 @@ class Transport {
   virtual Place payload_place() const { return Place::Host; }
 
   /// For a transport that must prepare the memory that Site::regions lists.
-  virtual void expose(RegionId /*region*/, const Memory& /*memory*/) {}
-  virtual void conceal(RegionId /*region*/) {}
+  virtual void register_region(RegionId /*region*/, const Memory& /*memory*/) {}
+  virtual void deregister_region(RegionId /*region*/) {}
 
   /// Starts connecting, unless the peer is connected already.
   virtual void add_route(RouteId id, const Network::Route& route) = 0;

@@ -16,8 +16,8 @@ struct Frame {
   std::uint64_t value = 0;
 };
 
-/// Applies a stream, cut into pieces anywhere, to the exposed memory. A frame that reaches outside that memory is an
-/// Error, and what is meant for a concealed region is dropped.
+/// Applies a stream, cut into pieces anywhere, to the registered memory. A frame that reaches outside that memory is an
+/// Error, and what is meant for a deregistered region is dropped.
 class FrameReader {
  public:
   explicit FrameReader(const Regions& regions) : regions_(regions) {}

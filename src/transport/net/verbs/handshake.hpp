@@ -22,7 +22,7 @@ struct RouteQuestion {
 };
 
 struct RemoteRegion {
-  std::uint64_t address = 0;  ///< Zero if it has been concealed.
+  std::uint64_t address = 0;  ///< Zero if it has been deregistered.
   std::uint64_t size = 0;
   std::array<std::uint32_t, kMaxRails> keys{};
 };

@@ -34,9 +34,9 @@ class Rail {
   /// GPU memory goes through a dma-buf where that works, else through the nvidia-peermem module.
   Owned<ibv_mr> register_memory(const Memory& memory) const;
 
-  void expose(RegionId region, const Memory& memory) { exposed_[region] = register_memory(memory); }
-  void conceal(RegionId region) { exposed_.erase(region); }
-  const ibv_mr& exposed(RegionId region) const { return *exposed_.at(region); }
+  void register_region(RegionId region, const Memory& memory) { registrations_[region] = register_memory(memory); }
+  void deregister_region(RegionId region) { registrations_.erase(region); }
+  const ibv_mr& registration(RegionId region) const { return *registrations_.at(region); }
 
   /// Fills the start of `into`, and returns that part.
   std::span<const ibv_wc> poll(const CompletionQueue& from, std::span<ibv_wc> into) const;
@@ -61,7 +61,7 @@ class Rail {
   std::unique_ptr<Memory> notices_;
   Owned<ibv_mr> notices_key_;
   Owned<ibv_srq> receives_;
-  std::map<RegionId, Owned<ibv_mr>> exposed_;
+  std::map<RegionId, Owned<ibv_mr>> registrations_;
 };
 
 }  // namespace tutti

@@ -46,7 +46,7 @@ void VerbsReceiver::connect(const Endpoints& remote) {
 RemoteRegion VerbsReceiver::describe(RegionId region) {
   RemoteRegion remote{.address = reinterpret_cast<std::uintptr_t>(site_.regions.locate(region, 0, 0))};
   for (std::size_t rail = 0; remote.address != 0 && rail < pairs_->size(); ++rail) {
-    const ibv_mr& key = shared_.rails[rail].exposed(region);
+    const ibv_mr& key = shared_.rails[rail].registration(region);
     remote.size = key.length;
     remote.keys[rail] = key.rkey;
   }

@@ -91,7 +91,7 @@ bool VerbsSender::stage_put(const Job& job, const RemoteRegion& target) {
     if (!pair.budget().has_room()) return false;
     const std::uint64_t longest = pair.rail().port().attributes.max_msg_sz;
     const auto bytes = static_cast<std::uint32_t>(std::min({put.bytes - staged_bytes_, stripe, longest}));
-    pair.write({source + staged_bytes_, pair.rail().exposed(job.route.source).lkey},
+    pair.write({source + staged_bytes_, pair.rail().registration(job.route.source).lkey},
                {target.address + put.target + staged_bytes_, target.keys[next_rail_]}, bytes);
     staged_bytes_ += bytes;
     carried_data_.set(next_rail_);

@@ -29,12 +29,12 @@ class VerbsTransport : public Transport {
 
   Place payload_place() const override { return receiving_.gpudirect ? Place::Device : Place::Host; }
 
-  void expose(RegionId region, const Memory& memory) override {
-    for (Rail& rail : rails_) rail.expose(region, memory);
+  void register_region(RegionId region, const Memory& memory) override {
+    for (Rail& rail : rails_) rail.register_region(region, memory);
   }
 
-  void conceal(RegionId region) override {
-    for (Rail& rail : rails_) rail.conceal(region);
+  void deregister_region(RegionId region) override {
+    for (Rail& rail : rails_) rail.deregister_region(region);
   }
 
   void add_route(RouteId id, const Network::Route& route) override {
