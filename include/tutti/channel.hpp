@@ -20,13 +20,14 @@ struct Channel {
   std::uint64_t inbox_offset;   ///< In the route's remote memory.
   std::uint64_t signal_offset;  ///< In the route's remote signal memory.
 
-  /// Some bytes of the outbox, and the semaphore that announces them.
+  /// A put with a signal: some bytes of the outbox, and the semaphore that announces them.
   struct Notice {
     std::uint64_t offset = 0;
     std::uint64_t bytes = 0;
     int semaphore = 0;
     std::uint64_t value = 0;
   };
+  using PutWithSignal = Notice;
 
   TUTTI_HD bool is_remote() const { return signals == nullptr; }
 
@@ -34,17 +35,17 @@ struct Channel {
   TUTTI_HD void signal(int semaphore, std::uint64_t value) const { store_release(signals + semaphore, value); }
 
   /// For any peer. Returns the ticket to flush before the kernel ends, or zero if there is nothing to flush.
-  TUTTI_HD ProxyQueue::Ticket post(const Notice& notice, const ProxyQueue& queue, const Watch& watch) const {
+  TUTTI_HD ProxyQueue::Ticket post(const PutWithSignal& put, const ProxyQueue& queue, const AbortHandle& watch) const {
     if (!is_remote()) {
-      signal(notice.semaphore, notice.value);
+      signal(put.semaphore, put.value);
       return 0;
     }
     return queue.push({.route = route,
-                       .source = outbox_offset + notice.offset,
-                       .target = inbox_offset + notice.offset,
-                       .bytes = notice.bytes,
-                       .signal = signal_offset + notice.semaphore * sizeof(std::uint64_t),
-                       .value = notice.value},
+                       .source = outbox_offset + put.offset,
+                       .target = inbox_offset + put.offset,
+                       .bytes = put.bytes,
+                       .signal = signal_offset + put.semaphore * sizeof(std::uint64_t),
+                       .value = put.value},
                       watch, peer);
   }
 
@@ -53,9 +54,9 @@ struct Channel {
   }
 
   /// Returns false if the communicator stopped first.
-  TUTTI_HD bool wait(int semaphore, std::uint64_t value, const Watch& watch) const {
-    for (Patience patience; !reached(semaphore, value);)
-      if (!patience.keep_waiting(watch, peer)) return false;
+  TUTTI_HD bool wait(int semaphore, std::uint64_t value, const AbortHandle& watch) const {
+    for (SpinWait spin; !reached(semaphore, value);)
+      if (!spin.keep_waiting(watch, peer)) return false;
     return true;
   }
 };

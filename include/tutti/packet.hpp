@@ -23,14 +23,14 @@ TUTTI_HD void load_words(const std::byte* from, std::uint64_t& low, std::uint64_
 }  // namespace detail
 #endif
 
-/// Every 8 bytes hold 4 of data and 4 of flag. It relies only on aligned 8-byte stores being whole, so it is safe
-/// over any link. Flags repeat after 2^31, so a slot must be written more often than that.
+/// The LL format: every 8 bytes hold 4 of data and 4 of flag. It relies only on aligned 8-byte stores being whole, so
+/// it is safe over any link. Flags repeat after 2^31, so a slot must be written more often than that.
 struct NarrowPackets {
   static constexpr int kPayloadBytes = kRowBytes;
   static constexpr int kWireBytes = 2 * kRowBytes;
   static constexpr bool kFlagsWrap = true;
 
-  TUTTI_HD static int share_offset() { return PlainRows::share_offset(); }
+  TUTTI_HD static int share_offset() { return SimpleFormat::share_offset(); }
   TUTTI_HD static bool has_share() { return true; }
 
   TUTTI_HD static void write(std::byte* slot, const Row& row, std::uint64_t flag) {
@@ -70,10 +70,11 @@ struct NarrowPackets {
  private:
   TUTTI_HD static std::uint32_t narrow(std::uint64_t flag) { return static_cast<std::uint32_t>(flag) | 1U << 31; }
 };
+using LLFormat = NarrowPackets;
 
-/// Every 128-byte line holds 112 bytes of data and a 64-bit flag. On a GPU it relies on a line that a warp stores
-/// arriving whole. That holds within one GPU and over NVLink, where NCCL's LL128 relies on it too, and not over PCIe.
-/// On a CPU the row has one flag, whose release store pairs with the acquire load in fetch.
+/// The LL128 format: every 128-byte line holds 112 bytes of data and a 64-bit flag. On a GPU it relies on a line that a
+/// warp stores arriving whole. That holds within one GPU and over NVLink, where NCCL relies on it too, but not over
+/// PCIe. On a CPU the row has one flag, whose release store pairs with the acquire load in fetch.
 struct LinePackets {
   static constexpr int kPayloadBytes = kRowBytes / 8 * 7;
   static constexpr int kWireBytes = kRowBytes;
@@ -87,7 +88,7 @@ struct LinePackets {
 #ifdef __CUDA_ARCH__
     const std::uint32_t first = has_share() ? row.word[0] : static_cast<std::uint32_t>(flag);
     const std::uint32_t second = has_share() ? row.word[1] : static_cast<std::uint32_t>(flag >> 32);
-    asm volatile("st.relaxed.sys.global.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(slot + PlainRows::share_offset()),
+    asm volatile("st.relaxed.sys.global.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(slot + SimpleFormat::share_offset()),
                  "r"(first), "r"(second), "r"(row.word[2]), "r"(row.word[3])
                  : "memory");
 #else
@@ -100,7 +101,7 @@ struct LinePackets {
 #ifdef __CUDA_ARCH__
     asm volatile("ld.relaxed.sys.global.v4.u32 {%0,%1,%2,%3}, [%4];"
                  : "=r"(row.word[0]), "=r"(row.word[1]), "=r"(row.word[2]), "=r"(row.word[3])
-                 : "l"(slot + PlainRows::share_offset())
+                 : "l"(slot + SimpleFormat::share_offset())
                  : "memory");
 #else
     if (load_acquire(reinterpret_cast<const std::uint64_t*>(slot + kFlagOffset)) != flag) return false;
@@ -125,6 +126,7 @@ struct LinePackets {
  private:
   static constexpr int kFlagOffset = kWarpThreads == 1 ? kPayloadBytes : 7 * Row::kBytes;
 };
+using LL128Format = LinePackets;
 
 /// For a word that tells a peer that this warp has finished reading its packets. On a GPU that needs no fence: the warp
 /// has tested every packet, so its loads are complete, and the peer's next stores depend on the word that it loaded.

@@ -15,10 +15,13 @@ struct Port {
   std::uint64_t outbox_bytes;
   std::uint64_t inbox_bytes;
   std::uint64_t remote_bytes;
-  Relay network;  ///< Exists if the network can reach both the outbox and the peer's inbox.
-  Relay courier;  ///< Exists unless `remote` does. It stages any memory through both hosts, in whole 8-byte words.
-  Watch watch;
+  ProxyChannel network;  ///< Exists if the network can reach both the outbox and the peer's inbox.
+  ProxyChannel courier;  ///< The staged path.
+  AbortHandle watch;
   int peer;
+
+  /// Exists unless `remote` does. It stages any memory through both hosts, in whole 8-byte words.
+  TUTTI_HD const ProxyChannel& staged_path() const { return courier; }
 
   /// From the outbox to the peer's inbox. No later signal to the peer overtakes it.
   TUTTI_HD bool put(std::uint64_t target, std::uint64_t source, std::uint64_t bytes) const {
@@ -37,7 +40,7 @@ struct Port {
 
   /// The room that `bytes` of data take as packets.
   TUTTI_HD static constexpr std::uint64_t packet_bytes(std::uint64_t bytes) {
-    return divide_up(bytes, NarrowPackets::kPayloadBytes) * NarrowPackets::kWireBytes;
+    return divide_up(bytes, LLFormat::kPayloadBytes) * LLFormat::kWireBytes;
   }
 
   /// Sends data that announces its own arrival, to a multiple of 128 in the peer's inbox. `flag` must differ from the
@@ -51,7 +54,7 @@ struct Port {
     for (std::uint64_t at = Block::warp() * kRowBytes; at < bytes; at += Block::warps() * kRowBytes) {
       Row row;
       rows_of(data, at, bytes).load(row);
-      NarrowPackets::write(slots + packet_bytes(at), row, flag);
+      LLFormat::write(slots + packet_bytes(at), row, flag);
     }
     Block::sync();
     return remote != nullptr || Block::all(Block::thread() != 0 || stage(target, target, packet_bytes(bytes)));
@@ -63,9 +66,9 @@ struct Port {
     bool going = true;
     for (std::uint64_t at = Block::warp() * kRowBytes; going && at < bytes; at += Block::warps() * kRowBytes) {
       Row row;
-      Patience patience;
-      while (going && !Warp::all(NarrowPackets::fetch(row, inbox + source + packet_bytes(at), flag)))
-        going = Warp::all(patience.keep_waiting(watch, peer));
+      SpinWait spin;
+      while (going && !Warp::all(LLFormat::fetch(row, inbox + source + packet_bytes(at), flag)))
+        going = Warp::all(spin.keep_waiting(watch, peer));
       if (going) rows_of(data, at, bytes).store(row);
     }
     return Block::all(going);
@@ -80,7 +83,7 @@ struct Port {
     return offset % 128 == 0 && bytes <= size && fits(offset, packet_bytes(bytes), size);
   }
 
-  TUTTI_HD static Rows<PlainRows> rows_of(const void* data, std::uint64_t at, std::uint64_t bytes) {
+  TUTTI_HD static Rows<SimpleFormat> rows_of(const void* data, std::uint64_t at, std::uint64_t bytes) {
     return {static_cast<const std::byte*>(data) + at, static_cast<std::int64_t>(bytes - at)};
   }
 
@@ -93,7 +96,7 @@ struct Port {
   /// Signals travel another way, so this returns only once the data has landed.
   TUTTI_HD bool stage(std::uint64_t target, std::uint64_t source, std::uint64_t bytes) const {
     const auto address = reinterpret_cast<std::uintptr_t>(outbox + source);
-    return courier.complete({.source = address, .target = target, .bytes = bytes}, watch, peer);
+    return staged_path().complete({.source = address, .target = target, .bytes = bytes}, watch, peer);
   }
 };
 

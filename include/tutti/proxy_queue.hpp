@@ -46,7 +46,7 @@ struct ProxyQueue {
   Counters* counters;
 
   /// Releases what the team wrote before its last sync() to the proxy. Returns zero if the wait for room was stopped.
-  TUTTI_HD Ticket push(const Request& request, const Watch& watch, int /*peer*/) const {
+  TUTTI_HD Ticket push(const Request& request, const AbortHandle& watch, int /*peer*/) const {
     const Ticket ticket = fetch_add_local(&counters->issued, 1) + 1;
     if (ticket > load_acquire(&counters->retired) + kSlots && !wait_for_room(*this, ticket, watch)) return 0;
     Slot& slot = ring->slots[ticket % kSlots];
@@ -57,22 +57,22 @@ struct ProxyQueue {
 
   /// Waits until the request and its route's earlier ones will arrive even if this process exits at once, and their
   /// source may be overwritten. Returns false if the wait was stopped.
-  TUTTI_HD bool flush(Ticket ticket, const Watch& watch, int peer) const {
+  TUTTI_HD bool flush(Ticket ticket, const AbortHandle& watch, int peer) const {
     if (ticket == 0) return true;
-    Patience patience;
+    SpinWait spin;
     // A later ticket takes the slot only once this one is done. Pairs with the proxy's release.
     while (load_acquire(&ring->slots[ticket % kSlots].done) < ticket)
-      if (!patience.keep_waiting(watch, peer)) return false;
+      if (!spin.keep_waiting(watch, peer)) return false;
     return true;
   }
 
  private:
   // Names no rank to the watchdog: the request in the way may be for any peer.
-  static TUTTI_HD_COLD bool wait_for_room(ProxyQueue queue, Ticket ticket, Watch watch) {
-    Patience patience;
+  static TUTTI_HD_COLD bool wait_for_room(ProxyQueue queue, Ticket ticket, AbortHandle watch) {
+    SpinWait spin;
     Ticket retired = 0;
     while (ticket > (retired = load_acquire(&queue.ring->retired)) + kSlots)
-      if (patience.wears_thin() && watch.stopped()) return false;
+      if (spin.should_check_abort() && watch.stopped()) return false;
     store_release(&queue.counters->retired, retired);  // Hands the proxy's release on to the other pushers.
     return true;
   }

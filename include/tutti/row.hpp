@@ -5,7 +5,7 @@
 
 namespace tutti {
 
-/// Rows as they are, in 16-byte aligned memory of our own. A semaphore must say when they have arrived.
+/// The Simple format: rows as they are, in 16-byte aligned memory of our own. A semaphore says when they have arrived.
 struct PlainRows {
   static constexpr int kPayloadBytes = kRowBytes;
   static constexpr int kWireBytes = kRowBytes;
@@ -31,11 +31,14 @@ struct PlainRows {
 #endif
   }
 };
+using SimpleFormat = PlainRows;
 
 /// A warp works on far fewer bytes than this at a time, so those that lie beyond need not be counted.
-inline constexpr int kHorizon = 1 << 30;
+inline constexpr int kMaxSpan = 1 << 30;
+inline constexpr int kHorizon = kMaxSpan;
 
-TUTTI_HD int within_horizon(std::int64_t bytes) { return static_cast<int>(lesser<std::int64_t>(bytes, kHorizon)); }
+TUTTI_HD int clamp_span(std::int64_t bytes) { return static_cast<int>(lesser<std::int64_t>(bytes, kMaxSpan)); }
+TUTTI_HD int within_horizon(std::int64_t bytes) { return clamp_span(bytes); }
 
 /// A stretch of a message as one thread sees it, cut into the rows of a wire format. It may lie at any address.
 template <class Format>
@@ -43,24 +46,25 @@ class Rows {
  public:
   /// `bytes` is what is left of the message. The caller will look at no more than `reach` of them, and will move the
   /// stretch only by multiples of `stride`.
-  TUTTI_HD Rows(const std::byte* start, std::int64_t bytes, int reach = kHorizon, std::int64_t stride = 0)
+  TUTTI_HD Rows(const std::byte* start, std::int64_t bytes, int reach = kMaxSpan, std::int64_t stride = 0)
       : at_(const_cast<std::byte*>(start) + Format::share_offset()),
-        valid_(within_horizon(bytes) - Format::share_offset()),
-        tidy_(((reinterpret_cast<std::intptr_t>(start) | stride | lesser(within_horizon(bytes), reach)) & 15) == 0) {}
+        valid_(clamp_span(bytes) - Format::share_offset()),
+        aligned_(((reinterpret_cast<std::intptr_t>(start) | stride | lesser(clamp_span(bytes), reach)) & 15) == 0) {}
 
-  /// The same stretch of another block, `distance` away.
+  /// The same stretch of another shard, `distance` away.
   TUTTI_HD Rows moved(std::int64_t distance) const { return {*this, distance, 0}; }
   /// What is left after `count` rows.
   TUTTI_HD Rows after(int count) const { return {*this, count * Format::kPayloadBytes, count * Format::kPayloadBytes}; }
 
   /// Whether every share in reach is aligned, and whole or absent.
-  TUTTI_HD bool is_tidy() const { return tidy_; }
+  TUTTI_HD bool is_aligned() const { return aligned_; }
+  TUTTI_HD bool is_tidy() const { return is_aligned(); }
 
-  /// Calls `body(tidy)` with a constant for load() and store(). Deciding once for many rows keeps the usual case
+  /// Calls `body(aligned)` with a constant for load() and store(). Deciding once for many rows keeps the usual case
   /// free of branches.
   template <class Body>
   TUTTI_HD void access(const Body& body) const {
-    if (kWarpThreads == 1 || tidy_) return body(std::true_type{});
+    if (kWarpThreads == 1 || aligned_) return body(std::true_type{});
     body(std::false_type{});
   }
 
@@ -69,27 +73,27 @@ class Rows {
   TUTTI_HD void store(const Row& row) const { store_row<false>(at_, share_bytes(), row); }
 
   /// The whole warp calls these.
-  template <bool kTidy>
-  TUTTI_HD void load(Row& row, std::bool_constant<kTidy> /*tidy*/) const {
-    load_row<kTidy>(row, at_, share_bytes());
+  template <bool kAligned>
+  TUTTI_HD void load(Row& row, std::bool_constant<kAligned> /*aligned*/) const {
+    load_row<kAligned>(row, at_, share_bytes());
   }
 
-  template <bool kTidy>
-  TUTTI_HD void store(const Row& row, std::bool_constant<kTidy> /*tidy*/) const {
+  template <bool kAligned>
+  TUTTI_HD void store(const Row& row, std::bool_constant<kAligned> /*aligned*/) const {
 #ifdef __CUDA_ARCH__
     const int offset = Format::share_offset();
-    if constexpr (!kTidy) return detail::store_realigned<Format>(at_ - offset, valid_ + offset, row);
+    if constexpr (!kAligned) return detail::store_realigned<Format>(at_ - offset, valid_ + offset, row);
 #endif
     store_row<true>(at_, share_bytes(), row);
   }
 
   /// Loads many rows with few waits. `each(visit)` must call `visit(place, row, number)` for each, with a place as
-  /// tidy as this one and a number below kCount that is a constant after unrolling. `kOneBlock` promises that no place
-  /// has been moved().
-  template <int kCount, bool kOneBlock = false, class Each>
+  /// aligned as this one and a number below kCount that is a constant after unrolling. `kOneShard` promises that no
+  /// place has been moved().
+  template <int kCount, bool kOneShard = false, class Each>
   TUTTI_HD void load_together(const Each& each) const {
 #ifdef __CUDA_ARCH__
-    if (!tidy_) return kOneBlock ? load_untidy_block<kCount>(each) : load_untidy<kCount>(each);
+    if (!aligned_) return kOneShard ? load_unaligned_shard<kCount>(each) : load_unaligned<kCount>(each);
 #endif
     each([](const Rows& place, Row& row, int) { place.load(row, std::true_type{}); });
   }
@@ -105,20 +109,20 @@ class Rows {
 
   template <int kCount>
   TUTTI_HD void store(const Row (&rows)[kCount]) const {
-    access([&](auto tidy) {
+    access([&](auto aligned) {
       TUTTI_UNROLL
-      for (int i = 0; i < kCount; ++i) after(i).store(rows[i], tidy);
+      for (int i = 0; i < kCount; ++i) after(i).store(rows[i], aligned);
     });
   }
 
  private:
   TUTTI_HD Rows(const Rows& other, std::int64_t distance, int consumed)
-      : at_(other.at_ + distance), valid_(other.valid_ - consumed), tidy_(other.tidy_) {}
+      : at_(other.at_ + distance), valid_(other.valid_ - consumed), aligned_(other.aligned_) {}
 
 #ifdef __CUDA_ARCH__
-  /// Goes in waves, since an untidy row in flight takes more registers than a tidy one.
+  /// Goes in waves, since an unaligned row in flight takes more registers than an aligned one.
   template <int kCount, class Each>
-  TUTTI_HD void load_untidy(const Each& each) const {
+  TUTTI_HD void load_unaligned(const Each& each) const {
     constexpr int kWave = 4;
     TUTTI_UNROLL
     for (int wave = 0; wave * kWave < kCount; ++wave) {
@@ -132,9 +136,9 @@ class Rows {
     }
   }
 
-  /// Rows that are all askew by the same amount leave enough registers for one wave, with one branch.
+  /// Rows that are all misaligned by the same amount leave enough registers for one wave, with one branch.
   template <int kCount, class Each>
-  TUTTI_HD void load_untidy_block(const Each& each) const {
+  TUTTI_HD void load_unaligned_shard(const Each& each) const {
     const int offset = detail::misalignment(at_, 4);
     detail::WordLoad loads[kCount];
     bool cut = false;
@@ -158,7 +162,7 @@ class Rows {
 
   std::byte* at_;
   int valid_;
-  bool tidy_;
+  bool aligned_;
 };
 
 /// Copies between any two addresses. `warps` warps call it together, and this one is number `warp`.
@@ -168,8 +172,8 @@ TUTTI_HD void copy_rows(std::byte* to, const std::byte* from, std::int64_t bytes
   constexpr std::int64_t kStepBytes = kInFlight * kRowBytes;
   for (std::int64_t at = warp * kStepBytes; at < bytes; at += warps * kStepBytes) {
     Row rows[kInFlight];
-    Rows<PlainRows>(from + at, bytes - at, kStepBytes).load(rows);
-    Rows<PlainRows>(to + at, bytes - at, kStepBytes).store(rows);
+    Rows<SimpleFormat>(from + at, bytes - at, kStepBytes).load(rows);
+    Rows<SimpleFormat>(to + at, bytes - at, kStepBytes).store(rows);
   }
 #else
   const std::int64_t share = divide_up(bytes, warps), start = warp * share;

@@ -12,7 +12,7 @@ struct DeviceSemaphore {
   std::uint64_t* sent;      ///< signal() writes it. Null if only the host may signal.
   std::uint64_t* consumed;  ///< poll() and wait() write it.
   ProxyQueue queue;
-  Watch watch;
+  AbortHandle watch;
 
   /// Publishes this rank's earlier puts to the peer, and what the block wrote before its last sync. Returns false if
   /// the communicator stopped first, or if only the host may signal.
@@ -36,7 +36,8 @@ struct DeviceSemaphore {
 
   /// Waits until the signals so far will arrive even if this process exits at once.
   TUTTI_HD bool flush() const {
-    return sent == nullptr || !channel.is_remote() || Relay{queue, channel.route}.complete({}, watch, channel.peer);
+    return sent == nullptr || !channel.is_remote() ||
+           ProxyChannel{queue, channel.route}.complete({}, watch, channel.peer);
   }
 };
 

@@ -114,14 +114,14 @@ TUTTI_HD void store_ragged(std::byte* to, int valid, Row row) {
 }  // namespace detail
 #endif
 
-/// Loads this thread's share, of which only the first `valid` bytes exist. `kTidy` promises that on a GPU the share is
-/// aligned, and whole or absent, which makes the load one instruction. What does not exist is left unspecified.
-template <bool kTidy>
+/// Loads this thread's share, of which only the first `valid` bytes exist. `kAligned` promises that on a GPU the share
+/// is aligned, and whole or absent, which makes the load one instruction. What does not exist is left unspecified.
+template <bool kAligned>
 TUTTI_HD void load_row(Row& row, const std::byte* from, int valid) {
 #ifdef __CUDA_ARCH__
-  if (kTidy ? valid > 0 : valid >= Row::kBytes && detail::misalignment(from, Row::kBytes) == 0) {
+  if (kAligned ? valid > 0 : valid >= Row::kBytes && detail::misalignment(from, Row::kBytes) == 0) {
     detail::load_vector(row, from);
-  } else if (!kTidy && valid > 0) {
+  } else if (!kAligned && valid > 0) {
     detail::WordLoad load;
     load.begin(row, from, valid);
     load.finish(row, from);
@@ -133,12 +133,12 @@ TUTTI_HD void load_row(Row& row, const std::byte* from, int valid) {
 }
 
 /// Stores the first `valid` bytes of this thread's share.
-template <bool kTidy>
+template <bool kAligned>
 TUTTI_HD void store_row(std::byte* to, int valid, const Row& row) {
 #ifdef __CUDA_ARCH__
-  if (kTidy ? valid > 0 : valid >= Row::kBytes && detail::misalignment(to, Row::kBytes) == 0) {
+  if (kAligned ? valid > 0 : valid >= Row::kBytes && detail::misalignment(to, Row::kBytes) == 0) {
     detail::store_vector(to, row);
-  } else if (!kTidy && valid > 0) {
+  } else if (!kAligned && valid > 0) {
     detail::store_ragged(to, valid, row);
   }
 #else

@@ -12,8 +12,9 @@ struct Warp {
   TUTTI_HD static int thread() { return static_cast<int>(threadIdx.x % kWarpThreads); }
   TUTTI_HD static void sync() { __syncwarp(); }
   TUTTI_HD static bool all(bool vote) { return __all_sync(~0U, vote); }
-  /// Thread 0's value.
-  TUTTI_HD static std::uint64_t share(std::uint64_t value) { return __shfl_sync(~0U, value, 0); }
+  /// Gives every thread thread 0's value.
+  TUTTI_HD static std::uint64_t broadcast(std::uint64_t value) { return __shfl_sync(~0U, value, 0); }
+  TUTTI_HD static std::uint64_t share(std::uint64_t value) { return broadcast(value); }
 };
 
 struct Block {
@@ -33,7 +34,8 @@ struct Warp {
   TUTTI_HD static int thread() { return 0; }
   TUTTI_HD static void sync() {}
   TUTTI_HD static bool all(bool vote) { return vote; }
-  TUTTI_HD static std::uint64_t share(std::uint64_t value) { return value; }
+  TUTTI_HD static std::uint64_t broadcast(std::uint64_t value) { return value; }
+  TUTTI_HD static std::uint64_t share(std::uint64_t value) { return broadcast(value); }
 };
 
 struct Block {

@@ -9,7 +9,8 @@
 
 namespace tutti {
 
-/// A communicator's line to its watchdog, in host memory that the device can reach. Trivially copyable.
+/// The abort handle: a communicator's abort flag, and the words in which a wait tells the watchdog whom it awaits. Both
+/// are in host memory that the device can reach. Trivially copyable.
 struct Watch {
   static constexpr std::uint64_t kWaiting = 1;
   static constexpr std::uint64_t kDisagrees = 2;  ///< The rank gave the same call other windows or offsets.
@@ -21,15 +22,16 @@ struct Watch {
   TUTTI_HD void report_waiting_for(int rank) const { store_relaxed(awaited + rank, kWaiting); }
   TUTTI_HD void report_disagreement_with(int rank) const { store_relaxed(awaited + rank, kDisagrees); }
 };
+using AbortHandle = Watch;
 
-/// Paces one polling loop.
+/// A spin-wait: paces one polling loop.
 class Patience {
  public:
-  /// Call after each poll that failed. Returns true now and then, when it is time to consult the Watch.
-  TUTTI_HD bool wears_thin() {
+  /// Call after each poll that failed. Returns true now and then, when it is time to check the abort flag.
+  TUTTI_HD bool should_check_abort() {
     ++polls_;
 #ifdef __CUDA_ARCH__
-    return polls_ % kDevicePollsPerLook == 0;
+    return polls_ % kDevicePollsPerCheck == 0;
 #else
     if (polls_ < kHostSpins) return false;
     // There may be more ranks than cores, so let the awaited one run.
@@ -42,20 +44,23 @@ class Patience {
 #endif
   }
 
-  /// The whole of a simple wait: `while (!ready()) if (!patience.keep_waiting(watch, peer)) return false;`
-  TUTTI_HD bool keep_waiting(const Watch& watch, int rank) {
-    if (!wears_thin()) return true;
+  TUTTI_HD bool wears_thin() { return should_check_abort(); }
+
+  /// The whole of a simple wait: `while (!ready()) if (!spin.keep_waiting(watch, peer)) return false;`
+  TUTTI_HD bool keep_waiting(const AbortHandle& watch, int rank) {
+    if (!should_check_abort()) return true;
     watch.report_waiting_for(rank);
     return !watch.stopped();
   }
 
  private:
-  static constexpr unsigned kDevicePollsPerLook = 4096;  // A look crosses PCIe; this is one every few milliseconds.
+  static constexpr unsigned kDevicePollsPerCheck = 4096;  // A check crosses PCIe; this is one every few milliseconds.
   static constexpr unsigned kHostSpins = 512;
   static constexpr unsigned kHostYields = 2048;
   static constexpr unsigned kHostNapMicroseconds = 100;
 
   unsigned polls_ = 0;
 };
+using SpinWait = Patience;
 
 }  // namespace tutti

@@ -3,8 +3,10 @@
 #pragma GCC system_header
 
 #define LinePackets UncheckedLinePackets
+#define LL128Format UncheckedLL128Format
 #include_next <tutti/packet.hpp>
 #undef LinePackets
+#undef LL128Format
 
 namespace tutti {
 
@@ -14,5 +16,6 @@ struct LinePackets : UncheckedLinePackets {
     UncheckedLinePackets::write(slot, row, flag);
   }
 };
+using LL128Format = LinePackets;
 
 }  // namespace tutti
