@@ -43,17 +43,13 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
       device_(std::move(device)),
       control_(std::move(control)),
       tracer_(*control_, settings, name_),
-      resources_(together(*control_,
-                          [&] {
-                            return control_->size() > 1
-                                       ? std::make_unique<Resources>(*control_, device_, settings, *fault_)
-                                       : nullptr;
-                          })),
+      resources_(
+          together(*control_, [&] { return std::make_unique<Resources>(*control_, device_, settings, *fault_); })),
       windows_(*this) {
   together(*control_, [&] {
     load_all_kernels(*device_);
     launcher_ = device_->make_launcher(settings);
-    if (!resources_) {
+    if (control_->size() == 1) {
       collectives_ = make_solo_collectives(*device_);
       return;
     }
@@ -76,15 +72,15 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
             [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); }};
     watchdog_ = std::make_unique<Watchdog>(std::move(subject), *control_, settings, *fault_);
   });
-  log::info("{}: rank {} of {} on {}{}", name_, control_->rank(), control_->size(), device_->info().model.data(),
-            resources_ ? "; " + resources_->describe() : "");
+  log::info("{}: rank {} of {} on {}; {}", name_, control_->rank(), control_->size(), device_->info().model.data(),
+            resources_->describe());
 }
 
 Engine::~Engine() {
   wait_until_idle(*launcher_);
   watchdog_.reset();
   try {
-    if (resources_) resources_->workspace->set_usable(false);  // A graph may outlive us.
+    resources_->workspace->set_usable(false);  // A graph may outlive us.
   } catch (const Error& error) {
     log::info("{}: {}", name_, error.what());  // CUDA is shutting down.
   }
@@ -93,7 +89,7 @@ Engine::~Engine() {
 Primitives& Engine::primitives() {
   const std::lock_guard lock(making_primitives_);
   fault_->check();
-  if (!primitives_) primitives_ = std::make_unique<Primitives>(*control_, *device_, resources_.get(), *fault_);
+  if (!primitives_) primitives_ = std::make_unique<Primitives>(*resources_, *fault_);
   return *primitives_;
 }
 
@@ -114,9 +110,9 @@ void Engine::submit(const Submission& submission) {
   if (rings_) connect_transfers(*rings_, submission.transfers, RingSet::Sends);
   std::optional<OneSidedLaunches> one_sided;
   if (!submission.one_sided.empty()) one_sided.emplace(primitives(), windows_, submission.one_sided);
-  if (resources_ && resources_->remote) resources_->remote->network().wake();
+  if (resources_->remote) resources_->remote->network().wake();
 
-  launcher_->begin(submission.streams, needed_by_graphs(one_sided));
+  launcher_->begin(submission.streams, needed_by_graphs());
   try {
     if (one_sided) one_sided->launch_signals(*launcher_);
     for (const Work& work : submission.collectives)
@@ -132,7 +128,7 @@ void Engine::submit(const Submission& submission) {
 
   // On the host the kernels have run by now, so the call itself can say that they were cut short.
   if (device_->info().backend != Backend::Host) return;
-  if (one_sided || (resources_ && load_relaxed(resources_->context().failures) != 0)) fault_->check();
+  if (one_sided || load_relaxed(resources_->context().failures) != 0) fault_->check();
 }
 
 void Engine::launch_collectives_and_transfers(const Submission& submission) {
@@ -146,7 +142,7 @@ void Engine::launch_collectives_and_transfers(const Submission& submission) {
 }
 
 int Engine::most_blocks_on_gpu() const {
-  if (!resources_) return 0;  // A single rank waits for nobody.
+  if (control_->size() == 1) return 0;  // A single rank waits for nobody.
   const auto sharers =
       std::ranges::count(resources_->topology.neighbour_devices, device_->info().uuid, &DeviceInfo::uuid);
   return static_cast<int>(sharers) * resources_->plan.limit.count;
@@ -160,14 +156,14 @@ bool Engine::may_use_more_streams() const {
 }
 
 /// Without events in a graph, nothing tells when its replays have ended. So it keeps all the memory that they touch.
-std::shared_ptr<void> Engine::needed_by_graphs(const std::optional<OneSidedLaunches>& one_sided) {
+std::shared_ptr<void> Engine::needed_by_graphs() {
   if (!graph_mixing_) return shared_from_this();
-  return one_sided ? one_sided->lasting() : resources_ ? resources_->workspace : nullptr;
+  return resources_->workspace;
 }
 
 Estimate Engine::estimate(const Work& work) const {
   const Signature& call = work.call.signature;
-  if (!resources_ || !is_transfer(call.kind)) return collectives_->estimate(work);
+  if (!rings_ || !is_transfer(call.kind)) return collectives_->estimate(work);
   const LinkCosts& costs = costs_of(resources_->topology.is_neighbour(call.peer) ? resources_->neighbour_link()
                                                                                  : resources_->network_link());
   return {"pairs", 1, costs.launch + costs.crossing + static_cast<double>(call.bytes) / costs.link_rate};
@@ -186,44 +182,36 @@ void Engine::drain() const { wait_until_idle(*launcher_, fault_.get()); }
 void Engine::stop(const Error& reason) {
   if (watchdog_) watchdog_->expect_stop();
   fault_->raise(reason);
-  if (resources_)
-    resources_->workspace->stop_kernels();
-  else if (Primitives* const primitives = primitives_in_use())
-    primitives->stop_alone();
-  if (resources_ && resources_->remote) resources_->remote->network().hang_up();
+  resources_->workspace->stop_kernels();
+  if (resources_->remote) resources_->remote->network().hang_up();
 }
 
 void Engine::suspend(const Fault& fault) {
   const std::lock_guard lock(launching_);
   if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended already");
   wait_until_idle(*launcher_, &fault);
-  if (resources_) {
-    together(*control_, [&] {
-      resources_->workspace->set_usable(false);
-      control_->all_gather({}, fault);
-      resources_->memory.release(resources_->plan.shared.lasting);
-    });
-  }
+  together(*control_, [&] {
+    resources_->workspace->set_usable(false);
+    control_->all_gather({}, fault);
+    resources_->memory.release(resources_->plan.shared.lasting);
+  });
   suspended_ = true;
 }
 
 void Engine::resume(const Fault& fault) {
   const std::lock_guard lock(launching_);
   if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
-  if (resources_) {
-    together(*control_, [&] { resources_->memory.restore(fault); });
-    resources_->workspace->set_usable(!fault_->raised());
-  }
+  together(*control_, [&] { resources_->memory.restore(fault); });
+  resources_->workspace->set_usable(!fault_->raised());
   suspended_ = false;
 }
 
 Engine::GpuBytes Engine::gpu_bytes() const {
   const Primitives* const primitives = primitives_in_use();
   const std::size_t boards = primitives != nullptr ? primitives->gpu_bytes() : 0;
-  if (!resources_) return {0, boards};
-  const auto on_gpu = [](const Memory& memory) { return memory.on_gpu() ? memory.size() : 0; };
-  return {on_gpu(resources_->memory.own()),
-          boards + on_gpu(resources_->workspace->local()) + (resources_->remote ? resources_->remote->gpu_bytes() : 0)};
+  const Memory& workspace = resources_->workspace->local();
+  return {resources_->memory.gpu_bytes(), boards + (workspace.on_gpu() ? workspace.size() : 0) +
+                                              (resources_->remote ? resources_->remote->gpu_bytes() : 0)};
 }
 
 }  // namespace tutti

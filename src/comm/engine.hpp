@@ -24,8 +24,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Device& device() { return *device_; }
   const Fault& fault() const { return *fault_; }
   Windows& windows() { return windows_; }
+  Resources& resources() { return *resources_; }
   /// Null for a single rank.
-  Resources* resources() { return resources_.get(); }
   Watchdog* watchdog() { return watchdog_.get(); }
   const std::shared_ptr<Launcher>& launcher() const { return launcher_; }
 
@@ -58,7 +58,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   GpuBytes gpu_bytes() const;
 
  private:
-  std::shared_ptr<void> needed_by_graphs(const std::optional<OneSidedLaunches>& one_sided);
+  std::shared_ptr<void> needed_by_graphs();
   void launch_collectives_and_transfers(const Submission& submission);
   void log_choices(const Submission& submission);
 
@@ -70,7 +70,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::unique_ptr<Control> control_;
   Tracer tracer_;
   std::shared_ptr<Launcher> launcher_;
-  std::unique_ptr<Resources> resources_;
+  const std::unique_ptr<Resources> resources_;
   mutable std::mutex making_primitives_;
   std::unique_ptr<Primitives> primitives_;
   Windows windows_;

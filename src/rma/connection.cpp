@@ -4,9 +4,9 @@
 
 namespace tutti {
 
-PeerConnection::PeerConnection(Home& home, const Watch& watch, const Boards& own, const Boards::Infos& theirs)
+PeerConnection::PeerConnection(Home& home, const Boards& own, const Boards::Infos& theirs)
     : home_(home),
-      watch_(watch),
+      watch_(home.resources.context().watch),
       own_(own),
       peer_(theirs.host.rank),
       host_board_(home, theirs.host),
@@ -92,7 +92,7 @@ Port PeerConnection::port(const RegionInfo& outbox, const PeerRegion& target) {
             .watch = watch_,
             .peer = peer_};
   if (port.remote != nullptr) return port;
-  port.network = over_network(home_.resources->proxy_queue(), outbox, target.info());
+  port.network = over_network(home_.resources.proxy_queue(), outbox, target.info());
   port.courier = home_.courier.relay(peer_, target.info().number);
   return port;
 }
@@ -103,7 +103,7 @@ DeviceSemaphore PeerConnection::signalling(DeviceSemaphore semaphore, int line, 
     semaphore.channel.signals =
         &line_of(signals_on_device(home_, peer_) ? device_board_ : host_board_, their_line).inbound;
   } else {
-    semaphore.queue = home_.resources->proxy_queue();
+    semaphore.queue = home_.resources.proxy_queue();
     semaphore.channel.route = over_network(semaphore.queue, own_.host.info(), host_board_.info()).route;
     semaphore.channel.signal_offset = their_line * sizeof(Line) + offsetof(Line, inbound);
   }

@@ -10,7 +10,7 @@ namespace tutti {
 /// Safe to use from any thread.
 class PeerConnection {
  public:
-  PeerConnection(Home& home, const Watch& watch, const Boards& own, const Boards::Infos& theirs);
+  PeerConnection(Home& home, const Boards& own, const Boards::Infos& theirs);
 
   Home& home() const { return home_; }
   int peer() const { return peer_; }

@@ -4,8 +4,12 @@
 
 namespace tutti {
 
-Home::Home(Control& control, Device& device, Resources* resources, Fault& fault)
-    : control(control), device(device), resources(resources), fault(fault), courier(control, device, fault) {}
+Home::Home(Resources& resources, Fault& fault)
+    : control(resources.control),
+      device(resources.device),
+      resources(resources),
+      fault(fault),
+      courier(control, device, fault) {}
 
 RouteId Home::route(const Network::Route& route) {
   const std::lock_guard lock(mutex_);
@@ -37,7 +41,7 @@ bool Home::await(int peer, double seconds, const std::function<bool()>& ready) c
 void Home::report_waiting_for(int peer) const {
   const int first = std::max(peer, 0), end = peer < 0 ? control.size() : peer + 1;
   for (int rank = first; rank < end; ++rank)
-    if (rank != control.rank()) resources->context().watch.report_waiting_for(rank);
+    if (rank != control.rank()) resources.context().watch.report_waiting_for(rank);
 }
 
 }  // namespace tutti

@@ -8,16 +8,13 @@ namespace tutti {
 /// Safe to use from any thread.
 class Home {
  public:
-  /// `resources` is null for a single rank.
-  Home(Control& control, Device& device, Resources* resources, Fault& fault);
+  Home(Resources& resources, Fault& fault);
 
-  bool is_neighbour(int rank) const { return resources == nullptr || resources->topology.is_neighbour(rank); }
+  bool is_neighbour(int rank) const { return resources.topology.is_neighbour(rank); }
   /// Whether neighbours can map each other's GPU memory.
-  bool shares_device_memory() const { return resources == nullptr || resources->memory.place() == Place::Device; }
+  bool shares_device_memory() const { return resources.memory.place() == Place::Device; }
   /// Null on one host.
-  Network* network() const {
-    return resources != nullptr && resources->remote ? &resources->remote->network() : nullptr;
-  }
+  Network* network() const { return resources.remote ? &resources.remote->network() : nullptr; }
 
   ProxyQueue host_queue() const { return network() != nullptr ? network()->host_queue() : ProxyQueue{}; }
 
@@ -36,7 +33,7 @@ class Home {
 
   Control& control;
   Device& device;
-  Resources* const resources;
+  Resources& resources;
   Fault& fault;
   Courier courier;
 

@@ -21,9 +21,6 @@ class OneSidedLaunches {
   /// Does whatever can fail or wait for a peer.
   OneSidedLaunches(Primitives& primitives, const Windows& windows, std::span<const OneSided> calls);
 
-  /// What a graph that captures them must keep.
-  std::shared_ptr<void> lasting() const { return primitives_.lasting(); }
-
   /// These never wait for a peer's call, so they go before the rest of a group, and the waits go after it.
   void launch_signals(Launcher& launcher) const;
   void launch_waits(Launcher& launcher) const;

@@ -7,26 +7,15 @@ namespace {
 
 constexpr const char* kBoardsKey = "boards";
 
-/// A single rank keeps its Watch on a spare line after the semaphores.
-Line& spare_line(const Boards& boards, int ranks) { return line_of(boards.host, ranks + kMaxSemaphores); }
-
-Watch watch_of(const Home& home, const Boards& boards) {
-  if (home.resources != nullptr) return home.resources->context().watch;
-  return {&spare_line(boards, 1).inbound, &spare_line(boards, 1).sent};
-}
-
 }  // namespace
 
-Primitives::Primitives(Control& control, Device& device, Resources* resources, Fault& fault)
-    : home_(control, device, resources, fault),
-      boards_(home_, (control.size() + kMaxSemaphores + 1) * sizeof(Line)),
-      watch_(watch_of(home_, boards_)),
-      kernel_(device.kernel(one_sided_module, "one_sided")),
-      lines_taken_(control.size()) {
-  control.publish(kBoardsKey, to_bytes(boards_.infos()));
+Primitives::Primitives(Resources& resources, Fault& fault)
+    : home_(resources, fault),
+      boards_(home_, (home_.control.size() + kMaxSemaphores) * sizeof(Line)),
+      kernel_(home_.device.kernel(one_sided_module, "one_sided")),
+      lines_taken_(home_.control.size()) {
+  home_.control.publish(kBoardsKey, to_bytes(boards_.infos()));
 }
-
-Primitives::~Primitives() { stop_alone(); }  // A graph may outlive us.
 
 PeerConnection& Primitives::connection(int peer) {
   home_.check_peer(peer);
@@ -38,7 +27,7 @@ PeerConnection& Primitives::connection(int peer) {
       peer == home_.control.rank()
           ? boards_.infos()
           : from_bytes<Boards::Infos>(home_.control.look_up(peer, kBoardsKey, home_.fault, report).value);
-  auto made = std::make_unique<PeerConnection>(home_, watch_, boards_, infos);
+  auto made = std::make_unique<PeerConnection>(home_, boards_, infos);
   lock.lock();
   return *connections_.try_emplace(peer, std::move(made)).first->second;
 }
@@ -63,19 +52,8 @@ DeviceSemaphore Primitives::waiting(int peer, int line, bool signalled_by_host) 
   const bool on_device = !signalled_by_host && signals_on_device(home_, peer);
   return {.channel = {.semaphores = &line_of(on_device ? boards_.device : boards_.host, line).inbound, .peer = peer},
           .consumed = &line_of(boards_.device, line).consumed,
-          .watch = watch_};
+          .watch = home_.resources.context().watch};
 }
-
-const std::uint64_t* Primitives::broken() const {
-  return home_.resources != nullptr ? home_.resources->context().broken : watch_.stop;
-}
-
-std::shared_ptr<void> Primitives::lasting() const {
-  if (home_.resources != nullptr) return home_.resources->workspace;
-  return boards_.host.memory();
-}
-
-void Primitives::stop_alone() { store_relaxed(&spare_line(boards_, home_.control.size()).inbound, 1); }
 
 std::size_t Primitives::gpu_bytes() const {
   const Memory& board = *boards_.device.memory();

@@ -7,9 +7,8 @@ namespace tutti {
 /// Safe to use from any thread.
 class Primitives {
  public:
-  /// Waits for no peer. `resources` is null for a single rank.
-  Primitives(Control& control, Device& device, Resources* resources, Fault& fault);
-  ~Primitives();
+  /// Waits for no peer.
+  Primitives(Resources& resources, Fault& fault);
 
   Home& home() { return home_; }
   const Boards& boards() const { return boards_; }
@@ -23,20 +22,15 @@ class Primitives {
   /// The half of a semaphore that polls and waits. It needs nothing of the peer.
   DeviceSemaphore waiting(int peer, int line, bool signalled_by_host) const;
 
-  /// Kernels must do nothing if this is set. It lives as long as `lasting`, which a captured graph must keep.
-  const std::uint64_t* broken() const;
-  std::shared_ptr<void> lasting() const;
+  /// Kernels must do nothing if this is set. It lies in the Workspace, which a captured graph must keep.
+  const std::uint64_t* broken() const { return home_.resources.context().broken; }
   Kernel kernel() const { return kernel_; }
-
-  /// Ends the waits of a single rank, which has no Workspace to do that.
-  void stop_alone();
 
   std::size_t gpu_bytes() const;
 
  private:
   Home home_;
   Boards boards_;
-  Watch watch_;
   Kernel kernel_;
 
   std::mutex mutex_;

@@ -16,8 +16,8 @@ std::uint64_t mixed(std::uint64_t digest, std::uint64_t value) {
 }  // namespace
 
 bool Windows::allow_direct() const {
-  const Resources* const resources = engine_.resources();
-  return resources != nullptr && !resources->plan.levels && resources->memory.place() == Place::Device;
+  const Resources& resources = engine_.resources();
+  return resources.control.size() > 1 && !resources.plan.levels && resources.memory.place() == Place::Device;
 }
 
 ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fault& fault) {

@@ -28,7 +28,7 @@ ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* prop
                              .nRanks = engine->control().size(),
                              .cudaDev = engine->device().info().ordinal,
                              .nvmlDev = engine->device().info().ordinal,
-                             .nLsaTeams = engine->resources() != nullptr ? engine->resources()->topology.hosts : 1,
+                             .nLsaTeams = engine->resources().topology.hosts,
                              .hostRmaSupport = true,
                              .commHash = engine->control().hash()});
   });
@@ -56,8 +56,8 @@ ncclResult_t tuttiCommGetLayout(ncclComm_t comm, tuttiLayout_t* layout) {
   return guarded([&] {
     const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
     tuttiLayout_t& answer = required(layout, "layout");
-    if (engine->resources() == nullptr) fail(ncclInvalidUsage, "a communicator of one rank has no layout");
-    const Layout found = layout_of(*engine->resources());
+    if (engine->control().size() == 1) fail(ncclInvalidUsage, "a communicator of one rank has no layout");
+    const Layout found = layout_of(engine->resources());
     answer = {.ranks = found.ranks, .hosts = found.hosts, .gpus = found.gpus};
     found.device.copy(answer.device, sizeof answer.device - 1);
     found.link.copy(answer.link, sizeof answer.link - 1);

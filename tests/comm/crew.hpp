@@ -19,7 +19,7 @@ struct Rank {
   std::shared_ptr<Engine> engine;  ///< Null if init failed.
   std::string init_error;
 
-  Resources& resources() const { return *engine->resources(); }
+  Resources& resources() const { return engine->resources(); }
 
   /// Fills [start, end) of any memory with copies of `pattern`.
   void fill(const void* start, const void* end, const std::vector<std::uint64_t>& pattern) const;

@@ -57,6 +57,15 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) : m
   limit = {topology.max_blocks, on_gpu ? kMaxWarpsPerBlock : 1, topology.max_overlapping_blocks};
   const std::size_t blocks = limit.count;
 
+  Arena ours;
+  local.broken = ours.take(kWord);
+  local.failures = ours.take(kWord);
+  local.pass_flags = ours.take(sizeof(PassFlags));
+  local.attendance = ours.take(Attendance::kWords * kWord);
+  local.log_counters = ours.take(CallLog::counter_count(hierarchy.ranks()) * kWord);
+  local.bytes = ours.used();
+  if (ranks == 1) return;  // All the rest is for talking to peers.
+
   std::size_t staged_bytes = 0, eager_bytes = mailboxes.offset(neighbours > kMaxPeers ? hierarchy.levels() : 1, 0);
   if (hierarchy.levels() > 1) {
     levels.emplace(hierarchy, limit.count);
@@ -97,13 +106,7 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) : m
   shared.staged = theirs.take(staged_bytes);
   shared.bytes = theirs.used();
 
-  Arena ours;
   const std::size_t queues = std::min<std::size_t>(2 * (neighbours + network_rings), kMaxTransfersPerGroup);
-  local.broken = ours.take(kWord);
-  local.failures = ours.take(kWord);
-  local.pass_flags = ours.take(sizeof(PassFlags));
-  local.attendance = ours.take(Attendance::kWords * kWord);
-  local.log_counters = ours.take(CallLog::counter_count(hierarchy.ranks()) * kWord);
   local.packet_rounds = ours.take(limit.all_warps() * kWord);
   local.eager_rounds = ours.take(EagerMesh::kMostChannels * kWord);
   local.known_credits = ours.take(kWord * EagerMesh::kMostChannels * kMaxPeers);

@@ -35,8 +35,9 @@ void Workspace::stop_kernels() noexcept {
 }
 
 void Workspace::set_usable(bool usable) {
-  const std::uint64_t broken = usable ? 0 : 1;
-  device_->copy(context_.broken, &broken, sizeof broken);
+  std::uint64_t& pinned = stop_[1];  // A copy from pageable memory can wait behind the user's, and so behind a kernel.
+  pinned = usable ? 0 : 1;
+  device_->copy(context_.broken, &pinned, sizeof pinned);
 }
 
 }  // namespace tutti

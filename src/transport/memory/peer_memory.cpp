@@ -63,7 +63,7 @@ void PeerMemory::allocate() {
   const std::size_t neighbours = topology_.neighbours.size();
   for (const Place where : kPlaces) in(where) = Mappings(neighbours);
   for (const Place where : kPlaces) {
-    if (!uses(where, self_)) continue;
+    if (bytes_ == 0 || !uses(where, self_)) continue;
     const auto& memory = in(where)[self_] = device_.allocate(Probe::with_room(bytes_, neighbours), where);
     control_.publish(key(where), to_bytes(memory->size()), memory->share());
   }
@@ -116,6 +116,11 @@ bool PeerMemory::avoid_troubled_links(const std::vector<Bytes>& troubles) {
     if (self_ == 0) was_promised ? log::alert_once(message) : log::info("{}", message);
   }
   return any;
+}
+
+std::size_t PeerMemory::gpu_bytes() const {
+  const Memory* const memory = in(Place::Device)[self_].get();
+  return memory != nullptr && memory->on_gpu() ? memory->size() : 0;
 }
 
 void PeerMemory::release(std::size_t bytes_to_keep) {

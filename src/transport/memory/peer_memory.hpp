@@ -11,7 +11,7 @@ namespace tutti {
 
 class PeerMemory {
  public:
-  /// Collective. The memory is zeroed.
+  /// Collective. The memory is zeroed. A single rank asks for no bytes, and gets no memory.
   PeerMemory(Control& control, Device& device, const Topology& topology, std::size_t bytes, const Fault& fault);
 
   /// The topology's, less those that did not work.
@@ -25,6 +25,7 @@ class PeerMemory {
   std::byte* of(int rank) const { return of(rank, place()); }
   /// That on the GPU, if this rank has any there.
   const Memory& own() const { return *in(in(Place::Device)[self_] ? Place::Device : Place::Host)[self_]; }
+  std::size_t gpu_bytes() const;
 
   /// Collective, once no kernel is running on any rank. Gives the memory back, keeping its addresses and a copy of
   /// its first `bytes_to_keep`.

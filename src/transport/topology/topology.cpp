@@ -96,7 +96,7 @@ Topology::Topology(const Control& control) : max_net_peers(INT_MAX) {
     shm_disable |= info.shm_disable;
     wide_packets &= info.wide_packets;
   }
-  has_profile = infos[0].has_profile;
+  has_profile = infos[0].has_profile && infos.size() > 1;  // A single rank has nothing to tune.
   algorithm.assign(infos[0].algorithm.data(), strnlen(infos[0].algorithm.data(), infos[0].algorithm.size()));
   limit_blocks(control, kDefaultGpuBlocks);
   find_hosts(control, shm_disable && (p2p_disable || infos[0].device.backend == Backend::Host));
