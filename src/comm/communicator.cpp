@@ -159,7 +159,7 @@ void Communicator::collectively(std::string_view name, Fault& fault, const std::
   if (held->watchdog() == nullptr) return steps();
   std::vector<int> ranks(held->control().size());
   std::iota(ranks.begin(), ranks.end(), 0);
-  const Watchdog::Attending attending(*held->watchdog(),
+  const Watchdog::HostCallScope scope(*held->watchdog(),
                                       {name, {.number = held->control().next_round()}, std::move(ranks), &fault});
   steps();
 }

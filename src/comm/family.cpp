@@ -39,7 +39,7 @@ void agree(Communicator& parent, Engine& engine, Communicator& child, const Part
   try {
     parent.collectively(party.call, child.join_fault(), steps);
   } catch (const Error& error) {
-    if (party.ranks.size() > 1) engine.watchdog()->call_off(party.id(), error);
+    if (party.ranks.size() > 1) engine.watchdog()->cancel_host_call(party.id(), error);
     throw;
   }
 }
@@ -47,15 +47,15 @@ void agree(Communicator& parent, Engine& engine, Communicator& child, const Part
 void join_child(Engine& parent, Communicator& child, const Party& party, HostCall::Stage stage,
                 const std::function<Seat()>& find_seat) {
   if (parent.watchdog() == nullptr) return child.join(find_seat());
-  const Watchdog::Attending attending(*parent.watchdog(),
+  const Watchdog::HostCallScope scope(*parent.watchdog(),
                                       {party.call, party.id(), party.ranks, &child.join_fault(), stage});
   try {
     std::unique_ptr<Control> control =
         child.meet(find_seat(), stage == HostCall::Stage::Rendezvous ? kExtraSeconds : 0);
-    attending.leave_rendezvous();
+    scope.leave_rendezvous();
     child.set_up(std::move(control));
   } catch (...) {
-    throw attending.explain(current_error());
+    throw scope.explain(current_error());
   }
 }
 

@@ -13,7 +13,7 @@ std::uint64_t mix(std::uint64_t value) {
 }
 
 /// Covers just what ranks must agree on: a send meets a receive by size alone, and copies have no type.
-std::uint64_t essence(const Signature& call) {
+std::uint64_t comparison_key(const Signature& call) {
   const unsigned direct = call.direct ? 1 : 0;
   const std::uint64_t size = mix(~(call.bytes << 1 | direct));
   if (is_transfer(call.kind)) return size;
@@ -88,40 +88,39 @@ std::uint64_t History::digest(CallRange within) const {
   const auto weight = [](std::uint64_t number) { return mix(number % kPeriod + 1); };
   std::uint64_t sum = 0;
   for_runs(within, [&](const Signature& call, CallRange part) {
-    sum += (essence(call) | 1) * (weight(part.end) - weight(part.begin));
+    sum += (comparison_key(call) | 1) * (weight(part.end) - weight(part.begin));
   });
   return sum;
 }
 
-Evidence History::show(CallRange asked, bool with_runs) const {
+HistorySummary History::summarize(CallRange asked, bool with_runs) const {
   // Ranks are never half a period apart, so this takes my numbers to the asker's. It may wrap, and so be negative.
   const std::uint64_t shift = (asked.end - end_ + kPeriod / 2) / kPeriod * kPeriod;
   const auto to_mine = [shift](std::uint64_t number) {
     return static_cast<std::int64_t>(number - shift) < 0 ? 0 : number - shift;
   };
   const CallRange shown = overlap({to_mine(asked.begin), to_mine(asked.end)}, range());
-  Evidence evidence{.calls_made = end_ + shift};
-  if (shown.empty()) return evidence;
-  evidence.range = {shown.begin + shift, shown.end + shift};
-  evidence.digest = digest(shown);
+  HistorySummary summary{.calls_made = end_ + shift};
+  if (shown.empty()) return summary;
+  summary.range = {shown.begin + shift, shown.end + shift};
+  summary.digest = digest(shown);
   if (with_runs)
-    for_runs(shown, [&](const Signature& call, CallRange part) {
-      evidence.runs.push_back({part.begin + shift, call});
-    });
-  return evidence;
+    for_runs(shown, [&](const Signature& call, CallRange part) { summary.runs.push_back({part.begin + shift, call}); });
+  return summary;
 }
 
-bool History::may_agree(const Evidence& theirs) const {
+bool History::may_agree(const HistorySummary& theirs) const {
   return overlap(theirs.range, range()) != theirs.range || digest(theirs.range) == theirs.digest;
 }
 
-std::optional<Difference> History::first_difference(const Evidence& theirs) const {
+std::optional<Difference> History::first_difference(const HistorySummary& theirs) const {
   std::optional<Difference> found;
   for (std::size_t index = 0; index < theirs.runs.size() && !found; ++index) {
     const Run& other = theirs.runs[index];
     const std::uint64_t end = index + 1 < theirs.runs.size() ? theirs.runs[index + 1].first : theirs.range.end;
     for_runs({other.first, end}, [&](const Signature& call, CallRange part) {
-      if (!found && essence(call) != essence(other.signature)) found = Difference{part.begin, call, other.signature};
+      if (!found && comparison_key(call) != comparison_key(other.signature))
+        found = Difference{part.begin, call, other.signature};
     });
   }
   return found;

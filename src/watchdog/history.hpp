@@ -22,8 +22,8 @@ struct Run {
   Signature signature;
 };
 
-/// What a rank shows of its history to a peer that asks, in the peer's numbering.
-struct Evidence {
+/// What a rank sends of its history to a peer that asks, in the peer's numbering.
+struct HistorySummary {
   std::uint64_t calls_made = 0;
   CallRange range;  ///< As much of what was asked as the rank has made and still remembers.
   std::uint64_t digest = 0;
@@ -52,11 +52,11 @@ class History {
   void age(std::size_t kept);
 
   /// `asked.end` must be the number of calls that the asker has made.
-  Evidence show(CallRange asked, bool with_runs) const;
+  HistorySummary summarize(CallRange asked, bool with_runs) const;
   /// False only if the calls certainly differ.
-  bool may_agree(const Evidence& theirs) const;
+  bool may_agree(const HistorySummary& theirs) const;
   /// The first that the runs of both still show.
-  std::optional<Difference> first_difference(const Evidence& theirs) const;
+  std::optional<Difference> first_difference(const HistorySummary& theirs) const;
 
  private:
   /// A program makes the same few calls over and over, so a run shares its signature with one of the last few.

@@ -1,4 +1,5 @@
 core_sources += files(
-  'auditor.cpp', 'conversations.cpp', 'herald.cpp', 'history.cpp', 'ledger.cpp', 'log_reader.cpp', 'messages.cpp',
-  'roll_call.cpp', 'roll_calls.cpp', 'stall.cpp', 'waits.cpp', 'watchdog.cpp',
+  'error_broadcast.cpp', 'flight_recorder.cpp', 'history.cpp', 'host_call_monitor.cpp', 'host_call_table.cpp',
+  'log_reader.cpp', 'messages.cpp', 'mismatch_detector.cpp', 'peer_monitor.cpp', 'stall_detector.cpp',
+  'wait_monitor.cpp', 'watchdog.cpp',
 )

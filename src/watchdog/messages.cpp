@@ -19,19 +19,19 @@ Numbered read_call(Reader& reader) {
   return call;
 }
 
-void write(Writer& writer, const Evidence& evidence) {
-  writer.plain(evidence.calls_made).plain(evidence.range).plain(evidence.digest);
-  writer.plain(static_cast<std::uint32_t>(evidence.runs.size()));
-  for (const Run& run : evidence.runs) write(writer, run.first, run.signature);
+void write(Writer& writer, const HistorySummary& summary) {
+  writer.plain(summary.calls_made).plain(summary.range).plain(summary.digest);
+  writer.plain(static_cast<std::uint32_t>(summary.runs.size()));
+  for (const Run& run : summary.runs) write(writer, run.first, run.signature);
 }
 
-Evidence read_evidence(Reader& reader) {
-  Evidence evidence{reader.plain<std::uint64_t>(), reader.plain<CallRange>(), reader.plain<std::uint64_t>()};
-  for (auto left = reader.plain<std::uint32_t>(); left > 0; --left) evidence.runs.push_back(read_call<Run>(reader));
-  return evidence;
+HistorySummary read_summary(Reader& reader) {
+  HistorySummary summary{reader.plain<std::uint64_t>(), reader.plain<CallRange>(), reader.plain<std::uint64_t>()};
+  for (auto left = reader.plain<std::uint32_t>(); left > 0; --left) summary.runs.push_back(read_call<Run>(reader));
+  return summary;
 }
 
-Lateness read_lateness(Reader& reader) { return {reader.flag(), reader.flag(), reader.flag()}; }
+WaitStatus read_wait_status(Reader& reader) { return {reader.flag(), reader.flag(), reader.flag()}; }
 
 void write(Writer& writer, const std::optional<Error>& error) {
   writer.plain(error.has_value());
@@ -69,28 +69,28 @@ WatchdogRequest decode_request(std::string_view bytes) {
 
 Bytes encode(const Status& status) {
   Writer writer;
-  writer.plain(status.standing);
+  writer.plain(status.state);
   write(writer, status.fault);
-  writer.plain(status.lateness).plain(status.last_call.has_value());
+  writer.plain(status.wait_status).plain(status.last_call.has_value());
   if (status.last_call) write(writer, status.last_call->number, status.last_call->signature);
   write(writer, status.collectives);
   write(writer, status.sends);
-  for (const Participation& participation : status.host_calls) {
-    writer.plain(participation.call).plain(participation.presence).plain(participation.lateness);
-    write(writer, participation.failure);
+  for (const HostCallStatus& call_status : status.host_calls) {
+    writer.plain(call_status.call).plain(call_status.state).plain(call_status.wait_status);
+    write(writer, call_status.failure);
   }
   return writer.take();
 }
 
 Status decode_status(std::string_view bytes) {
   Reader reader(bytes);
-  Status status{reader.up_to(Standing::Left), read_optional_error(reader), read_lateness(reader)};
+  Status status{reader.up_to(RankState::Left), read_optional_error(reader), read_wait_status(reader)};
   if (reader.flag()) status.last_call = read_call<NumberedCall>(reader);
-  status.collectives = read_evidence(reader);
-  status.sends = read_evidence(reader);
+  status.collectives = read_summary(reader);
+  status.sends = read_summary(reader);
   while (!reader.rest().empty())
-    status.host_calls.push_back(
-        {reader.plain<HostCallId>(), reader.up_to(Presence::Done), read_lateness(reader), read_optional_error(reader)});
+    status.host_calls.push_back({reader.plain<HostCallId>(), reader.up_to(HostCallState::Done),
+                                 read_wait_status(reader), read_optional_error(reader)});
   return status;
 }
 

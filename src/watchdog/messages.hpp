@@ -3,8 +3,8 @@
 #include <variant>
 
 #include "base/bytes.hpp"
+#include "watchdog/flight_recorder.hpp"
 #include "watchdog/host_call.hpp"
-#include "watchdog/ledger.hpp"
 
 namespace tutti {
 
@@ -23,7 +23,7 @@ struct HostCallFailure {
 /// An Error is the fault without the communicator's name, which each rank gives its own.
 using WatchdogRequest = std::variant<Query, Error, HostCallFailure>;
 
-enum class Standing : std::uint8_t {
+enum class RankState : std::uint8_t {
   Running,
   Stopped,  ///< By an abort or a revoke.
   Aborted,  ///< Stopped, and then left.
@@ -31,30 +31,30 @@ enum class Standing : std::uint8_t {
 };
 
 /// How long the rank's present wait has lasted, by its own settings.
-struct Lateness {
+struct WaitStatus {
   bool near_stall = false;
   bool near_timeout = false;
   bool stall_reported = false;
 };
 
-enum class Presence : std::uint8_t { Absent, Waiting, Done };
+enum class HostCallState : std::uint8_t { NotCalled, Waiting, Done };
 
 /// A rank's part in one host call.
-struct Participation {
+struct HostCallStatus {
   HostCallId call;
-  Presence presence = Presence::Absent;
-  Lateness lateness;
+  HostCallState state = HostCallState::NotCalled;
+  WaitStatus wait_status;
   std::optional<Error> failure;
 };
 
 struct Status {
-  Standing standing = Standing::Running;
+  RankState state = RankState::Running;
   std::optional<Error> fault;
-  Lateness lateness;
+  WaitStatus wait_status;
   std::optional<NumberedCall> last_call;
-  Evidence collectives;
-  Evidence sends;                         ///< To the asker.
-  std::vector<Participation> host_calls;  ///< Those that the request named.
+  HistorySummary collectives;
+  HistorySummary sends;                    ///< To the asker.
+  std::vector<HostCallStatus> host_calls;  ///< Those that the request named.
 };
 
 Bytes encode(const WatchdogRequest& request);

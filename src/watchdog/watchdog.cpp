@@ -4,8 +4,8 @@
 
 #include "base/log.hpp"
 #include "base/thread.hpp"
-#include "watchdog/auditor.hpp"
-#include "watchdog/roll_calls.hpp"
+#include "watchdog/host_call_table.hpp"
+#include "watchdog/mismatch_detector.hpp"
 
 namespace tutti {
 namespace {
@@ -18,11 +18,11 @@ constexpr auto kActivePause = 50ms;  // Kernels need about 90 ms to lap the log.
 constexpr auto kIdlePause = 200ms;
 constexpr auto kActiveFor = 1s;
 constexpr auto kUrgentPause = 2ms;
-constexpr auto kLastLookPause = 200us;
-constexpr auto kLongestLastLook = 100ms;
+constexpr auto kLastPollPause = 200us;
+constexpr auto kLongestLastPoll = 100ms;
 constexpr auto kLongestSearchForCause = 1s;
 
-/// Leaves out the time for which this process was stopped, so that a debugger does not use up anybody's patience.
+/// Leaves out the time for which this process was stopped, so that a debugger does not use up any time limit.
 class RunningClock {
  public:
   Clock::time_point tick() {
@@ -44,15 +44,15 @@ class Watchdog::State {
       : subject_(std::move(subject)),
         control_(control),
         fault_(fault),
-        ledger_(subject_.log),
+        recorder_(subject_.log),
         peers_(control, settings.heartbeat_seconds),
-        auditor_(control, ledger_, peers_),
-        waits_(subject_.awaited, subject_.in_flight, control, ledger_, peers_),
-        stall_(settings, control, ledger_, waits_, peers_),
-        roll_calls_(settings, control, peers_, fault) {
+        mismatches_(control, recorder_, peers_),
+        waits_(subject_.awaited, subject_.in_flight, control, recorder_, peers_),
+        stall_(settings, control, recorder_, waits_, peers_),
+        host_calls_(settings, control, peers_, fault) {
     if (control.size() == 1) return;
-    // Every collective is checked with this peer, so its line is opened with the communicator's others.
-    peers_.want((control.rank() + control.size() - 1) % control.size());
+    // Every collective is checked with this peer, so its connection is opened with the communicator's others.
+    peers_.queue_query((control.rank() + control.size() - 1) % control.size());
     peers_.send_queries(clock_.tick(), [](int) { return Query{}; });
     thread_ = start_thread("tutti-watchdog", [this] { run(); });
     control.serve(Topic::Watchdog, [this](int from, const Bytes& request) { return answer(from, request); });
@@ -64,58 +64,58 @@ class Watchdog::State {
     if (!thread_.joinable()) return;
     change([this] { leaving_ = true; });
     thread_.join();
-    const Status farewell{standing_after_leaving(), finding_};
-    control_.serve(Topic::Watchdog, [last = encode(farewell)](int, const Bytes&) { return last; });
+    const Status final_status{state_after_leaving(), detected_};
+    control_.serve(Topic::Watchdog, [last = encode(final_status)](int, const Bytes&) { return last; });
   }
 
   void expect_stop() {
     change([this] {
-      if (!fault_.raised() && !finding_) standing_ = Standing::Stopped;
+      if (!fault_.raised() && !detected_) rank_state_ = RankState::Stopped;
     });
   }
 
   void leave() {
     const Lock lock(mutex_);
     has_left_ = true;
-    roll_calls_.stop({ncclInvalidUsage, "the communicator has been aborted or destroyed"});
+    host_calls_.stop({ncclInvalidUsage, "the communicator has been aborted or destroyed"});
   }
 
   bool has_host_calls() {
     const Lock lock(mutex_);
-    return !roll_calls_.waiting().empty();
+    return !host_calls_.waiting().empty();
   }
 
   void begin(HostCall call) {
     const Lock lock(mutex_);
-    roll_calls_.begin(std::move(call));
-    if (!is_watching()) changed_.notify_one();  // Otherwise its next look is soon enough.
+    host_calls_.begin(std::move(call));
+    if (!is_watching()) changed_.notify_one();  // Otherwise its next poll is soon enough.
   }
 
   void end(HostCallId id) {
     const Lock lock(mutex_);
-    roll_calls_.end(id);
+    host_calls_.end(id);
   }
 
   void leave_rendezvous(HostCallId id) {
     const Lock lock(mutex_);
-    roll_calls_.find(id).leave_rendezvous();
+    host_calls_.find(id).leave_rendezvous();
   }
 
-  void call_off(HostCallId id, const Error& error) {
+  void cancel_host_call(HostCallId id, const Error& error) {
     Lock lock(mutex_);
-    announce(lock, {id, error.code() == ncclRemoteError ? error : blame_self(error)});
+    broadcast_failure(lock, {id, error.code() == ncclRemoteError ? error : blame_self(error)});
   }
 
   Error explain(HostCallId id, const Error& error) {
     Lock lock(mutex_);
     const bool is_remote = error.code() == ncclRemoteError;
     if (is_remote) {
-      roll_calls_.find(id).look_for_deaths();
+      host_calls_.find(id).look_for_deaths();
       const Clock::time_point deadline = Clock::now() + kLongestSearchForCause;
-      await(lock, [&] { return roll_calls_.failure_of(id) || has_left_ || Clock::now() > deadline; });
+      await(lock, [&] { return host_calls_.failure_of(id) || has_left_ || Clock::now() > deadline; });
     }
-    const std::optional<Error> cause = roll_calls_.failure_of(id);
-    announce(lock, {id, blame_self(error)});
+    const std::optional<Error> cause = host_calls_.failure_of(id);
+    broadcast_failure(lock, {id, blame_self(error)});
     return is_remote ? cause.value_or(error) : error;
   }
 
@@ -132,13 +132,13 @@ class Watchdog::State {
     }
   }
 
-  void announce(Lock& lock, const HostCallFailure& failure) {
-    roll_calls_.fail(failure);
-    await(lock, [&] { return !roll_calls_.is_announcing(failure.call); });
+  void broadcast_failure(Lock& lock, const HostCallFailure& failure) {
+    host_calls_.fail(failure);
+    await(lock, [&] { return !host_calls_.is_broadcasting(failure.call); });
   }
 
-  Standing standing_after_leaving() const {
-    return standing_ == Standing::Running ? Standing::Left : Standing::Aborted;
+  RankState state_after_leaving() const {
+    return rank_state_ == RankState::Running ? RankState::Left : RankState::Aborted;
   }
 
   Error blame_self(const Error& error) const {
@@ -154,30 +154,30 @@ class Watchdog::State {
   Bytes answer(int from, const Bytes& bytes) {
     const WatchdogRequest request = decode_request(bytes);
     const Lock lock(mutex_);
-    Status status{has_left_ ? standing_after_leaving() : standing_};
+    Status status{has_left_ ? state_after_leaving() : rank_state_};
     if (const auto* query = std::get_if<Query>(&request)) {
-      ledger_.catch_up();
-      status.lateness = stall_.lateness();
-      status.last_call = ledger_.last_call();
-      status.collectives = ledger_.collectives().show(query->collectives, query->with_runs);
-      status.sends = ledger_.sends_to(from).show(query->receives, query->with_runs);
-      for (const HostCallId& id : query->host_calls) status.host_calls.push_back(roll_calls_.participation(id));
+      recorder_.read_log();
+      status.wait_status = stall_.wait_status();
+      status.last_call = recorder_.last_call();
+      status.collectives = recorder_.collectives().summarize(query->collectives, query->with_runs);
+      status.sends = recorder_.sends_to(from).summarize(query->receives, query->with_runs);
+      for (const HostCallId& id : query->host_calls) status.host_calls.push_back(host_calls_.status_of(id));
     } else if (const auto* failure = std::get_if<HostCallFailure>(&request)) {
       if (!leaving_) {
-        roll_calls_.fail(*failure, from);
-        status.host_calls.push_back(roll_calls_.participation(failure->call));
+        host_calls_.fail(*failure, from);
+        status.host_calls.push_back(host_calls_.status_of(failure->call));
         changed_.notify_one();
       }
     } else if (is_watching() && !leaving_) {
-      finding_ = std::get<Error>(request);
-      teller_ = from;
+      detected_ = std::get<Error>(request);
+      error_sender_ = from;
       changed_.notify_one();
     }
-    status.fault = finding_;
+    status.fault = detected_;
     return encode(status);
   }
 
-  bool is_watching() const { return standing_ == Standing::Running && !finding_ && !fault_.raised(); }
+  bool is_watching() const { return rank_state_ == RankState::Running && !detected_ && !fault_.raised(); }
 
   bool is_leaving() {
     const Lock lock(mutex_);
@@ -187,17 +187,17 @@ class Watchdog::State {
   void run() {
     Lock lock(mutex_);
     try {
-      while (is_watching() && !leaving_) changed_.wait_for(lock, look(clock_.tick()));
-      if (is_watching()) take_last_look(lock);
+      while (is_watching() && !leaving_) changed_.wait_for(lock, poll(clock_.tick()));
+      if (is_watching()) poll_last_time(lock);
     } catch (...) {
-      finding_ = current_error();
+      detected_ = current_error();
     }
-    if (standing_ == Standing::Stopped) {
+    if (rank_state_ == RankState::Stopped) {
       while (!fault_.raised() && !leaving_) changed_.wait_for(lock, kUrgentPause);
       lock.unlock();
       if (fault_.raised()) subject_.stop_kernels();
-    } else if (finding_ || fault_.raised()) {
-      conclude(lock);
+    } else if (detected_ || fault_.raised()) {
+      broadcast_and_stop(lock);
     }
     if (!lock.owns_lock()) lock.lock();
     serve_host_calls(lock);
@@ -206,85 +206,85 @@ class Watchdog::State {
   /// All that is left to do after a fault or a revoke.
   void serve_host_calls(Lock& lock) {
     while (!leaving_) {
-      if (roll_calls_.is_idle()) {
+      if (host_calls_.is_idle()) {
         changed_.wait(lock);
         continue;
       }
       const Clock::time_point now = clock_.tick();
       try {
-        for (const auto& [rank, status] : peers_.collect_answers(now)) roll_calls_.on_status(rank, status, now);
-        call_rolls(now);
-        peers_.send_queries(now, [this](int) { return Query{.host_calls = roll_calls_.waiting()}; });
+        for (const auto& [rank, status] : peers_.collect_answers(now)) host_calls_.on_status(rank, status, now);
+        poll_host_calls(now);
+        peers_.send_queries(now, [this](int) { return Query{.host_calls = host_calls_.waiting()}; });
       } catch (...) {
-        roll_calls_.stop(current_error());
+        host_calls_.stop(current_error());
       }
-      changed_.wait_for(lock, roll_calls_.is_announcing() ? kUrgentPause : kBusyPause);
+      changed_.wait_for(lock, host_calls_.is_broadcasting() ? kUrgentPause : kBusyPause);
     }
   }
 
-  void call_rolls(Clock::time_point now) {
-    for (const std::string& warning : roll_calls_.look(now)) log::alert(with_name(warning));
+  void poll_host_calls(Clock::time_point now) {
+    for (const std::string& warning : host_calls_.poll(now)) log::alert(with_name(warning));
   }
 
   /// A short program may end before its calls were compared. Peers' background threads answer, so this is brief.
-  void take_last_look(Lock& lock) {
-    ledger_.catch_up();
-    auditor_.plan_last_queries();
-    for (const Clock::time_point deadline = Clock::now() + kLongestLastLook; Clock::now() < deadline;) {
+  void poll_last_time(Lock& lock) {
+    recorder_.read_log();
+    mismatches_.queue_last_queries();
+    for (const Clock::time_point deadline = Clock::now() + kLongestLastPoll; Clock::now() < deadline;) {
       const Clock::time_point now = clock_.tick();
-      look(now);
+      poll(now);
       if (!peers_.expects_answer(now)) return;
-      changed_.wait_for(lock, kLastLookPause);
+      changed_.wait_for(lock, kLastPollPause);
     }
   }
 
   /// Returns how long to pause. Throws what it finds.
-  Clock::duration look(Clock::time_point now) {
-    ledger_.catch_up();
+  Clock::duration poll(Clock::time_point now) {
+    recorder_.read_log();
     for (const auto& [rank, status] : peers_.collect_answers(now)) {
-      roll_calls_.on_status(rank, status, now);
+      host_calls_.on_status(rank, status, now);
       if (status.fault) throw Error(*status.fault);
-      auditor_.on_status(rank, status, now);
+      mismatches_.on_status(rank, status, now);
       stall_.on_status(rank, status, now);
     }
-    auditor_.plan(now);
-    waits_.look(now);
-    if (const std::optional<std::string> warning = stall_.look(now)) log::alert(with_name(*warning));
-    call_rolls(now);
+    mismatches_.queue_queries(now);
+    waits_.poll(now);
+    if (const std::optional<std::string> warning = stall_.poll(now)) log::alert(with_name(*warning));
+    poll_host_calls(now);
     peers_.send_queries(now, [this](int rank) {
-      Query query = auditor_.query_for(rank);
-      query.host_calls = roll_calls_.waiting();
+      Query query = mismatches_.query_for(rank);
+      query.host_calls = host_calls_.waiting();
       return query;
     });
-    ledger_.tidy(now);
+    recorder_.prune(now);
 
-    const std::uint64_t new_calls = ledger_.calls_read() - std::exchange(calls_seen_, ledger_.calls_read());
-    if (new_calls > 0 || waits_.is_fresh() || !roll_calls_.is_idle()) active_until_ = now + kActiveFor;
-    if (roll_calls_.is_announcing()) return kUrgentPause;
+    const std::uint64_t new_calls = recorder_.calls_read() - std::exchange(calls_seen_, recorder_.calls_read());
+    if (new_calls > 0 || waits_.is_fresh() || !host_calls_.is_idle()) active_until_ = now + kActiveFor;
+    if (host_calls_.is_broadcasting()) return kUrgentPause;
     if (new_calls > CallLog::kEntries / 16 || peers_.expects_answer(now)) return kBusyPause;
     if (now < active_until_) return kActivePause;
     return kIdlePause - Clock::now().time_since_epoch() % kIdlePause;  // Idle watchdogs share one wake-up of the CPU.
   }
 
   /// Peers are told before the fault shows here. Otherwise this rank could exit first, and they would blame it.
-  void conclude(Lock& lock) {
-    const Error own = finding_ ? *finding_ : fault_.error();
-    if (!finding_) finding_ = blame_self(own);
-    Herald herald(control_, *finding_, teller_);
+  void broadcast_and_stop(Lock& lock) {
+    const Error own = detected_ ? *detected_ : fault_.error();
+    if (!detected_) detected_ = blame_self(own);
+    ErrorBroadcast broadcast(control_, *detected_, error_sender_);
     lock.unlock();
 
     const Error named(own.code(), with_name(own.what()));
     log::alert(named.what());
-    const Clock::time_point deadline = Clock::now() + Herald::kLongestDelay;
-    const bool told_all = spread(herald, [deadline] { return Clock::now() > deadline; });
+    const Clock::time_point deadline = Clock::now() + ErrorBroadcast::kLongestDelay;
+    const bool told_all = run_broadcast(broadcast, [deadline] { return Clock::now() > deadline; });
     fault_.raise(named);
     subject_.stop_kernels();
-    if (!told_all) spread(herald, [this] { return is_leaving(); });
+    if (!told_all) run_broadcast(broadcast, [this] { return is_leaving(); });
   }
 
   /// Returns false if it gave up.
-  static bool spread(Herald& herald, const std::function<bool()>& gives_up) {
-    while (!herald.advance(Clock::now())) {
+  static bool run_broadcast(ErrorBroadcast& broadcast, const std::function<bool()>& gives_up) {
+    while (!broadcast.advance(Clock::now())) {
       if (gives_up()) return false;
       std::this_thread::sleep_for(kUrgentPause);
     }
@@ -302,18 +302,18 @@ class Watchdog::State {
 
   std::mutex mutex_;  // Guards all that follows.
   std::condition_variable changed_;
-  Ledger ledger_;
-  Conversations peers_;
-  Auditor auditor_;
-  Waits waits_;
-  StallWatch stall_;
-  RollCalls roll_calls_;
+  FlightRecorder recorder_;
+  PeerMonitor peers_;
+  MismatchDetector mismatches_;
+  WaitMonitor waits_;
+  StallDetector stall_;
+  HostCallTable host_calls_;
   RunningClock clock_;
   std::uint64_t calls_seen_ = 0;
   Clock::time_point active_until_;
-  Standing standing_ = Standing::Running;
-  std::optional<Error> finding_;  // What peers are told.
-  std::optional<int> teller_;
+  RankState rank_state_ = RankState::Running;
+  std::optional<Error> detected_;  // What peers are told.
+  std::optional<int> error_sender_;
   bool has_left_ = false;  // The program has.
   bool leaving_ = false;   // The thread must end.
   std::thread thread_;
@@ -326,16 +326,16 @@ Watchdog::~Watchdog() = default;
 
 void Watchdog::expect_stop() { state_->expect_stop(); }
 void Watchdog::leave() { state_->leave(); }
-void Watchdog::call_off(HostCallId id, const Error& error) { state_->call_off(id, error); }
+void Watchdog::cancel_host_call(HostCallId id, const Error& error) { state_->cancel_host_call(id, error); }
 bool Watchdog::has_host_calls() const { return state_->has_host_calls(); }
 
-Watchdog::Attending::Attending(Watchdog& watchdog, HostCall call) : state_(*watchdog.state_), id_(call.id) {
+Watchdog::HostCallScope::HostCallScope(Watchdog& watchdog, HostCall call) : state_(*watchdog.state_), id_(call.id) {
   state_.begin(std::move(call));
 }
 
-Watchdog::Attending::~Attending() { state_.end(id_); }
+Watchdog::HostCallScope::~HostCallScope() { state_.end(id_); }
 
-void Watchdog::Attending::leave_rendezvous() const { state_.leave_rendezvous(id_); }
-Error Watchdog::Attending::explain(const Error& error) const { return state_.explain(id_, error); }
+void Watchdog::HostCallScope::leave_rendezvous() const { state_.leave_rendezvous(id_); }
+Error Watchdog::HostCallScope::explain(const Error& error) const { return state_.explain(id_, error); }
 
 }  // namespace tutti

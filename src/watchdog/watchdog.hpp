@@ -1,4 +1,16 @@
 // Turns dead peers, mismatched calls and stalls into errors that name the rank and the cause.
+//
+// Kernels log each call, and note the peer that a long wait is for. The watchdog's thread polls both, and exchanges a
+// Query and a Status (messages.hpp) with a few other ranks' watchdogs. State::poll, in watchdog.cpp, is one such pass:
+//
+//   FlightRecorder    reads the call log, by a LogReader, into a History of collectives, sends and receives
+//   PeerMonitor       sends the queries that the parts below queue, and knows which peers have gone
+//   MismatchDetector  compares histories with a peer's: "call #5: rank 0 called ... but rank 1 called ..."
+//   WaitMonitor       fails a kernel's wait for a peer that has gone
+//   StallDetector     names the ranks that are missing from a wait that lasts too long
+//   HostCallTable     does both of those for calls that wait on the host, with a HostCallMonitor for each
+//
+// A part that finds a fault throws. An ErrorBroadcast then tells every rank, and each sets its kernels' abort flag.
 #pragma once
 #include <functional>
 #include <memory>
@@ -20,7 +32,7 @@ class Watchdog {
   struct Subject {
     std::string name;                    ///< Starts each message, such as `communicator "tp"`.
     const LogEntry* log;                 ///< CallLog::kEntries of them.
-    std::uint64_t* awaited;              ///< Watch::awaited.
+    std::uint64_t* awaited;              ///< AbortHandle::awaited.
     std::function<void()> stop_kernels;  ///< Called once, after the fault is raised.
     /// Optional: whether the network may yet deliver something that a rank sent before it left. Must not block.
     std::function<bool(int rank)> in_flight;
@@ -40,21 +52,21 @@ class Watchdog {
   bool has_host_calls() const;
 
   /// Fails a host call that this rank will not make, on all ranks. Returns once they have heard, or after a moment.
-  void call_off(HostCallId id, const Error& error);
+  void cancel_host_call(HostCallId id, const Error& error);
   /// Watches over a host call while it lives, even if the communicator has a fault or has been revoked.
-  class Attending;
+  class HostCallScope;
 
  private:
   class State;
   std::unique_ptr<State> state_;
 };
 
-class Watchdog::Attending {
+class Watchdog::HostCallScope {
  public:
-  Attending(Watchdog& watchdog, HostCall call);
-  Attending(const Attending&) = delete;
-  Attending& operator=(const Attending&) = delete;
-  ~Attending();
+  HostCallScope(Watchdog& watchdog, HostCall call);
+  HostCallScope(const HostCallScope&) = delete;
+  HostCallScope& operator=(const HostCallScope&) = delete;
+  ~HostCallScope();
 
   void leave_rendezvous() const;
   /// For an error from the child communicator, whose ranks have other numbers. Returns the cause in this communicator's

@@ -15,7 +15,7 @@ void fuzz(std::string_view input) {
     const WatchdogRequest request = decode_request(reader.rest());
     const auto* const query = std::get_if<Query>(&request);
     if (query == nullptr) return;
-    const Evidence shown = history.show(query->collectives, query->with_runs);
+    const HistorySummary shown = history.summarize(query->collectives, query->with_runs);
     // A rank must never be found to disagree with itself.
     const Status status = decode_status(encode(Status{.collectives = shown}));
     return check(history.may_agree(status.collectives) && !history.first_difference(status.collectives));

@@ -3,7 +3,7 @@
 
 #include "../bootstrap/expectations.hpp"
 #include "fake_log.hpp"
-#include "watchdog/ledger.hpp"
+#include "watchdog/flight_recorder.hpp"
 
 namespace tutti::test {
 namespace {
@@ -22,9 +22,9 @@ bool agree(const Signature& mine, const Signature& theirs) {
   History right;
   left.add({0, mine});
   right.add({0, theirs});
-  const Evidence evidence = right.show(left.range(), true);
-  EXPECT_EQ(left.may_agree(evidence), !left.first_difference(evidence));
-  return left.may_agree(evidence);
+  const HistorySummary summary = right.summarize(left.range(), true);
+  EXPECT_EQ(left.may_agree(summary), !left.first_difference(summary));
+  return left.may_agree(summary);
 }
 
 TEST(History, CopiesAgreeByBytesAndReductionsByEverything) {
@@ -45,8 +45,8 @@ TEST(History, TheDigestDoesNotDependOnHowCallsFormRuns) {
     one_run.add({number, {8, 0, Kind::AllGather, Type::U8}});
     many_runs.add({number, {8, 0, Kind::AllGather, number % 2 == 0 ? Type::U8 : Type::F32}});
   }
-  EXPECT_EQ(one_run.show({3, 9}, false).digest, many_runs.show({3, 9}, false).digest);
-  EXPECT_NE(one_run.show({3, 9}, false).digest, many_runs.show({3, 8}, false).digest);
+  EXPECT_EQ(one_run.summarize({3, 9}, false).digest, many_runs.summarize({3, 9}, false).digest);
+  EXPECT_NE(one_run.summarize({3, 9}, false).digest, many_runs.summarize({3, 8}, false).digest);
 }
 
 TEST(History, RanksWhoseNumbersAreAPeriodApartStillCompareTheRightCalls) {
@@ -55,18 +55,19 @@ TEST(History, RanksWhoseNumbersAreAPeriodApartStillCompareTheRightCalls) {
   const History wrong = history_of(History::kPeriod + 10, History::kPeriod + 60, History::kPeriod + 20);
   ASSERT_EQ(restarted.range(), (CallRange{10, 60}));
 
-  EXPECT_EQ(restarted.show(crossed.range(), false).range, (CallRange{History::kPeriod + 10, History::kPeriod + 50}));
-  EXPECT_TRUE(crossed.may_agree(restarted.show(crossed.range(), false)));
-  EXPECT_TRUE(restarted.may_agree(crossed.show(restarted.range(), false)));
-  EXPECT_FALSE(crossed.may_agree(wrong.show(crossed.range(), false)));
-  EXPECT_EQ(wrong.first_difference(crossed.show(wrong.range(), true)).value_or(Difference{}).number, 20);
+  EXPECT_EQ(restarted.summarize(crossed.range(), false).range,
+            (CallRange{History::kPeriod + 10, History::kPeriod + 50}));
+  EXPECT_TRUE(crossed.may_agree(restarted.summarize(crossed.range(), false)));
+  EXPECT_TRUE(restarted.may_agree(crossed.summarize(restarted.range(), false)));
+  EXPECT_FALSE(crossed.may_agree(wrong.summarize(crossed.range(), false)));
+  EXPECT_EQ(wrong.first_difference(crossed.summarize(wrong.range(), true)).value_or(Difference{}).number, 20);
 }
 
 TEST(History, CallsForgottenSinceTheQuestionRaiseNoAlarm) {
   History mine = history_of(0, 100);
-  const Evidence evidence = history_of(0, 100).show(mine.range(), false);
+  const HistorySummary summary = history_of(0, 100).summarize(mine.range(), false);
   mine.forget_older_half();
-  EXPECT_TRUE(mine.may_agree(evidence));
+  EXPECT_TRUE(mine.may_agree(summary));
 }
 
 TEST(History, KeepsEverySignatureThatARunStillNeeds) {
@@ -77,9 +78,9 @@ TEST(History, KeepsEverySignatureThatARunStillNeeds) {
     history.add({number, {.bytes = size_of_call(number)}});
     if (number % 333 != 0) continue;
     history.forget_older_half();
-    const Evidence evidence = history.show(history.range(), true);
-    ASSERT_EQ(evidence.runs.size(), history.run_count());
-    for (const tutti::Run& run : evidence.runs) ASSERT_EQ(run.signature.bytes, size_of_call(run.first));
+    const HistorySummary summary = history.summarize(history.range(), true);
+    ASSERT_EQ(summary.runs.size(), history.run_count());
+    for (const tutti::Run& run : summary.runs) ASSERT_EQ(run.signature.bytes, size_of_call(run.first));
   }
 }
 
@@ -91,45 +92,46 @@ TEST(History, KeepsOnlyAPeriodOfLikeCalls) {
   EXPECT_EQ(history.run_count(), 1);
 }
 
-TEST(Ledger, ResumesAtTheRightNumberAfterKernelsLapTheLog) {
+TEST(FlightRecorder, ResumesAtTheRightNumberAfterKernelsLapTheLog) {
   FakeLog log(2);
-  Ledger ledger(log.entries());
+  FlightRecorder recorder(log.entries());
   std::uint64_t made = 0;
   for (const std::uint64_t burst :
        {std::uint64_t{10}, 3 * CallLog::kEntries + 17, CallLog::kEntries, std::uint64_t{1}}) {
     for (const std::uint64_t end = made + burst; made < end; ++made) log.record(varied(made));
-    ledger.catch_up();
-    const CallRange known = ledger.collectives().range();
+    recorder.read_log();
+    const CallRange known = recorder.collectives().range();
     ASSERT_EQ(known.end, made);
-    EXPECT_EQ(ledger.collectives().show(known, false).digest, history_of(known.begin, made).show(known, false).digest);
+    EXPECT_EQ(recorder.collectives().summarize(known, false).digest,
+              history_of(known.begin, made).summarize(known, false).digest);
   }
 }
 
-TEST(Ledger, HoldsBoundedMemoryAndLessOnceCallsAreOld) {
+TEST(FlightRecorder, HoldsBoundedMemoryAndLessOnceCallsAreOld) {
   FakeLog log(2);
-  Ledger ledger(log.entries());
-  for (std::uint64_t made = 0; made < 3 * Ledger::kMaxRuns; ++made) {
+  FlightRecorder recorder(log.entries());
+  for (std::uint64_t made = 0; made < 3 * FlightRecorder::kMaxRuns; ++made) {
     log.record(varied(made));
-    ledger.catch_up();
-    ASSERT_LE(ledger.collectives().run_count(), Ledger::kMaxRuns);
+    recorder.read_log();
+    ASSERT_LE(recorder.collectives().run_count(), FlightRecorder::kMaxRuns);
   }
-  ledger.tidy(Clock::now());
-  EXPECT_GE(ledger.collectives().run_count(), Ledger::kMaxRuns / 2);
-  ledger.tidy(Clock::now() + std::chrono::seconds(10));
-  EXPECT_EQ(ledger.collectives().run_count(), 1024);
+  recorder.prune(Clock::now());
+  EXPECT_GE(recorder.collectives().run_count(), FlightRecorder::kMaxRuns / 2);
+  recorder.prune(Clock::now() + std::chrono::seconds(10));
+  EXPECT_EQ(recorder.collectives().run_count(), 1024);
 }
 
-TEST(Ledger, TakesLittleOverEightBytesForEachCallOfALoop) {
+TEST(FlightRecorder, TakesLittleOverEightBytesForEachCallOfALoop) {
   if (kSanitized) GTEST_SKIP() << "sanitizers have a heap of their own";
   FakeLog log(2);
-  Ledger ledger(log.entries());
+  FlightRecorder recorder(log.entries());
   const std::size_t before = mallinfo2().uordblks;
-  for (std::uint64_t made = 0; made < Ledger::kMaxRuns; ++made) {
+  for (std::uint64_t made = 0; made < FlightRecorder::kMaxRuns; ++made) {
     log.record({.bytes = made % 64});
-    ledger.catch_up();
+    recorder.read_log();
   }
-  ASSERT_EQ(ledger.collectives().run_count(), Ledger::kMaxRuns);
-  EXPECT_LE(mallinfo2().uordblks - before, 9 * Ledger::kMaxRuns);
+  ASSERT_EQ(recorder.collectives().run_count(), FlightRecorder::kMaxRuns);
+  EXPECT_LE(mallinfo2().uordblks - before, 9 * FlightRecorder::kMaxRuns);
 }
 
 }  // namespace

@@ -330,10 +330,10 @@ TEST_F(Watchdogs, CallOnlyTheRootMissingFromABroadcast) {
 TEST_F(Watchdogs, BlameTheCauseAndNotARankThatCalledOffAHostCallAndLeft) {
   start(3);
   constexpr HostCallId kCall{1, 1};
-  ranks_[1]->watchdog->call_off(kCall, {ncclRemoteError, "the cause"});
+  ranks_[1]->watchdog->cancel_host_call(kCall, {ncclRemoteError, "the cause"});
   ranks_[1].reset();
   Fault child;
-  const Watchdog::Attending attending(*ranks_[2]->watchdog,
+  const Watchdog::HostCallScope scope(*ranks_[2]->watchdog,
                                       {"a split", kCall, {1, 2}, &child, HostCall::Stage::Rendezvous});
   ASSERT_TRUE(eventually([&] { return child.raised(); }));
   EXPECT_STREQ(child.error().what(), "the cause");

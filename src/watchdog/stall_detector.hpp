@@ -1,6 +1,6 @@
 // Explains a wait that has gone on too long.
 #pragma once
-#include "watchdog/waits.hpp"
+#include "watchdog/wait_monitor.hpp"
 
 namespace tutti {
 
@@ -11,10 +11,10 @@ struct WaitLimits {
   explicit WaitLimits(const Settings& settings);
 
   /// Sets how near to each limit a wait is.
-  void rate(Clock::duration waited, Lateness& lateness) const;
+  void update_status(Clock::duration waited, WaitStatus& wait_status) const;
   bool has_timed_out(Clock::duration waited) const { return timeout && waited >= *timeout; }
-  std::string warning(const std::string& findings) const;
-  Error error(const std::string& findings) const;
+  std::string warning(const std::string& diagnosis) const;
+  Error error(const std::string& diagnosis) const;
 
   Clock::duration stall;
   std::optional<Clock::duration> timeout;
@@ -24,24 +24,24 @@ struct WaitLimits {
 /// "rank 1 (node1, pid 7) and ranks 4-5". `ranks` is sorted, and not empty.
 std::string describe_missing(const Control& control, const std::vector<int>& ranks);
 
-/// Of the ranks that are stalled together, only the lowest asks all the others and speaks. The rest find that out from
+/// Of the ranks that are stalled together, only the lowest asks all the others and reports. The rest find that out from
 /// their neighbour, which keeps the log to one line and the traffic linear.
-class StallWatch {
+class StallDetector {
  public:
-  StallWatch(const Settings& settings, const Control& control, const Ledger& ledger, const Waits& waits,
-             Conversations& peers);
+  StallDetector(const Settings& settings, const Control& control, const FlightRecorder& recorder,
+                const WaitMonitor& waits, PeerMonitor& peers);
 
   /// Returns the warning once it is due. Throws at TUTTI_TIMEOUT_SECONDS.
-  std::optional<std::string> look(Clock::time_point now);
+  std::optional<std::string> poll(Clock::time_point now);
   void on_status(int rank, const Status& status, Clock::time_point now);
-  Lateness lateness() const { return lateness_; }
+  WaitStatus wait_status() const { return wait_status_; }
 
  private:
   struct Reply {
     std::optional<NumberedCall> last_call;
     std::uint64_t collectives_made;
   };
-  struct Survey {
+  struct StatusRound {
     bool for_timeout;
     Clock::time_point progress_at;
     bool asked_all = false;
@@ -55,14 +55,14 @@ class StallWatch {
 
   const WaitLimits limits_;
   const Control& control_;
-  const Ledger& ledger_;
-  const Waits& waits_;
-  Conversations& peers_;
+  const FlightRecorder& recorder_;
+  const WaitMonitor& waits_;
+  PeerMonitor& peers_;
 
   std::optional<Clock::time_point> wait_began_;
-  Lateness lateness_;
-  std::optional<Survey> survey_;
-  Clock::time_point next_survey_;
+  WaitStatus wait_status_;
+  std::optional<StatusRound> status_round_;
+  Clock::time_point next_status_round_;
 };
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-#include "watchdog/waits.hpp"
+#include "watchdog/wait_monitor.hpp"
 
 #include <atomic>
 #include <tutti/watch.hpp>
@@ -10,36 +10,36 @@ using namespace std::chrono_literals;
 
 /// A peer may leave after its last call while its bytes are still on their way, or just as a kernel reports the wait.
 constexpr auto kGrace = 350ms;
-constexpr int kSightingsOfProof = 4;
+constexpr int kReportsOfProof = 4;
 /// Its connections close behind those bytes, so this limit matters only if their end is lost on the way.
 constexpr auto kGraceInFlight = 10s;
 constexpr auto kWaitEndsUnseenFor = 1s;
 
 }  // namespace
 
-Waits::Waits(std::uint64_t* awaited, InFlight in_flight, const Control& control, const Ledger& ledger,
-             Conversations& peers)
-    : awaited_(awaited), in_flight_(std::move(in_flight)), control_(control), ledger_(ledger), peers_(peers) {}
+WaitMonitor::WaitMonitor(std::uint64_t* awaited, InFlight in_flight, const Control& control,
+                         const FlightRecorder& recorder, PeerMonitor& peers)
+    : awaited_(awaited), in_flight_(std::move(in_flight)), control_(control), recorder_(recorder), peers_(peers) {}
 
-void Waits::look(Clock::time_point now) {
+void WaitMonitor::poll(Clock::time_point now) {
   // Calls on one communicator run in order, so a new one means that every earlier wait is over.
-  if (std::exchange(calls_seen_, ledger_.calls_read()) != ledger_.calls_read()) waits_.clear();
+  if (std::exchange(calls_seen_, recorder_.calls_read()) != recorder_.calls_read()) waits_.clear();
   std::erase_if(waits_, [now](const auto& entry) { return now - entry.second.seen_at > kWaitEndsUnseenFor; });
   if (waits_.empty()) since_.reset();
   is_fresh_ = false;
 
   for (int rank = 0; rank < control_.size(); ++rank) {
     if (load_relaxed(awaited_ + rank) == 0) continue;
-    if (std::atomic_ref(awaited_[rank]).exchange(0, std::memory_order_relaxed) == Watch::kDisagrees)
+    if (std::atomic_ref(awaited_[rank]).exchange(0, std::memory_order_relaxed) == AbortHandle::kDisagrees)
       fail(ncclInvalidUsage,
            "{} found that {} passed other windows or offsets. With NCCL_WIN_COLL_SYMMETRIC, all ranks must pass the "
            "same offsets in the same windows",
            describe_waiter(), control_.describe(rank));
-    on_sighting(rank, now);
+    on_report(rank, now);
   }
 }
 
-void Waits::on_sighting(int rank, Clock::time_point now) {
+void WaitMonitor::on_report(int rank, Clock::time_point now) {
   is_fresh_ = true;
   if (!since_) since_ = now;
   const auto [entry, is_new] = waits_.try_emplace(rank);
@@ -48,27 +48,27 @@ void Waits::on_sighting(int rank, Clock::time_point now) {
 
   const std::optional<std::string> departure = peers_.departure(rank, now);
   if (!departure) {
-    wait.sightings_since_gone = 0;
-    if (!is_new) peers_.probe(rank);  // Most waits are short, and cost no traffic.
+    wait.reports_since_gone = 0;
+    if (!is_new) peers_.queue_probe(rank);  // Most waits are short, and cost no traffic.
     return;
   }
-  if (wait.sightings_since_gone++ == 0) wait.gone_since = now;
+  if (wait.reports_since_gone++ == 0) wait.gone_since = now;
   const Clock::duration gone_for = now - wait.gone_since;
   if (in_flight_ && gone_for < kGraceInFlight && !peers_.is_silent(rank) && in_flight_(rank))
-    wait.sightings_since_gone = 1;
-  if (wait.sightings_since_gone >= kSightingsOfProof && gone_for >= kGrace)
+    wait.reports_since_gone = 1;
+  if (wait.reports_since_gone >= kReportsOfProof && gone_for >= kGrace)
     fail(ncclRemoteError, "{}. It was awaited by {}", *departure, describe_waiter());
 }
 
-std::vector<int> Waits::awaited_ranks() const {
+std::vector<int> WaitMonitor::awaited_ranks() const {
   std::vector<int> ranks;
   for (const auto& [rank, wait] : waits_) ranks.push_back(rank);
   return ranks;
 }
 
-std::string Waits::describe_waiter() const {
+std::string WaitMonitor::describe_waiter() const {
   const std::string self = control_.describe(control_.rank());
-  return ledger_.last_call() ? text("{} in {}", self, describe(*ledger_.last_call())) : self;
+  return recorder_.last_call() ? text("{} in {}", self, describe(*recorder_.last_call())) : self;
 }
 
 }  // namespace tutti

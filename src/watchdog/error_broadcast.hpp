@@ -10,33 +10,33 @@ namespace tutti {
 
 /// Every rank that learns of the fault tells its neighbours in the tree. In the place of one that has gone, or does not
 /// answer promptly, it tells that one's neighbours.
-class Herald {
+class ErrorBroadcast {
  public:
   /// For how long a rank keeps a failure from its own program while it tells the others.
   static constexpr std::chrono::milliseconds kLongestDelay{200};
 
-  /// `teller` knows already.
-  Herald(Control& control, const WatchdogRequest& notice, std::optional<int> teller);
+  /// `sender` knows already.
+  ErrorBroadcast(Control& control, const WatchdogRequest& notice, std::optional<int> sender);
 
   /// Waits for nobody. Returns true once there is nothing left to do.
   bool advance(Clock::time_point now) noexcept;
 
  private:
-  struct Errand {
-    std::unique_ptr<AsyncRpc> line;
+  struct Delivery {
+    std::unique_ptr<AsyncRpc> connection;
     Clock::time_point sent_at;
   };
 
   void tell_neighbours_of(int rank);
-  /// Returns whether the errand is over.
-  bool follow_up(int rank, Errand& errand, Clock::time_point now);
+  /// Returns whether the delivery is over.
+  bool poll_delivery(int rank, Delivery& delivery, Clock::time_point now);
 
   Control& control_;
   Bytes notice_;
   bool is_of_fault_;
   std::set<int> known_;
   std::deque<int> to_tell_;
-  std::map<int, Errand> errands_;
+  std::map<int, Delivery> deliveries_;
 };
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-// All that a rank remembers of its own calls.
+// A rank's recent calls, copied from the log that its kernels write.
 #pragma once
 #include <map>
 #include <string>
@@ -16,17 +16,17 @@ struct NumberedCall {
 /// "call #5, AllReduce(1024 x float32, sum)". Users count from one.
 std::string describe(const NumberedCall& call);
 
-class Ledger {
+class FlightRecorder {
  public:
   /// Beyond one for each sequence. That is 1 MiB, or up to 3 MiB if calls hardly ever recur.
   static constexpr std::size_t kMaxRuns = std::size_t{1} << 17;
 
-  explicit Ledger(const LogEntry* log) : reader_(log) {}
+  explicit FlightRecorder(const LogEntry* log) : reader_(log) {}
 
   /// Takes in what kernels have logged since the last time.
-  void catch_up();
+  void read_log();
   /// Forgets calls that peers have had seconds to check.
-  void tidy(Clock::time_point now);
+  void prune(Clock::time_point now);
 
   std::uint64_t calls_read() const { return calls_read_; }
   const std::optional<NumberedCall>& last_call() const { return last_call_; }
@@ -49,7 +49,7 @@ class Ledger {
   std::size_t runs_ = 0;
   std::uint64_t calls_read_ = 0;
   std::optional<NumberedCall> last_call_;
-  Clock::time_point next_tidy_;
+  Clock::time_point next_prune_;
 };
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-#include "watchdog/ledger.hpp"
+#include "watchdog/flight_recorder.hpp"
 
 #include "base/text.hpp"
 #include "protocols/names.hpp"
@@ -6,7 +6,7 @@
 namespace tutti {
 namespace {
 
-constexpr std::chrono::seconds kTidyInterval{3};
+constexpr std::chrono::seconds kPruneInterval{3};
 constexpr std::size_t kRunsAlwaysKept = 1024;  // For a peer that is slow to make its calls.
 
 }  // namespace
@@ -16,7 +16,7 @@ std::string describe(const NumberedCall& call) {
 }
 
 template <class Change>
-void Ledger::change_all(Change change) {
+void FlightRecorder::change_all(Change change) {
   change(collectives_);
   runs_ = collectives_.run_count();
   for (auto* histories : {&sends_, &receives_})
@@ -26,7 +26,7 @@ void Ledger::change_all(Change change) {
     }
 }
 
-void Ledger::catch_up() {
+void FlightRecorder::read_log() {
   // Bounded, in case kernels write as fast as this reads.
   for (std::uint64_t count = 0; count < 2 * CallLog::kEntries; ++count) {
     const std::optional<LoggedCall> call = reader_.next();
@@ -42,18 +42,18 @@ void Ledger::catch_up() {
   }
 }
 
-void Ledger::tidy(Clock::time_point now) {
-  if (now < next_tidy_) return;
-  next_tidy_ = now + kTidyInterval;
+void FlightRecorder::prune(Clock::time_point now) {
+  if (now < next_prune_) return;
+  next_prune_ = now + kPruneInterval;
   change_all([](History& each) { each.age(kRunsAlwaysKept); });
 }
 
-const History& Ledger::find(const std::map<int, History>& histories, int peer) const {
+const History& FlightRecorder::find(const std::map<int, History>& histories, int peer) const {
   const auto found = histories.find(peer);
   return found == histories.end() ? nothing_ : found->second;
 }
 
-History& Ledger::history_of(const Signature& call) {
+History& FlightRecorder::history_of(const Signature& call) {
   if (!is_transfer(call.kind)) return collectives_;
   return (call.kind == Kind::Send ? sends_ : receives_)[call.peer];
 }
