@@ -68,12 +68,12 @@ Communicator::Communicator(const Communicator& parent, Config config)
   config_.blocking = settings_.blocking.value_or(config_.blocking);
 }
 
-std::unique_ptr<Control> Communicator::meet(const Seat& seat, double extra_seconds) {
+std::unique_ptr<Control> Communicator::bootstrap(const InitArguments& arguments, double extra_seconds) {
   Settings settings = settings_;
   settings.init_seconds += extra_seconds;
   const DeviceInfo device = device_ ? device_->info() : DeviceInfo{};
   auto control = std::make_unique<Control>(
-      Control::Arrival{seat.id, seat.rank, seat.size, device.backend,
+      Control::Arrival{arguments.id, arguments.rank, arguments.size, device.backend,
                        to_bytes(RankInfo::of(device, settings_, settings_.max_blocks.value_or(0))),
                        early_error_ ? &*early_error_ : nullptr},
       settings, *fault_);

@@ -19,8 +19,8 @@ struct PreMulSum {
   bool is_address;
 };
 
-/// Where a rank goes in a new communicator.
-struct Seat {
+/// What ncclCommInitRank takes.
+struct InitArguments {
   ncclUniqueId id;
   int rank;
   int size;
@@ -35,10 +35,10 @@ class Communicator {
   /// A child has its parent's settings and GPU.
   Communicator(const Communicator& parent, Config config);
 
-  /// Meets the other ranks. Call it once.
-  void join(const Seat& seat) { set_up(meet(seat)); }
+  /// Initialises it together with the other ranks. Call it once.
+  void join(const InitArguments& arguments) { set_up(bootstrap(arguments)); }
   /// Its two halves. The rendezvous waits for `extra_seconds` more than TUTTI_INIT_SECONDS.
-  std::unique_ptr<Control> meet(const Seat& seat, double extra_seconds = 0);
+  std::unique_ptr<Control> bootstrap(const InitArguments& arguments, double extra_seconds = 0);
   void set_up(std::unique_ptr<Control> control);
 
   const Settings& settings() const { return settings_; }

@@ -39,7 +39,7 @@ void run_in_background(const std::shared_ptr<Communicator>& owner, Job job) {
     owner->end_background(&error);
   };
   try {
-    start_thread("tutti-errand", [owner, finish, job = std::move(job)] {
+    start_thread("tutti-async", [owner, finish, job = std::move(job)] {
       try {
         job();
         owner->end_background(nullptr);
@@ -53,18 +53,18 @@ void run_in_background(const std::shared_ptr<Communicator>& owner, Job job) {
   }
 }
 
-/// One communicator's errands keep their order.
-ncclResult_t run_errands(std::vector<Errand> errands) {
+/// One communicator's tasks keep their order.
+ncclResult_t run_host_tasks(std::vector<HostTask> host_tasks) {
   ncclResult_t result = ncclSuccess;
   std::vector<Job> jobs;
-  for (auto first = errands.begin(); first != errands.end();) {
+  for (auto first = host_tasks.begin(); first != host_tasks.end();) {
     const std::shared_ptr<Communicator> owner = first->owner;
     const auto last =
-        std::stable_partition(first, errands.end(), [&](const Errand& errand) { return errand.owner == owner; });
+        std::stable_partition(first, host_tasks.end(), [&](const HostTask& task) { return task.owner == owner; });
     Job job = [own = std::vector(first, last)] {
-      for (const Errand& errand : own) errand.run();
+      for (const HostTask& task : own) task.run();
     };
-    if (owner->config().blocking || !std::all_of(first, last, std::mem_fn(&Errand::may_be_deferred))) {
+    if (owner->config().blocking || !std::all_of(first, last, std::mem_fn(&HostTask::may_be_deferred))) {
       jobs.push_back(std::move(job));
     } else {
       run_in_background(owner, std::move(job));
@@ -97,17 +97,16 @@ Submission& Group::submission_for(const Communicator& communicator, const std::s
     return single_;
   }
   check_blocking(communicator);
-  std::vector<Share>& shares = contents_.shares;
-  auto share = std::ranges::find(shares, engine, &Share::engine);
-  if (share == shares.end())
-    share = shares.insert(share, {engine, communicator.device()->info().backend == Backend::Host});
-  return share->submission;
+  std::vector<Part>& parts = contents_.parts;
+  auto part = std::ranges::find(parts, engine, &Part::engine);
+  if (part == parts.end()) part = parts.insert(part, {engine, communicator.device()->info().backend == Backend::Host});
+  return part->submission;
 }
 
-ncclResult_t Group::add(Errand errand) {
-  if (depth_ == 0) return run_errands({std::move(errand)});
-  if (errand.may_be_deferred) check_blocking(*errand.owner);
-  contents_.errands.push_back(std::move(errand));
+ncclResult_t Group::add(HostTask task) {
+  if (depth_ == 0) return run_host_tasks({std::move(task)});
+  if (task.may_be_deferred) check_blocking(*task.owner);
+  contents_.host_tasks.push_back(std::move(task));
   return ncclSuccess;
 }
 
@@ -122,79 +121,79 @@ std::optional<Group::Contents> Group::leave() {
 /// Communicators that share a stream would run one after another, but their peers may have named them in another order,
 /// or be calling them one by one. So each gets a fork of the stream, unless they work on the same memory or the GPU has
 /// no room for them all.
-void Group::untangle(std::vector<Share>& shares) {
-  const auto on_same_gpu = [](const Share& a, const Share& b) {
+void Group::fork_shared_streams(std::vector<Part>& parts) {
+  const auto on_same_gpu = [](const Part& a, const Part& b) {
     return !a.runs_on_host && !b.runs_on_host && a.engine->device().info().uuid == b.engine->device().info().uuid;
   };
-  const auto share_a_stream = [&](const Share& a, const Share& b) {
+  const auto share_a_stream = [&](const Part& a, const Part& b) {
     const auto &ours = a.submission.streams, &theirs = b.submission.streams;
     return on_same_gpu(a, b) && std::ranges::find_first_of(ours, theirs) != ours.end();
   };
-  std::vector<Share*> followers;
-  for (auto share = shares.begin(); share != shares.end(); ++share)
-    if (std::any_of(shares.begin(), share, [&](const Share& earlier) { return share_a_stream(earlier, *share); }))
-      followers.push_back(&*share);
+  std::vector<Part*> followers;
+  for (auto part = parts.begin(); part != parts.end(); ++part)
+    if (std::any_of(parts.begin(), part, [&](const Part& earlier) { return share_a_stream(earlier, *part); }))
+      followers.push_back(&*part);
   if (followers.empty()) return;
 
   Footprint footprint;
-  for (const Share& share : shares) {
-    const Submission& calls = share.submission;
-    const Clique seat{share.engine->control().rank(), share.engine->control().size()};
-    if (!calls.one_sided.empty() || footprint.conflicts(calls.collectives, seat) ||
-        footprint.conflicts(calls.transfers, seat))
+  for (const Part& part : parts) {
+    const Submission& calls = part.submission;
+    const Clique clique{part.engine->control().rank(), part.engine->control().size()};
+    if (!calls.one_sided.empty() || footprint.conflicts(calls.collectives, clique) ||
+        footprint.conflicts(calls.transfers, clique))
       return;
-    footprint.add(calls.collectives, seat);
-    footprint.add(calls.transfers, seat);
+    footprint.add(calls.collectives, clique);
+    footprint.add(calls.transfers, clique);
   }
 
-  const auto has_room = [&](const Share* follower) {
+  const auto has_room = [&](const Part* follower) {
     std::map<std::uint64_t, int> blocks;  // By communicator, since this thread may drive several of its ranks.
-    for (const Share& share : shares) {
-      if (!on_same_gpu(share, *follower)) continue;
-      if (!share.engine->may_use_more_streams()) return false;
-      blocks[share.engine->control().hash()] = share.engine->most_blocks_on_gpu();
+    for (const Part& part : parts) {
+      if (!on_same_gpu(part, *follower)) continue;
+      if (!part.engine->may_use_more_streams()) return false;
+      blocks[part.engine->control().hash()] = part.engine->most_blocks_on_gpu();
     }
     int room = follower->engine->device().info().multiprocessors * kBlocksPerMultiprocessor;
     for (const auto& [hash, count] : blocks) room -= count;
     return room >= 0;
   };
   if (!std::ranges::all_of(followers, has_room)) return;
-  for (Share* share : followers) {
-    std::vector<cudaStream_t>& streams = share->submission.streams;
-    share->to_join = std::exchange(streams, {share->engine->launcher()->fork(streams)});
+  for (Part* part : followers) {
+    std::vector<cudaStream_t>& streams = part->submission.streams;
+    part->to_join = std::exchange(streams, {part->engine->launcher()->fork(streams)});
   }
 }
 
 /// CUDA makes a launch wait once about a thousand are pending, and those may be waiting for a rank that this same
-/// thread has yet to launch for. This leaves each share with no more collectives than fit.
-void Group::submit_excess_in_turns(std::vector<Share>& shares) {
+/// thread has yet to launch for. This leaves each part with no more collectives than fit.
+void Group::submit_excess_in_turns(std::vector<Part>& parts) {
   constexpr std::ptrdiff_t kCallsPerTurn = 64;  // A call can take several launches.
-  const auto is_long = [](const Share& share) {
-    return !share.runs_on_host && std::ssize(share.submission.collectives) > kCallsPerTurn;
+  const auto is_long = [](const Part& part) {
+    return !part.runs_on_host && std::ssize(part.submission.collectives) > kCallsPerTurn;
   };
-  while (std::ranges::any_of(shares, is_long)) {
-    for (Share& share : shares) {
-      std::vector<Work>& calls = share.submission.collectives;
-      if (share.runs_on_host || calls.empty()) continue;
+  while (std::ranges::any_of(parts, is_long)) {
+    for (Part& part : parts) {
+      std::vector<Work>& calls = part.submission.collectives;
+      if (part.runs_on_host || calls.empty()) continue;
       const auto last = calls.begin() + std::min(std::ssize(calls), kCallsPerTurn);
-      share.engine->submit({.collectives = {calls.begin(), last}, .streams = share.submission.streams});
+      part.engine->submit({.collectives = {calls.begin(), last}, .streams = part.submission.streams});
       calls.erase(calls.begin(), last);
     }
   }
 }
 
-void Group::submit(std::vector<Share>& shares) {
-  if (shares.size() > 1) {
-    untangle(shares);
-    submit_excess_in_turns(shares);
+void Group::submit(std::vector<Part>& parts) {
+  if (parts.size() > 1) {
+    fork_shared_streams(parts);
+    submit_excess_in_turns(parts);
   }
   // A launch on a GPU returns at once. On the host it returns with the result, so each needs a thread.
   std::vector<Job> jobs;
-  for (const Share& share : shares) {
-    if (share.runs_on_host)
-      jobs.emplace_back([&share] { share.engine->submit(share.submission); });
+  for (const Part& part : parts) {
+    if (part.runs_on_host)
+      jobs.emplace_back([&part] { part.engine->submit(part.submission); });
     else
-      share.engine->submit(share.submission);
+      part.engine->submit(part.submission);
   }
   if (!jobs.empty()) run_together(jobs);
 }
@@ -203,28 +202,28 @@ ncclResult_t Group::end() {
   std::optional<Contents> contents = leave();
   if (!contents) return ncclSuccess;
   const auto join_forks = [&] {
-    for (const Share& share : contents->shares)
-      if (!share.to_join.empty()) share.engine->launcher()->join(share.to_join);
+    for (const Part& part : contents->parts)
+      if (!part.to_join.empty()) part.engine->launcher()->join(part.to_join);
   };
   try {
-    submit(contents->shares);
+    submit(contents->parts);
   } catch (...) {
     join_forks();
     throw;
   }
   join_forks();
-  contents->shares.clear();
-  return contents->errands.empty() ? ncclSuccess : run_errands(std::move(contents->errands));
+  contents->parts.clear();
+  return contents->host_tasks.empty() ? ncclSuccess : run_host_tasks(std::move(contents->host_tasks));
 }
 
 double Group::simulate_end() {
   const std::optional<Contents> contents = leave();
   double longest = 0;
-  for (const Share& share : contents ? std::span<const Share>(contents->shares) : std::span<const Share>()) {
+  for (const Part& part : contents ? std::span<const Part>(contents->parts) : std::span<const Part>()) {
     double collectives = 0, transfers = 0;
-    for (const Work& work : share.submission.collectives) collectives += share.engine->estimate(work).microseconds;
-    for (const Work& work : share.submission.transfers)
-      transfers = std::max(transfers, share.engine->estimate(work).microseconds);
+    for (const Work& work : part.submission.collectives) collectives += part.engine->estimate(work).microseconds;
+    for (const Work& work : part.submission.transfers)
+      transfers = std::max(transfers, part.engine->estimate(work).microseconds);
     longest = std::max(longest, collectives + transfers);
   }
   return longest;

@@ -8,7 +8,7 @@ namespace tutti {
 
 /// Something that waits for other ranks on the host, such as an init. A group runs those of different communicators
 /// at the same time, since one thread may be driving several ranks.
-struct Errand {
+struct HostTask {
   std::shared_ptr<Communicator> owner;
   std::function<void()> run;
   bool may_be_deferred = true;  ///< To the background, if the owner is non-blocking.
@@ -20,7 +20,7 @@ class Group {
   static Group& current();
 
   void start() { ++depth_; }
-  /// Returns ncclInProgress if errands go on in the background.
+  /// Returns ncclInProgress if host tasks go on in the background.
   ncclResult_t end();
   /// Ends the group without running it, and returns the microseconds that it should take.
   double simulate_end();
@@ -32,21 +32,22 @@ class Group {
     submission_for(communicator, engine).add(call, stream);
     if (depth_ == 0) engine->submit(single_);
   }
-  ncclResult_t add(Errand errand);
+  ncclResult_t add(HostTask task);
 
   /// The outermost end() throws the first error that a call inside the group had, and runs nothing.
   void note(const Error& error);
 
  private:
-  struct Share {
+  /// The group's calls on one communicator.
+  struct Part {
     std::shared_ptr<Engine> engine;
     bool runs_on_host;
     Submission submission;
     std::vector<cudaStream_t> to_join;  ///< The user's streams, while the submission has a fork of them instead.
   };
   struct Contents {
-    std::vector<Share> shares;
-    std::vector<Errand> errands;
+    std::vector<Part> parts;
+    std::vector<HostTask> host_tasks;
     std::optional<Error> error;
     std::optional<bool> blocking;
   };
@@ -54,9 +55,9 @@ class Group {
   /// Leaves one level. At the outermost, returns what the group held.
   std::optional<Contents> leave();
   Submission& submission_for(const Communicator& communicator, const std::shared_ptr<Engine>& engine);
-  static void submit(std::vector<Share>& shares);
-  static void untangle(std::vector<Share>& shares);
-  static void submit_excess_in_turns(std::vector<Share>& shares);
+  static void submit(std::vector<Part>& parts);
+  static void fork_shared_streams(std::vector<Part>& parts);
+  static void submit_excess_in_turns(std::vector<Part>& parts);
   void check_blocking(const Communicator& communicator);
 
   int depth_ = 0;

@@ -27,14 +27,14 @@ bool set_lock(const Descriptor& file, LockedByte byte, short type, int command) 
   return true;
 }
 
-class Turn {
+class WriteLock {
  public:
-  explicit Turn(const Descriptor& file) : file_(file) {
+  explicit WriteLock(const Descriptor& file) : file_(file) {
     if (!set_lock(file, kWriting, F_WRLCK, F_SETLKW)) fail_errno("cannot lock it");
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { set_lock(file_, kWriting, F_UNLCK, F_SETLK); }
+  WriteLock(const WriteLock&) = delete;
+  WriteLock& operator=(const WriteLock&) = delete;
+  ~WriteLock() { set_lock(file_, kWriting, F_UNLCK, F_SETLK); }
 
  private:
   const Descriptor& file_;
@@ -72,7 +72,7 @@ void TraceFile::start() {
   struct stat status = {};
   if (!file_ || fstat(file_.get(), &status) != 0) fail_errno("cannot open it");
   if (!S_ISREG(status.st_mode)) fail(ncclInvalidArgument, "it is not an ordinary file");
-  const Turn turn(file_);
+  const WriteLock lock(file_);
   const bool alone = set_lock(file_, kInUse, F_WRLCK, F_SETLK);
   if (alone && ftruncate(file_.get(), 0) != 0) fail_errno("cannot empty it");
   if (!set_lock(file_, kInUse, F_RDLCK, F_SETLK)) fail_errno("cannot lock it");
@@ -88,7 +88,7 @@ void TraceFile::append(std::string_view events) {
 }
 
 void TraceFile::write(std::string_view events) {
-  const Turn turn(file_);
+  const WriteLock lock(file_);
   const off_t at = std::max<off_t>(0, lseek(file_.get(), 0, SEEK_END) - std::ssize(kEnding));
   const std::string written = text("{}\n{}{}", at == 0 ? '[' : ',', events, kEnding);
   if (at + written.size() > size_limit()) fail(ncclSystemError, "it has reached the limit of {} bytes", size_limit());

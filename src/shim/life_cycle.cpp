@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "comm/family.hpp"
+#include "comm/child_communicator.hpp"
 #include "comm/group.hpp"
 #include "comm/handles.hpp"
 #include "shim/arguments.hpp"
@@ -15,24 +15,24 @@ using namespace tutti;
 
 namespace {
 
-std::shared_ptr<Communicator> prepare(const Seat& seat, Config config, std::optional<int> ordinal) {
-  if (seat.size < 1) fail(ncclInvalidArgument, "nranks is {}; it must be at least 1", seat.size);
-  if (seat.rank < 0 || seat.rank >= seat.size)
-    fail(ncclInvalidArgument, "rank is {}; with nranks {} it must be from 0 to {}", seat.rank, seat.size,
-         seat.size - 1);
-  if (seat.size > 1) require_clear_text_allowed();
+std::shared_ptr<Communicator> prepare(const InitArguments& arguments, Config config, std::optional<int> ordinal) {
+  if (arguments.size < 1) fail(ncclInvalidArgument, "nranks is {}; it must be at least 1", arguments.size);
+  if (arguments.rank < 0 || arguments.rank >= arguments.size)
+    fail(ncclInvalidArgument, "rank is {}; with nranks {} it must be from 0 to {}", arguments.rank, arguments.size,
+         arguments.size - 1);
+  if (arguments.size > 1) require_clear_text_allowed();
   return std::make_shared<Communicator>(std::move(config), ordinal);
 }
 
 /// The handle is stored first, so that another thread can abort an init that is waiting. An init that fails leaves no
 /// handle, unless it goes on in the background: then the caller needs one, to ask why and to abort.
-ncclResult_t join(const std::shared_ptr<Communicator>& communicator, const Seat& seat, ncclComm_t* slot,
+ncclResult_t join(const std::shared_ptr<Communicator>& communicator, const InitArguments& arguments, ncclComm_t* slot,
                   bool may_be_deferred) {
   ncclComm_t handle = *slot = make_handle(communicator);
   const bool keep = may_be_deferred && !communicator->config().blocking;
-  const auto meet = [=] {
+  const auto initialize = [=] {
     try {
-      communicator->join(seat);
+      communicator->join(arguments);
     } catch (...) {
       if (!keep && !communicator->aborted().raised() && !communicator->revoked()) {
         forget_handle(handle);
@@ -41,12 +41,13 @@ ncclResult_t join(const std::shared_ptr<Communicator>& communicator, const Seat&
       throw;
     }
   };
-  return Group::current().add({communicator, meet, may_be_deferred});
+  return Group::current().add({communicator, initialize, may_be_deferred});
 }
 
-ncclResult_t init(ncclComm_t* slot, const Seat& seat, const ncclConfig_t* config, std::optional<int> ordinal = {}) {
+ncclResult_t init(ncclComm_t* slot, const InitArguments& arguments, const ncclConfig_t* config,
+                  std::optional<int> ordinal = {}) {
   required(slot, "comm") = nullptr;
-  return join(prepare(seat, read_config(config), ordinal), seat, slot, true);
+  return join(prepare(arguments, read_config(config), ordinal), arguments, slot, true);
 }
 
 std::shared_ptr<Communicator> prepare_child(Communicator& parent, ncclComm_t* slot, const ncclConfig_t* config) {
@@ -148,8 +149,8 @@ ncclResult_t tuttiCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int 
     Config config;
     if (checked(backend, 3, "backend") != tuttiBackendDefault)
       config.backend = backend == tuttiBackendCuda ? Backend::Cuda : Backend::Host;
-    const Seat seat{id, rank, size};
-    return join(prepare(seat, config, device < 0 ? std::nullopt : std::optional(device)), seat, comm, false);
+    const InitArguments arguments{id, rank, size};
+    return join(prepare(arguments, config, device < 0 ? std::nullopt : std::optional(device)), arguments, comm, false);
   });
 }
 
