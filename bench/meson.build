@@ -1,9 +1,9 @@
 # The benchmark reaches libraries only through dlopen and NCCL's API. From src/ it borrows string formatting alone.
 bench_includes = [public_headers, private_headers, include_directories('..')]
 bench_dependencies = core_dependencies + [dependency('CLI11')]
-bench_sources = files('../src/base/text.cpp', 'cell.cpp', 'contender.cpp', 'crew.cpp', 'host_device.cpp', 'json.cpp',
-                      'limits.cpp', 'measure.cpp', 'nccl_api.cpp', 'options.cpp', 'pattern.cpp', 'processes.cpp',
-                      'sweep.cpp', 'table.cpp')
+bench_sources = files('../src/base/text.cpp', 'cell.cpp', 'harness.cpp', 'host_device.cpp', 'json.cpp',
+                      'library_under_test.cpp', 'limits.cpp', 'measure.cpp', 'nccl_api.cpp', 'options.cpp', 'pattern.cpp',
+                      'processes.cpp', 'sweep.cpp', 'table.cpp')
 
 if nvcc.found()
   bench_sources += custom_target(

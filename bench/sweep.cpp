@@ -13,14 +13,14 @@
 namespace tutti::bench {
 namespace {
 
-/// Aborts the contender unless it is itself destroyed in time.
+/// Aborts the library unless it is itself destroyed in time.
 class TimeLimit {
  public:
-  TimeLimit(double seconds, Contender& contender, std::string task)
-      : watcher_([seconds, &contender, task = std::move(task), done = done_.get_future()] {
+  TimeLimit(double seconds, LibraryUnderTest& tested, std::string task)
+      : watcher_([seconds, &tested, task = std::move(task), done = done_.get_future()] {
           if (done.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready) return;
           std::fputs(text("tutti-bench: aborting {} after {} seconds\n", task, seconds).c_str(), stderr);
-          const auto aborted = std::async(std::launch::async, [&] { contender.abort(); });
+          const auto aborted = std::async(std::launch::async, [&] { tested.abort(); });
           const auto last_chance = std::chrono::steady_clock::now() + std::chrono::seconds(10);
           if (done.wait_until(last_chance) == std::future_status::ready &&
               aborted.wait_until(last_chance) == std::future_status::ready)
@@ -47,14 +47,14 @@ std::string advice_on_sharing(const Machine& machine) {
 
 class Sweep {
  public:
-  Sweep(const Plan& plan, const Processes& processes) : plan_(plan), crew_(plan, processes) {
-    report_.machine = crew_.machine();
+  Sweep(const Plan& plan, const Processes& processes) : plan_(plan), harness_(plan, processes) {
+    report_.machine = harness_.machine();
     for (const Library& library : plan.libraries) {
       const ScopedEnvironment environment(library.environment);
       const Limits limits = limits_for(read_settings(), report_.machine);
       const ScopedEnvironment limited(limits.variables);
       const NcclApi api = library.path == "mpi" ? processes.as_library() : NcclApi::load(library.path);
-      contenders_.push_back(std::make_unique<Contender>(crew_, api));
+      tested_.push_back(std::make_unique<LibraryUnderTest>(harness_, api));
       report_.libraries.push_back({library, limits});
     }
   }
@@ -66,7 +66,7 @@ class Sweep {
     for (const Cell& cell : plan_.cells) bytes = std::max(bytes, cell.bytes + cell.offset * width_of(cell.type));
     each_library("starting", [&](std::size_t index) {
       start_library(index);
-      contenders_[index]->allocate(bytes, plan_.registration);
+      tested_[index]->allocate(bytes, plan_.registration);
     });
   }
 
@@ -80,10 +80,10 @@ class Sweep {
     if (machine.copy_speed)  // A copy reads and writes each of its bytes.
       row.floor_microseconds =
           memory_traffic(cell, machine.ranks) / machine.ranks * machine.ranks_per_gpu / 2 / *machine.copy_speed;
-    row.outcomes.resize(contenders_.size(), {.reason = "the library failed"});
+    row.outcomes.resize(tested_.size(), {.reason = "the library failed"});
     each_library(describe(cell), [&](std::size_t index) {
       try {
-        row.outcomes[index] = {measure(crew_, *contenders_[index], cell, plan_)};
+        row.outcomes[index] = {measure(harness_, *tested_[index], cell, plan_)};
       } catch (const Refusal& refusal) {
         row.outcomes[index].reason = refusal.what();
       }
@@ -92,14 +92,14 @@ class Sweep {
   }
 
   void finish() {
-    each_library("finishing", [&](std::size_t index) { contenders_[index]->finish(); });
+    each_library("finishing", [&](std::size_t index) { tested_[index]->finish(); });
   }
 
  private:
   void start_library(std::size_t index) {
     LibraryReport& entry = report_.libraries[index];
     try {
-      entry.footprint = contenders_[index]->start();
+      entry.footprint = tested_[index]->start();
     } catch (const Refusal&) {
       if (index > 0 && report_.machine.ranks_per_gpu > 1) entry.advice = advice_on_sharing(report_.machine);
       throw;
@@ -108,25 +108,24 @@ class Sweep {
 
   /// Gives each library that is still in the run its turn. One that throws leaves the run.
   void each_library(const std::string& task, const std::function<void(std::size_t)>& turn) {
-    for (std::size_t index = 0; index < contenders_.size(); ++index) {
+    for (std::size_t index = 0; index < tested_.size(); ++index) {
       LibraryReport& entry = report_.libraries[index];
       if (!entry.failure.empty()) continue;
       const ScopedEnvironment environment(entry.library.environment);
       const ScopedEnvironment limited(entry.limits.variables);
-      const TimeLimit limit(plan_.limit_seconds, *contenders_[index],
-                            text("{} ({})", quote(entry.library.label), task));
+      const TimeLimit limit(plan_.limit_seconds, *tested_[index], text("{} ({})", quote(entry.library.label), task));
       try {
         turn(index);
       } catch (const std::exception& error) {
         entry.failure = text("{}: {}", task, error.what());
-        contenders_[index]->abort();
+        tested_[index]->abort();
       }
     }
   }
 
   const Plan& plan_;
-  Crew crew_;
-  std::vector<std::unique_ptr<Contender>> contenders_;
+  Harness harness_;
+  std::vector<std::unique_ptr<LibraryUnderTest>> tested_;
   Report report_;
 };
 

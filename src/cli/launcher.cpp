@@ -44,7 +44,7 @@ std::string first_host(int size) {
 }
 
 /// Every process works out the same. MASTER_PORT itself is taken by torchrun's store.
-std::string meeting_point(int size) {
+std::string root_address(int size) {
   constexpr std::size_t kFirstPort = 20000, kPorts = 12000;  // Below those that Linux hands out by itself.
   if (std::string given = Settings::load().comm_id; !given.empty()) return given;
   std::string job = variable("MASTER_PORT");
@@ -58,7 +58,7 @@ std::string meeting_point(int size) {
 class HostCommunicator final : public bench::SideChannel {
  public:
   HostCommunicator(const bench::NcclApi& api, const Launch& launch, double seconds) : api_(api) {
-    const bench::ScopedEnvironment plain({{"NCCL_COMM_ID", meeting_point(launch.size)},
+    const bench::ScopedEnvironment plain({{"NCCL_COMM_ID", root_address(launch.size)},
                                           {"NCCL_COMM_BLOCKING", "1"},
                                           {"NCCL_NET", "Socket"},
                                           {"TUTTI_BACKEND", "host"},

@@ -5,13 +5,13 @@ built = configure_file(input: 'built.hpp.in', output: 'built.hpp', configuration
   'PLOT_MODULE': fs.read('../../bench/plot.py'),
 })
 
-standings_source = files('standings.cpp')
+timings_source = files('timings.cpp')
 
 # It links only the parts of the core that it names, and none of those holds a kernel.
 tutti_command = executable(
-  'tutti', built, standings_source,
+  'tutti', built, timings_source,
   files('compare.cpp', 'doctor.cpp', 'findings.cpp', 'job.cpp', 'library.cpp', 'main.cpp', 'mps.cpp', 'output.cpp',
-        'process.cpp', 'run.cpp', 'tournament.cpp', 'tune.cpp', 'workload.cpp'),
+        'process.cpp', 'run.cpp', 'autotuner.cpp', 'tune.cpp', 'workload.cpp'),
   files('launcher.cpp', 'selftest/cases.cpp', 'selftest/runner.cpp', 'selftest/selftest.cpp'),
   dependencies: [bench_dep, core_dep],
   override_options: ['optimization=0'],  # It only waits for others, and CLI11 and JSON are slow to optimise.

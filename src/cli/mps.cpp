@@ -31,16 +31,16 @@ void await_descendants() {
   }
 }
 
-/// The keeper's life. It sends a byte once MPS is up, and stops MPS when the other end of `line` closes.
-int keep(const std::map<std::string, std::string>& variables, int line) {
+/// The supervisor's life. It sends a byte once MPS is up, and stops MPS when the other end of `socket` closes.
+int supervise(const std::map<std::string, std::string>& variables, int socket) {
   setsid();                          // What kills the launcher's process group must leave us to clean up.
   prctl(PR_SET_CHILD_SUBREAPER, 1);  // The daemon leaves its parent, and its server may outlive it.
   const char* task = "start";
   try {
     output_of({.words = {kMpsControl, "-d"}, .variables = variables, .own_session = true});
     char byte = 0;
-    send(line, &byte, 1, MSG_NOSIGNAL);
-    recv(line, &byte, 1, 0);
+    send(socket, &byte, 1, MSG_NOSIGNAL);
+    recv(socket, &byte, 1, 0);
     task = "stop";
     output_of({.words = {kMpsControl}, .variables = variables, .own_session = true}, "quit\n");
     await_descendants();
@@ -57,19 +57,19 @@ PrivateMps::PrivateMps(const std::string& folder)
     : variables_{{"CUDA_MPS_PIPE_DIRECTORY", folder}, {"CUDA_MPS_LOG_DIRECTORY", folder}} {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("cannot start MPS");
-  line_ = Descriptor(ends[0]);  // No child keeps a Descriptor.
-  keeper_ = fork();
-  if (keeper_ < 0) fail_errno("cannot start MPS");
-  if (keeper_ == 0) _exit(keep(variables_, ends[1]));
+  socket_ = Descriptor(ends[0]);  // No child keeps a Descriptor.
+  supervisor_ = fork();
+  if (supervisor_ < 0) fail_errno("cannot start MPS");
+  if (supervisor_ == 0) _exit(supervise(variables_, ends[1]));
   close(ends[1]);
-  if (char byte = 0; recv(line_.get(), &byte, 1, 0) == 1) return;
-  waitpid(keeper_, nullptr, 0);
+  if (char byte = 0; recv(socket_.get(), &byte, 1, 0) == 1) return;
+  waitpid(supervisor_, nullptr, 0);
   fail(ncclSystemError, "--share-gpu needs MPS, so nothing was run");
 }
 
 PrivateMps::~PrivateMps() {
-  line_ = Descriptor();
-  waitpid(keeper_, nullptr, 0);
+  socket_ = Descriptor();
+  waitpid(supervisor_, nullptr, 0);
 }
 
 bool mps_is_running() {

@@ -11,8 +11,8 @@ namespace tutti::cli {
 
 inline constexpr const char* kMpsControl = "nvidia-cuda-mps-control";
 
-/// A daemon that only our own job can find, from construction to destruction. A child of ours, the keeper, starts and
-/// stops it, so that its processes have a parent that can wait for them, and are stopped even if we are killed.
+/// A daemon that only our own job can find, from construction to destruction. A child of ours, the supervisor, starts
+/// and stops it, so that its processes have a parent that can wait for them, and are stopped even if we are killed.
 class PrivateMps {
  public:
   /// It keeps its sockets and logs in `folder`.
@@ -27,8 +27,8 @@ class PrivateMps {
 
  private:
   std::map<std::string, std::string> variables_;
-  Descriptor line_;  // To the keeper.
-  pid_t keeper_;
+  Descriptor socket_;  // To the supervisor.
+  pid_t supervisor_;
 };
 
 /// Whether CUDA_MPS_PIPE_DIRECTORY leads to a daemon that someone else has started.

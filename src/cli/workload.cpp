@@ -10,8 +10,9 @@
 namespace tutti::cli {
 namespace {
 
-/// NCCL_COMM_ID is where the user's job meets, perhaps on another host. Our ranks pass an id among themselves.
-void forget_meeting_point() {
+/// NCCL_COMM_ID is the bootstrap root of the user's job, perhaps on another host. Our ranks pass an id among
+/// themselves.
+void forget_root_address() {
   unsetenv("NCCL_COMM_ID");
   if (!Settings::load().comm_id.empty()) setenv("NCCL_COMM_ID", "", 1);  // This hides a configuration file's.
 }
@@ -33,7 +34,7 @@ int usable_gpus(const Settings& settings, const bench::Processes& processes) {
 bench::Plan plan_for(const Workload& workload, const bench::Processes& processes, int step) {
   const Settings settings = Settings::load();
   const int gpus = usable_gpus(settings, processes);
-  forget_meeting_point();
+  forget_root_address();
   export_configuration_files();
   const auto given_or = [&](const std::string& given, const char* on_gpu, const char* on_host) -> std::string {
     return !given.empty() ? given : gpus > 0 ? on_gpu : on_host;

@@ -1,4 +1,4 @@
-test('standings', executable('standings-test', 'standings_test.cpp', standings_source, dependencies: [core_dep, gtest],
+test('timings', executable('timings-test', 'timings_test.cpp', timings_source, dependencies: [core_dep, gtest],
                              override_options: ['optimization=0']), suite: 'plain')
 
 command_variables = {'TUTTI_TEST_COMMAND': tutti_command.full_path(), 'TUTTI_TEST_LIBRARY': libnccl.full_path()}

@@ -47,15 +47,15 @@ Cells every_reduction(const bench::Machine& machine) {
 
 }  // namespace
 
-const std::vector<Detour>& local_detours() {
-  static const std::vector<Detour> detours{
+const std::vector<PathOverride>& local_overrides() {
+  static const std::vector<PathOverride> overrides{
       {}, {{"NCCL_P2P_DISABLE", "1"}}, {{"NCCL_P2P_DISABLE", "1"}, {"NCCL_SHM_DISABLE", "1"}}};
-  return detours;
+  return overrides;
 }
 
-const std::vector<Detour>& network_detours() {
-  static const std::vector<Detour> detours{{{"NCCL_NET_GDR_LEVEL", "LOC"}}, {{"NCCL_NET", "Socket"}}};
-  return detours;
+const std::vector<PathOverride>& network_overrides() {
+  static const std::vector<PathOverride> overrides{{{"NCCL_NET_GDR_LEVEL", "LOC"}}, {{"NCCL_NET", "Socket"}}};
+  return overrides;
 }
 
 bench::Environment TestCase::settings() const {

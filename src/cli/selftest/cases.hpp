@@ -9,12 +9,12 @@
 namespace tutti::cli {
 
 /// Settings that turn the ranks away from the path that they would have taken.
-using Detour = bench::Environment;
+using PathOverride = bench::Environment;
 
 /// Within a host: peer access, then host memory, then the network.
-const std::vector<Detour>& local_detours();
+const std::vector<PathOverride>& local_overrides();
 /// From verbs: without GPUDirect, then TCP.
-const std::vector<Detour>& network_detours();
+const std::vector<PathOverride>& network_overrides();
 
 /// Calls that are checked on a communicator of their own.
 struct TestCase {

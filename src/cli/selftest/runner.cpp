@@ -9,13 +9,13 @@ namespace tutti::cli {
 namespace {
 
 using bench::Cell;
-using bench::Contender;
-using bench::Crew;
+using bench::Harness;
+using bench::LibraryUnderTest;
 
-std::string heading(const Crew& crew, const Detour& detour) {
-  const int ranks = crew.machine().ranks;
+std::string heading(const Harness& harness, const PathOverride& path) {
+  const int ranks = harness.machine().ranks;
   std::string line = text("\n{} rank{}", ranks, ranks == 1 ? "" : "s");
-  for (const auto& [name, value] : detour) line += text(", {}={}", name, value);
+  for (const auto& [name, value] : path) line += text(", {}={}", name, value);
   return line;
 }
 
@@ -26,9 +26,9 @@ std::string spelt_out(const Cell& cell) {
 }
 
 /// On one rank of each process. A failure is then known to all.
-void ask(const Crew& crew, const Contender& contender, const std::function<void(ncclComm_t)>& question) {
-  crew.each_rank([&](const bench::Rank& rank) {
-    if (rank.local == 0) question(contender.comm_of(rank));
+void ask(const Harness& harness, const LibraryUnderTest& tested, const std::function<void(ncclComm_t)>& question) {
+  harness.each_rank([&](const bench::Rank& rank) {
+    if (rank.local == 0) question(tested.comm_of(rank));
   });
 }
 
@@ -36,34 +36,35 @@ void ask(const Crew& crew, const Contender& contender, const std::function<void(
 
 Runner::Tally Runner::run(const std::vector<int>& rank_counts) {
   for (std::size_t index = 0; index < rank_counts.size(); ++index) {
-    const Crew crew(plan_for({.ranks = rank_counts[index], .operations = "all"}, processes_, 2), processes_);
-    const auto detours = index == 0 && crew.machine().ranks > 1 ? local_detours() : std::vector<Detour>(1);
-    paths_left_ = detours.size() + rank_counts.size() - 1 - index;
-    run_paths(crew, detours);
+    const Harness harness(plan_for({.ranks = rank_counts[index], .operations = "all"}, processes_, 2), processes_);
+    const auto overrides = index == 0 && harness.machine().ranks > 1 ? local_overrides() : std::vector<PathOverride>(1);
+    paths_left_ = overrides.size() + rank_counts.size() - 1 - index;
+    run_paths(harness, overrides);
   }
   return tally_;
 }
 
-void Runner::run_paths(const Crew& crew, const std::vector<Detour>& detours) {
+void Runner::run_paths(const Harness& harness, const std::vector<PathOverride>& overrides) {
   std::vector<Layout> tried;
-  for (const Detour& local : detours) {
+  for (const PathOverride& local : overrides) {
     // A job that spans hosts tests the network as it is, and would be slow with a host for each rank.
     if (local.contains("NCCL_SHM_DISABLE") && !tried.empty() && tried.front().hosts > 1) continue;
-    const std::optional<Layout> layout = run_path(crew, local, tried);
+    const std::optional<Layout> layout = run_path(harness, local, tried);
     if (layout) tried.push_back(*layout);
-    for (Detour detour : layout && layout->network == "verbs" ? network_detours() : std::vector<Detour>()) {
-      if (detour.contains("NCCL_NET_GDR_LEVEL") && crew.machine().gpus == 0) continue;
-      detour.insert(local.begin(), local.end());
-      run_path(crew, detour, {});
+    for (PathOverride path : layout && layout->network == "verbs" ? network_overrides() : std::vector<PathOverride>()) {
+      if (path.contains("NCCL_NET_GDR_LEVEL") && harness.machine().gpus == 0) continue;
+      path.insert(local.begin(), local.end());
+      run_path(harness, path, {});
     }
     --paths_left_;
   }
 }
 
-std::optional<Layout> Runner::run_path(const Crew& crew, const Detour& detour, const std::vector<Layout>& tried) {
-  const bench::ScopedEnvironment settings(detour);
-  const bool is_alone = crew.machine().ranks == 1;
-  report_.add(heading(crew, detour));
+std::optional<Layout> Runner::run_path(const Harness& harness, const PathOverride& path,
+                                       const std::vector<Layout>& tried) {
+  const bench::ScopedEnvironment settings(path);
+  const bool is_alone = harness.machine().ranks == 1;
+  report_.add(heading(harness, path));
   if (holds_anywhere(Clock::now() > deadline_)) {
     report_.add(": not run, for lack of time\n");
     ++tally_.not_run;
@@ -72,9 +73,9 @@ std::optional<Layout> Runner::run_path(const Crew& crew, const Detour& detour, c
   Layout layout;
   bool has_algorithms = false;
   try {
-    with_contender(crew, library_.api(), [&](Contender& contender) {
+    with_library(harness, library_.api(), [&](LibraryUnderTest& tested) {
       if (is_alone) return;
-      ask(crew, contender, [&](ncclComm_t comm) {
+      ask(harness, tested, [&](ncclComm_t comm) {
         layout = library_.layout_of(comm);
         has_algorithms = algorithm_named(library_.explain(comm, Kind::AllReduce, 1, ncclFloat32).algorithm) != nullptr;
       });
@@ -87,15 +88,15 @@ std::optional<Layout> Runner::run_path(const Crew& crew, const Detour& detour, c
   const bool is_new = holds_anywhere(std::ranges::count(tried, layout) == 0);
   report_.add(is_alone ? "\n" : is_new ? text(": {}\n", describe(layout)) : ": the same path as above\n");
   if (!is_new) return {};
-  std::vector<TestCase> cases = test_cases(crew.machine());
+  std::vector<TestCase> cases = test_cases(harness.machine());
   if (!has_algorithms) std::erase_if(cases, [](const TestCase& test) { return test.algorithm != nullptr; });
   // Most cases end early, so each may take more than an equal part of the time. Some is always kept back.
   share_ = 2 * (deadline_ - Clock::now()) / static_cast<int>((paths_left_ + 2) * cases.size());
-  for (const TestCase& test : cases) run_case(crew, test);
+  for (const TestCase& test : cases) run_case(harness, test);
   return layout;
 }
 
-void Runner::run_case(const Crew& crew, const TestCase& test) {
+void Runner::run_case(const Harness& harness, const TestCase& test) {
   report_.add(text("  {:<26}", test.name));
   if (holds_anywhere(Clock::now() > deadline_)) {
     report_.add("not run, for lack of time\n");
@@ -105,18 +106,20 @@ void Runner::run_case(const Crew& crew, const TestCase& test) {
   const bench::ScopedEnvironment settings(test.settings());
   try {
     Checked checked;
-    with_contender(crew, library_.api(), [&](Contender& contender) { checked = check_cells(crew, contender, test); });
+    with_library(harness, library_.api(),
+                 [&](LibraryUnderTest& tested) { checked = check_cells(harness, tested, test); });
     note_success(checked);
   } catch (const std::exception& error) {
     note_failure(error);
   }
 }
 
-std::vector<Cell> Runner::cells_that_apply(const Crew& crew, const Contender& contender, const TestCase& test) const {
+std::vector<Cell> Runner::cells_that_apply(const Harness& harness, const LibraryUnderTest& tested,
+                                           const TestCase& test) const {
   if (test.algorithm == nullptr) return test.cells;
-  const int ranks = crew.machine().ranks;
+  const int ranks = harness.machine().ranks;
   std::vector<Cell> cells;
-  ask(crew, contender, [&](ncclComm_t comm) {
+  ask(harness, tested, [&](ncclComm_t comm) {
     std::ranges::copy_if(test.cells, std::back_inserter(cells), [&](const Cell& cell) {
       const Kind kind = kind_of(cell.collective);
       if (is_transfer(kind) || !test.algorithm->performs(kind, ranks)) return false;
@@ -127,17 +130,17 @@ std::vector<Cell> Runner::cells_that_apply(const Crew& crew, const Contender& co
   return cells;
 }
 
-Runner::Checked Runner::check_cells(const Crew& crew, Contender& contender, const TestCase& test) {
+Runner::Checked Runner::check_cells(const Harness& harness, LibraryUnderTest& tested, const TestCase& test) {
   const auto share_ends = Clock::now() + share_;
-  const std::vector<Cell> cells = cells_that_apply(crew, contender, test);
+  const std::vector<Cell> cells = cells_that_apply(harness, tested, test);
   std::size_t bytes = 0;
   for (const Cell& cell : cells) bytes = std::max(bytes, cell.bytes + cell.offset * bench::width_of(cell.type));
-  contender.allocate(bytes, test.in_windows ? bench::Registration::Window : bench::Registration::None);
+  tested.allocate(bytes, test.in_windows ? bench::Registration::Window : bench::Registration::None);
 
   Checked checked{.of = cells.size()};
   for (const Cell& cell : cells) {
     try {
-      if (const std::size_t wrong = count_wrong(crew, contender, cell, ++seed_); wrong > 0)
+      if (const std::size_t wrong = count_wrong(harness, tested, cell, ++seed_); wrong > 0)
         throw std::runtime_error(text("{} element{} wrong", wrong, wrong == 1 ? " was" : "s were"));
     } catch (const std::exception& error) {
       throw std::runtime_error(text("{}: {}", spelt_out(cell), error.what()));

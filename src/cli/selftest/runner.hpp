@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/clock.hpp"
-#include "bench/contender.hpp"
+#include "bench/library_under_test.hpp"
 #include "cli/library.hpp"
 #include "cli/selftest/cases.hpp"
 #include "cli/selftest/report.hpp"
@@ -32,12 +32,13 @@ class Runner {
     std::size_t of = 0;
   };
 
-  void run_paths(const bench::Crew& crew, const std::vector<Detour>& detours);
-  /// Returns nothing if the ranks could not start, or if the detour led to a path in `tried`.
-  std::optional<Layout> run_path(const bench::Crew& crew, const Detour& detour, const std::vector<Layout>& tried);
-  void run_case(const bench::Crew& crew, const TestCase& test);
-  Checked check_cells(const bench::Crew& crew, bench::Contender& contender, const TestCase& test);
-  std::vector<bench::Cell> cells_that_apply(const bench::Crew& crew, const bench::Contender& contender,
+  void run_paths(const bench::Harness& harness, const std::vector<PathOverride>& overrides);
+  /// Returns nothing if the ranks could not start, or if the override led to a path in `tried`.
+  std::optional<Layout> run_path(const bench::Harness& harness, const PathOverride& path,
+                                 const std::vector<Layout>& tried);
+  void run_case(const bench::Harness& harness, const TestCase& test);
+  Checked check_cells(const bench::Harness& harness, bench::LibraryUnderTest& tested, const TestCase& test);
+  std::vector<bench::Cell> cells_that_apply(const bench::Harness& harness, const bench::LibraryUnderTest& tested,
                                             const TestCase& test) const;
   void note_success(const Checked& checked);
   void note_failure(const std::exception& error);

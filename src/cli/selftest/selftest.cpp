@@ -17,7 +17,7 @@ namespace {
 // Parts of the whole time.
 constexpr double kForDoctor = 0.2;
 constexpr double kForOneWait = 0.125;
-constexpr double kForMeeting = 0.5;
+constexpr double kForBootstrap = 0.5;
 constexpr double kLastCaseStarts = 0.85;
 constexpr double kChildIsKilled = 0.98;
 
@@ -77,7 +77,7 @@ class Selftest {
   int run_cases() {
     try {
       const Library library;
-      const bench::Processes processes = join(launch_, library, kForMeeting * options_.seconds);
+      const bench::Processes processes = join(launch_, library, kForBootstrap * options_.seconds);
       setenv("NCCL_COMM_BLOCKING", "1", 1);
       for (const char* limit : {"TUTTI_INIT_SECONDS", "TUTTI_TIMEOUT_SECONDS"})
         setenv(limit, text("{}", kForOneWait * options_.seconds).c_str(), 1);

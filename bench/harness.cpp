@@ -1,4 +1,4 @@
-#include "bench/crew.hpp"
+#include "bench/harness.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -42,10 +42,10 @@ struct Result {
   std::string message;
 };
 
-Result attempt(const std::function<void(Team)>& step, Team team) {
+Result attempt(const std::function<void(ThreadRanks)>& step, ThreadRanks thread_ranks) {
   try {
-    team.front().device->make_current();
-    step(team);
+    thread_ranks.front().device->make_current();
+    step(thread_ranks);
     return {};
   } catch (const Refusal& refusal) {
     return {Severity::Refused, refusal.what()};
@@ -56,7 +56,8 @@ Result attempt(const std::function<void(Team)>& step, Team team) {
 
 }  // namespace
 
-Crew::Crew(const Plan& plan, const Processes& processes) : processes_(processes), team_size_(plan.ranks_per_thread) {
+Harness::Harness(const Plan& plan, const Processes& processes)
+    : processes_(processes), ranks_per_thread_(plan.ranks_per_thread) {
   if (plan.hosts > processes.count())
     throw std::runtime_error(text("{} hosts need at least as many processes under mpirun", plan.hosts));
   if (plan.hosts > 0)
@@ -70,7 +71,7 @@ Crew::Crew(const Plan& plan, const Processes& processes) : processes_(processes)
   open_devices(plan);
 }
 
-void Crew::open_devices(const Plan& plan) {
+void Harness::open_devices(const Plan& plan) {
   const int own = plan.threads * plan.ranks_per_thread;
   const int gpus = machine_.backend == "cuda" ? gpu_count() : 0;
   for (int local = 0; local < own; ++local) {
@@ -84,7 +85,7 @@ void Crew::open_devices(const Plan& plan) {
   if (gpus > 0) describe_gpus(gpus);
 }
 
-void Crew::describe_gpus(int gpus) {
+void Harness::describe_gpus(int gpus) {
   const int ranks_on_host = processes_.count_on_host() * static_cast<int>(ranks_.size());
   machine_.gpus = std::min(gpus, ranks_on_host);
   machine_.ranks_per_gpu = (ranks_on_host + gpus - 1) / gpus;
@@ -100,14 +101,14 @@ void Crew::describe_gpus(int gpus) {
   });
 }
 
-void Crew::each_team(const std::function<void(Team)>& step) const {
-  std::vector<Result> results(ranks_.size() / team_size_);
-  const auto run = [&](std::size_t team) {
-    results[team] = attempt(step, Team(ranks_).subspan(team * team_size_, team_size_));
+void Harness::each_thread(const std::function<void(ThreadRanks)>& step) const {
+  std::vector<Result> results(ranks_.size() / ranks_per_thread_);
+  const auto run = [&](std::size_t thread) {
+    results[thread] = attempt(step, ThreadRanks(ranks_).subspan(thread * ranks_per_thread_, ranks_per_thread_));
   };
   {
     std::vector<std::jthread> threads;
-    for (std::size_t team = 1; team < results.size(); ++team) threads.emplace_back(run, team);
+    for (std::size_t thread = 1; thread < results.size(); ++thread) threads.emplace_back(run, thread);
     run(0);  // MPI is called only from the thread that started it.
   }
   const Result& worst = *std::max_element(results.begin(), results.end(), [](const Result& left, const Result& right) {
@@ -123,9 +124,9 @@ void Crew::each_team(const std::function<void(Team)>& step) const {
   throw std::runtime_error(message);
 }
 
-void Crew::each_rank(const std::function<void(const Rank&)>& step) const {
-  each_team([&](Team team) {
-    for (const Rank& rank : team) {
+void Harness::each_rank(const std::function<void(const Rank&)>& step) const {
+  each_thread([&](ThreadRanks thread_ranks) {
+    for (const Rank& rank : thread_ranks) {
       rank.device->make_current();
       step(rank);
     }

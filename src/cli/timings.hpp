@@ -27,7 +27,7 @@ struct Case {
   auto operator<=>(const Case&) const = default;  // NOLINT(modernize-use-nullptr): it takes the 0 for a pointer.
 };
 
-class Standings {
+class Timings {
  public:
   void record(const Case& which, const Candidate& candidate, double microseconds);
   /// The median of those recorded. Of two middle ones it is the shorter, since a disturbance only ever adds time.
@@ -35,10 +35,10 @@ class Standings {
   std::set<Candidate> candidates() const;
 
   /// The fastest so far. A cap must earn its place, so it counts only if it wins by more than the noise.
-  std::optional<Candidate> leader(const Case& which) const;
+  std::optional<Candidate> best_candidate(const Case& which) const;
 
-  /// Whether `candidate` is one of several that are so near the lead that another timing could change their order.
-  bool is_in_close_race(const Case& which, const Candidate& candidate) const;
+  /// Whether `candidate` is one of several that are so near the best that another timing could change their order.
+  bool is_near_tie(const Case& which, const Candidate& candidate) const;
 
   /// Each measured size speaks for those that are nearer to it than to the next. Sizes well beyond the largest are
   /// left to the model.

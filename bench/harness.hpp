@@ -19,20 +19,20 @@ struct Rank {
 };
 
 /// The ranks that one thread drives.
-using Team = std::span<const Rank>;
+using ThreadRanks = std::span<const Rank>;
 
-class Crew {
+class Harness {
  public:
   /// Starts CUDA, and sets the variables that the libraries need for this layout unless the user has set them.
-  Crew(const Plan& plan, const Processes& processes);
+  Harness(const Plan& plan, const Processes& processes);
 
   const Processes& processes() const { return processes_; }
   const Machine& machine() const { return machine_; }
   const std::vector<Rank>& ranks() const { return ranks_; }
 
-  /// Runs `step` for every team at once, and returns when all have finished in every process. If it threw anywhere,
+  /// Runs `step` on every thread at once, and returns when all have finished in every process. If it threw anywhere,
   /// this throws everywhere. Nothing that may wait for the whole GPU should share a step with a collective.
-  void each_team(const std::function<void(Team)>& step) const;
+  void each_thread(const std::function<void(ThreadRanks)>& step) const;
   void each_rank(const std::function<void(const Rank&)>& step) const;
 
  private:
@@ -40,7 +40,7 @@ class Crew {
   void describe_gpus(int gpus);
 
   const Processes& processes_;
-  std::size_t team_size_;
+  std::size_t ranks_per_thread_;
   Machine machine_;
   std::vector<Rank> ranks_;
 };

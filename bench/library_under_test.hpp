@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "bench/crew.hpp"
+#include "bench/harness.hpp"
 #include "bench/nccl_api.hpp"
 
 namespace tutti::bench {
@@ -14,9 +14,9 @@ struct Buffers {
 };
 
 /// Every process makes the same calls on it in the same order.
-class Contender {
+class LibraryUnderTest {
  public:
-  Contender(const Crew& crew, const NcclApi& api);
+  LibraryUnderTest(const Harness& harness, const NcclApi& api);
 
   /// Makes the communicator and its first call.
   Footprint start();
@@ -29,11 +29,11 @@ class Contender {
 
   Buffers buffers(const Rank& rank, const Cell& cell) const;
 
-  /// Makes the cell's call `calls` times, for each rank of the team.
-  void issue(Team team, const Cell& cell, int calls) const;
+  /// Makes the cell's call `calls` times, for each of the thread's ranks.
+  void issue(ThreadRanks thread_ranks, const Cell& cell, int calls) const;
 
-  /// Returns when the team's calls have ended, and throws if they ended in a fault.
-  void wait(Team team) const;
+  /// Returns when the thread's calls have ended, and throws if they ended in a fault.
+  void wait(ThreadRanks thread_ranks) const;
 
   void finish();
 
@@ -41,7 +41,7 @@ class Contender {
   void abort();
 
  private:
-  struct Seat {
+  struct PerRank {
     std::atomic<ncclComm_t> comm = nullptr;  ///< abort() reads it.
     std::array<Buffer, 2> buffers;
     std::array<void*, 2> handles{};
@@ -49,20 +49,20 @@ class Contender {
   };
 
   template <class Each>
-  void together(Team team, bool grouped, Each each) const;
+  void together(ThreadRanks thread_ranks, bool grouped, Each each) const;
   void issue_one(const Rank& rank, const Cell& cell, Buffers buffers, std::size_t count) const;
   Buffer allocate_registrable(std::size_t bytes) const;
   void register_buffers(const Rank& rank, std::size_t bytes, Registration registration);
   void deregister_buffers(const Rank& rank);
   double gpu_bytes_in_use() const;
 
-  const Crew& crew_;
+  const Harness& harness_;
   NcclApi api_;
-  std::vector<Seat> seats_;
+  std::vector<PerRank> per_rank_;
   std::atomic<bool> aborted_ = false;
 };
 
-/// Starts a contender, runs `use`, and finishes it. If any of that throws, it is aborted.
-void with_contender(const Crew& crew, const NcclApi& api, const std::function<void(Contender&)>& use);
+/// Starts a library, runs `use`, and finishes it. If any of that throws, it is aborted.
+void with_library(const Harness& harness, const NcclApi& api, const std::function<void(LibraryUnderTest&)>& use);
 
 }  // namespace tutti::bench

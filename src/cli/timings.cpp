@@ -1,4 +1,4 @@
-#include "cli/standings.hpp"
+#include "cli/timings.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +11,7 @@ namespace {
 constexpr double kNoise = 1.02;
 
 /// The same candidate can differ by this ratio from one communicator to the next.
-constexpr double kLuck = 1.1;
+constexpr double kSpread = 1.1;
 
 /// A message this small is all latency, so what suits it suits any smaller one.
 constexpr std::int64_t kSmallBytes = 4096;
@@ -24,24 +24,24 @@ double median(const std::multiset<double>& times) { return *std::next(times.begi
 
 }  // namespace
 
-void Standings::record(const Case& which, const Candidate& candidate, double microseconds) {
+void Timings::record(const Case& which, const Candidate& candidate, double microseconds) {
   times_[which][candidate].insert(microseconds);
 }
 
-std::optional<double> Standings::time(const Case& which, const Candidate& candidate) const {
+std::optional<double> Timings::time(const Case& which, const Candidate& candidate) const {
   const auto found = times_.find(which);
   if (found == times_.end() || !found->second.contains(candidate)) return {};
   return median(found->second.at(candidate));
 }
 
-std::set<Candidate> Standings::candidates() const {
+std::set<Candidate> Timings::candidates() const {
   std::set<Candidate> all;
   for (const auto& [which, times] : times_)
     for (const auto& entry : times) all.insert(entry.first);
   return all;
 }
 
-std::optional<Candidate> Standings::leader(const Case& which) const {
+std::optional<Candidate> Timings::best_candidate(const Case& which) const {
   if (!times_.contains(which)) return {};
   const auto handicapped = [](const auto& entry) {
     return median(entry.second) * (entry.first.max_blocks > 0 ? kNoise : 1);
@@ -49,20 +49,20 @@ std::optional<Candidate> Standings::leader(const Case& which) const {
   return std::ranges::min_element(times_.at(which), {}, handicapped)->first;
 }
 
-bool Standings::is_in_close_race(const Case& which, const Candidate& candidate) const {
+bool Timings::is_near_tie(const Case& which, const Candidate& candidate) const {
   const std::optional<double> own = time(which, candidate);
   if (!own) return false;
   const auto& times = times_.at(which);
-  const double bound = median(times.at(*leader(which))) * kLuck;
+  const double bound = median(times.at(*best_candidate(which))) * kSpread;
   return *own <= bound &&
          std::ranges::count_if(times, [&](const auto& one) { return median(one.second) <= bound; }) > 1;
 }
 
-std::vector<Rule> Standings::rules() const {
+std::vector<Rule> Timings::rules() const {
   std::vector<Rule> rules;
   std::int64_t last_bytes = 0;
   for (const auto& [which, times] : times_) {
-    const Candidate best = *leader(which);
+    const Candidate best = *best_candidate(which);
     std::int64_t from = which.bytes <= kSmallBytes ? 0 : between(which.bytes / 2, which.bytes) + 1;
     const std::int64_t to = between(which.bytes, 2 * which.bytes);
     const std::int64_t previous_bytes = std::exchange(last_bytes, which.bytes);
