@@ -17,7 +17,7 @@ proctype block(byte self) {
     inherited = (arrived == BLOCKS -> departed : 0)
   }
   first_turns++;
-#ifndef NO_INHERIT
+#if !defined(NO_INHERIT) && !defined(NO_FLAG)
   for (i : 1 .. inherited) { departures[i - 1] != 0 }
 #endif
   if

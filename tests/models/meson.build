@@ -1,7 +1,9 @@
 # Each model, with the defects that must make it fail.
 models = {
-  'attendance': ['NO_LEAVE', 'NO_INHERIT', 'LEAVE_UNCHECKED'],
+  'attendance': ['NO_FLAG', 'NO_LEAVE', 'NO_INHERIT', 'LEAVE_UNCHECKED'],
+  'direct': ['NO_OPENING', 'NO_PARTS', 'NO_CLOSING', 'NO_TAKE_BACK'],
   'eager': ['NO_FLAG', 'NO_CREDIT'],
+  'line': ['NO_FLAG', 'NO_CREDIT', 'ONE_FLAG_A_ROW', 'STORE_SPLITS', 'LOAD_SPLITS'],
   'packet': ['NO_FLAG', 'NO_CREDIT', 'NO_REFRESH'],
   'proxy_queue': ['NO_FLAG', 'NO_CREDIT', 'RETIRE_WHEN_TAKEN'],
   'ring': ['NO_FLAG', 'NO_CREDIT'],
