@@ -59,7 +59,7 @@ struct DeviceInfo {
   std::array<char, 64> model{};
   int multiprocessors = 1;
   int architecture = 0;           ///< 90 for sm_90.
-  bool gpudirect = false;         ///< The driver can expose GPU memory to network adapters.
+  bool gpudirect = false;         ///< The driver can register GPU memory with network adapters.
   bool gpudirect_ordered = true;  ///< False if an adapter's writes need a flush before kernels may read them.
 
   std::string sysfs_path() const { return std::string("/sys/bus/pci/devices/") + pci_name.data(); }

@@ -150,8 +150,8 @@ void grow(Communicator& parent, Communicator& child, const std::optional<ncclUni
   } catch (const Error& error) {
     // The new ranks would wait for this rank to arrive.
     if (own.source != GrowId::kNone)
-      call_off_rendezvous(own.id,
-                          {ncclRemoteError, text("{} failed: {}", control.describe(arguments.rank), error.what())});
+      cancel_rendezvous(own.id,
+                        {ncclRemoteError, text("{} failed: {}", control.describe(arguments.rank), error.what())});
     throw;
   }
   join_child(*engine, child, participants, HostCall::Stage::RendezvousWithNewRanks, [&] { return arguments; });

@@ -73,9 +73,9 @@ std::unique_ptr<Control> Communicator::bootstrap(const InitArguments& arguments,
   settings.init_seconds += extra_seconds;
   const DeviceInfo device = device_ ? device_->info() : DeviceInfo{};
   auto control = std::make_unique<Control>(
-      Control::Arrival{arguments.id, arguments.rank, arguments.size, device.backend,
-                       to_bytes(RankInfo::of(device, settings_, settings_.max_blocks.value_or(0))),
-                       early_error_ ? &*early_error_ : nullptr},
+      Control::JoinArgs{arguments.id, arguments.rank, arguments.size, device.backend,
+                        to_bytes(RankInfo::of(device, settings_, settings_.max_blocks.value_or(0))),
+                        early_error_ ? &*early_error_ : nullptr},
       settings, *fault_);
   if (early_error_) throw Error(*early_error_);
   return control;

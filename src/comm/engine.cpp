@@ -183,7 +183,7 @@ void Engine::stop(const Error& reason) {
   if (watchdog_) watchdog_->expect_stop();
   fault_->raise(reason);
   resources_->workspace->stop_kernels();
-  if (resources_->remote) resources_->remote->network().hang_up();
+  if (resources_->remote) resources_->remote->network().shut_down();
 }
 
 void Engine::suspend(const Fault& fault) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transport/bootstrap/roster.hpp"
+#include "transport/bootstrap/peer_table.hpp"
 
 namespace tutti {
 namespace {

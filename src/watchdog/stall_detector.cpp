@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "protocols/call.hpp"
-#include "transport/bootstrap/roster.hpp"
+#include "transport/bootstrap/peer_table.hpp"
 
 namespace tutti {
 namespace {

@@ -1,7 +1,7 @@
 #include "transport/bootstrap/frame.hpp"
 
 #include "ranks.hpp"
-#include "transport/bootstrap/roster.hpp"
+#include "transport/bootstrap/peer_table.hpp"
 #include "transport/bootstrap/tree.hpp"
 
 namespace tutti::test {

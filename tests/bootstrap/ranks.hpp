@@ -44,8 +44,8 @@ inline std::vector<std::unique_ptr<Control>> meet(int size, int hosts = 1, const
   on_threads(size, [&](int rank) {
     Settings own = settings;
     own.host_id = text("host{}", rank % hosts);
-    const Control::Arrival arrival{.id = id, .rank = rank, .size = size, .info = text("info of {}", rank)};
-    ranks[rank] = std::make_unique<Control>(arrival, own, Fault());
+    const Control::JoinArgs args{.id = id, .rank = rank, .size = size, .info = text("info of {}", rank)};
+    ranks[rank] = std::make_unique<Control>(args, own, Fault());
   });
   return ranks;
 }

@@ -1,8 +1,8 @@
 #include <latch>
 
 #include "ranks.hpp"
+#include "transport/bootstrap/bootstrap_root.hpp"
 #include "transport/bootstrap/connection.hpp"
-#include "transport/bootstrap/meeting.hpp"
 #include "transport/bootstrap/unique_id.hpp"
 
 namespace tutti::test {
@@ -12,13 +12,13 @@ using namespace std::chrono_literals;
 
 const Fault kNoFault;
 
-/// Runs one thread for each arrival, and expects all of them to fail alike.
-void expect_all_fail(std::vector<Control::Arrival> arrivals, ncclResult_t code, const std::vector<std::string>& phrases,
-                     const Settings& settings = loopback()) {
+/// Runs one thread for each of `all_args`, and expects all of them to fail alike.
+void expect_all_fail(std::vector<Control::JoinArgs> all_args, ncclResult_t code,
+                     const std::vector<std::string>& phrases, const Settings& settings = loopback()) {
   const ncclUniqueId id = open_rendezvous(settings);
-  on_threads(static_cast<int>(arrivals.size()), [&](int index) {
-    arrivals[index].id = id;
-    EXPECT_TRUE(fails([&] { Control(arrivals[index], settings, kNoFault); }, code, phrases));
+  on_threads(static_cast<int>(all_args.size()), [&](int index) {
+    all_args[index].id = id;
+    EXPECT_TRUE(fails([&] { Control(all_args[index], settings, kNoFault); }, code, phrases));
   });
 }
 
@@ -26,7 +26,7 @@ bool is_served(const ncclUniqueId& id) {
   return !fails([&] { connect_to(decode_id(id).address, 5, kNoFault); }, ncclRemoteError, {"refused"});
 }
 
-/// An address of its own, so that a meeting left over from another test does not share its server.
+/// An address of its own, so that a root left over from another test does not share its server.
 Settings ipv6_loopback() {
   Settings settings = loopback();
   settings.socket_family = AddressFamily::Ipv6;
@@ -40,12 +40,12 @@ Settings with_comm_id() {
 }
 
 TEST(Rendezvous, AnyChangedByteOfAnIdIsAnInvalidArgument) {
-  const ncclUniqueId id = encode_id({.secret = Secret::random(), .maker = std::string(200, 'x')});
-  EXPECT_EQ(decode_id(id).maker, std::string(64, 'x'));
+  const ncclUniqueId id = encode_id({.secret = Secret::random(), .creator = std::string(200, 'x')});
+  EXPECT_EQ(decode_id(id).creator, std::string(64, 'x'));
   for (std::size_t index = 0; index < sizeof id; ++index) {
-    Control::Arrival arrival{.id = id, .size = 2};
-    arrival.id.internal[index] ^= 1;
-    EXPECT_TRUE(fails([&] { Control(arrival, loopback(), kNoFault); }, ncclInvalidArgument, {"unique id"}));
+    Control::JoinArgs args{.id = id, .size = 2};
+    args.id.internal[index] ^= 1;
+    EXPECT_TRUE(fails([&] { Control(args, loopback(), kNoFault); }, ncclInvalidArgument, {"unique id"}));
   }
 }
 
@@ -66,10 +66,10 @@ TEST(Rendezvous, AnotherBackendIsNamedToAll) {
 
 TEST(Rendezvous, AnotherVersionIsNamedToAll) {
   std::vector<Message> sent;
-  Meeting meeting([&](LineId, const Message& message) { sent.push_back(message); }, Clock::now());
-  meeting.on_application(1, {.size = 2, .patience = 1h}, Clock::now());
-  const Application newer{.version = "99.0", .size = 2, .member = {.rank = 1, .identity = {"node7", 811}}};
-  meeting.on_application(2, decode_application(encode(newer)), Clock::now());
+  BootstrapRoot root([&](ConnectionId, const Message& message) { sent.push_back(message); }, Clock::now());
+  root.on_join(1, {.size = 2, .timeout = 1h}, Clock::now());
+  const JoinRequest newer{.version = "99.0", .size = 2, .member = {.rank = 1, .identity = {"node7", 811}}};
+  root.on_join(2, decode_join_request(encode(newer)), Clock::now());
   ASSERT_EQ(sent.size(), 2);
   for (const Message& message : sent)
     EXPECT_TRUE(fails([&] { body_of_answer(message); }, ncclInvalidUsage, {"rank 1 (node7, pid 811)", "99.0"}));
@@ -78,10 +78,10 @@ TEST(Rendezvous, AnotherVersionIsNamedToAll) {
 TEST(Rendezvous, RanksThatNeverArriveAreNamedToAllThoseWaitingAtRelaysToo) {
   Settings settings = loopback();
   settings.init_seconds = 1.5;
-  std::vector<Control::Arrival> arrivals;
+  std::vector<Control::JoinArgs> all_args;
   for (int rank = 0; rank < 37; ++rank)
-    if (rank != 5) arrivals.push_back({.rank = rank, .size = 40});
-  expect_all_fail(arrivals, ncclRemoteError, {"ranks 5, 37-39 of 40", "TUTTI_INIT_SECONDS"}, settings);
+    if (rank != 5) all_args.push_back({.rank = rank, .size = 40});
+  expect_all_fail(all_args, ncclRemoteError, {"ranks 5, 37-39 of 40", "TUTTI_INIT_SECONDS"}, settings);
 }
 
 TEST(Rendezvous, ARankThatFailedIsNamedToThoseWhoComeLater) {
@@ -115,15 +115,15 @@ TEST(Rendezvous, HoldsOnlyAFewRanksItselfHoweverManyCome) {
   constexpr int kSize = 20000;
   std::map<int, std::size_t> waiting_at;
   std::size_t answered = 0;
-  const auto count = [&](LineId, const Message& message) {
+  const auto count = [&](ConnectionId, const Message& message) {
     ++(message.kind == MessageKind::Redirect ? waiting_at[decode_member(message.body).rank] : answered);
   };
-  Meeting meeting(count, Clock::now());
+  BootstrapRoot root(count, Clock::now());
   for (int rank = 0; rank < kSize; ++rank)
-    meeting.on_application(rank + 1, {.size = kSize, .member = {.rank = rank}, .patience = 1h}, Clock::now());
-  EXPECT_TRUE(meeting.is_over());
-  EXPECT_EQ(answered, Meeting::kFanOut + 1);
-  for (const auto& [relay, ranks] : waiting_at) EXPECT_LE(ranks, Meeting::kFanOut);
+    root.on_join(rank + 1, {.size = kSize, .member = {.rank = rank}, .timeout = 1h}, Clock::now());
+  EXPECT_TRUE(root.is_over());
+  EXPECT_EQ(answered, BootstrapRoot::kFanOut + 1);
+  for (const auto& [relay, ranks] : waiting_at) EXPECT_LE(ranks, BootstrapRoot::kFanOut);
 }
 
 TEST(Rendezvous, ClosesItsPortAfterUseAndWhenAbandoned) {
@@ -150,15 +150,15 @@ TEST(Rendezvous, CommIdServesOneCommunicatorAfterAnotherEvenAfterAFailure) {
   on_threads(3, [&](int rank) {
     if (rank == 0) std::this_thread::sleep_for(50ms);
     for (int round = 0; round < 6; ++round) {
-      const Control::Arrival arrival{.id = open_rendezvous(settings),
-                                     .rank = rank,
-                                     .size = 3,
-                                     .backend = round == 2 && rank == 1 ? Backend::Cuda : Backend::Host,
-                                     .info = text("{}", round)};
+      const Control::JoinArgs args{.id = open_rendezvous(settings),
+                                   .rank = rank,
+                                   .size = 3,
+                                   .backend = round == 2 && rank == 1 ? Backend::Cuda : Backend::Host,
+                                   .info = text("{}", round)};
       if (round != 2) {
-        EXPECT_EQ(Control(arrival, settings, kNoFault).info((rank + 1) % 3), arrival.info);
+        EXPECT_EQ(Control(args, settings, kNoFault).info((rank + 1) % 3), args.info);
       } else {
-        EXPECT_TRUE(fails([&] { Control(arrival, settings, kNoFault); }, ncclInvalidUsage, {"backend"}));
+        EXPECT_TRUE(fails([&] { Control(args, settings, kNoFault); }, ncclInvalidUsage, {"backend"}));
         told.arrive_and_wait();
       }
     }
@@ -172,7 +172,7 @@ TEST(Rendezvous, StrangersAtItsPortHaveNoEffect) {
     strangers.push_back(connect_to(decode_id(id).address, 5, kNoFault));
     send_some(strangers.back(), words.data(), words.size());
   }
-  Invitation guessed = decode_id(id);
+  BootstrapHandle guessed = decode_id(id);
   guessed.secret.words[1] ^= 1;
   EXPECT_TRUE(fails([&] { Control({.id = encode_id(guessed), .rank = 1, .size = 2}, loopback(), kNoFault); },
                     ncclRemoteError, {"is not serving it"}));

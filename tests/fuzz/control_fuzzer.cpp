@@ -1,6 +1,6 @@
 // A control connection's bytes, and every message body that a rank or the rendezvous decodes from them.
 #include "fuzz.hpp"
-#include "transport/bootstrap/roster.hpp"
+#include "transport/bootstrap/peer_table.hpp"
 #include "transport/bootstrap/unique_id.hpp"
 
 namespace tutti {
@@ -17,10 +17,10 @@ void parse_stream(std::string_view stream, std::size_t piece) {
   }
 }
 
-void parse_greeting(std::string_view stream) {
+void parse_hello(std::string_view stream) {
   FrameParser parser;
   parser.feed(stream);
-  if (const std::optional<Greeting> greeting = parser.greeting()) check(greeting->magic == Greeting::kMagic);
+  if (const std::optional<ControlHello> hello = parser.hello()) check(hello->magic == ControlHello::kMagic);
 }
 
 /// The fuzzer cannot guess a checksum, so it is given the right one.
@@ -41,17 +41,17 @@ void fuzz(std::string_view input) {
     case 0:
       return parse_stream(bytes, number);
     case 1:
-      return parse_greeting(bytes);
+      return parse_hello(bytes);
     case 2:
       return parse_id(bytes);
     case 3:
       return check(describe(decode_member(bytes), DisconnectReason::Silent).find('\n') == std::string::npos);
     case 4:
-      return check(encode(decode_roster(bytes)).size() <= bytes.size());
+      return check(encode(decode_peer_table(bytes)).size() <= bytes.size());
     case 5:
       return check(decode_pieces(bytes, number).size() == number);
     case 6:
-      return check(describe(decode_application(bytes).member).find('\n') == std::string::npos);
+      return check(describe(decode_join_request(bytes).member).find('\n') == std::string::npos);
     default:
       body_of_answer({MessageKind::Refusal, Bytes(bytes)});
   }

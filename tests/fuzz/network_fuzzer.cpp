@@ -1,10 +1,10 @@
-// The TCP data stream and the verbs notices. AddressSanitizer sees any write outside the registered regions.
+// The TCP data stream and the verbs signal messages. AddressSanitizer sees any write outside the registered regions.
 #include <vector>
 
 #include "fuzz.hpp"
 #include "transport/bootstrap/wire.hpp"
 #include "transport/net/tcp/frame.hpp"
-#include "transport/net/verbs/notice.hpp"
+#include "transport/net/verbs/signal_message.hpp"
 
 namespace tutti {
 
@@ -22,7 +22,8 @@ void fuzz(std::string_view input) {
   Reader reader(input);
   const std::size_t piece = reader.plain<std::uint8_t>();
   if (piece == 0) {
-    for (NoticeBoard board; !reader.rest().empty(); board.publish(regions)) board.pin(reader.plain<Notice>());
+    for (SignalReorderBuffer reorder; !reader.rest().empty(); reorder.publish(regions))
+      reorder.add(reader.plain<SignalMessage>());
     return;
   }
   for (FrameReader frames(regions); !reader.rest().empty();)

@@ -1,5 +1,5 @@
 // The decisions about adapters, on made-up hosts.
-#include "transport/net/adapters.hpp"
+#include "transport/net/verbs/adapters.hpp"
 
 #include <unistd.h>
 

@@ -149,11 +149,11 @@ TEST_P(Contract, APeerThatLeftMayDeliverUntilAllThatItSentHasLanded) {
   EXPECT_EQ(receiver().semaphore(0), 2);
 }
 
-TEST_P(Contract, APeerThatHungUpDeliversWhatWasFlushedAndThenNothing) {
+TEST_P(Contract, APeerThatShutDownDeliversWhatWasFlushedAndThenNothing) {
   ASSERT_TRUE(transfer(sender(), route_, receiver(), 8, 1));
   fill(sender().outbox(), 4 << 20, 2);
   ASSERT_TRUE(sender().flush(sender().push({.route = route_, .bytes = 4 << 20, .signal = 0, .value = 2})));
-  sender().network().hang_up();
+  sender().network().shut_down();
   sender().push({.route = route_, .signal = 0, .value = 3});
   ASSERT_TRUE(eventually([&] { return !receiver().network().may_deliver(0); }));
   EXPECT_TRUE(holds(receiver().inbox(), 4 << 20, 2));
@@ -163,8 +163,8 @@ TEST_P(Contract, APeerThatHungUpDeliversWhatWasFlushedAndThenNothing) {
   EXPECT_EQ(fault_of(sender()) + fault_of(receiver()), "");
 }
 
-TEST_P(Contract, APeerThatHungUpMakesNoNewConnection) {
-  receiver().network().hang_up();
+TEST_P(Contract, APeerThatShutDownMakesNoNewConnection) {
+  receiver().network().shut_down();
   receiver().route_to(0);
   let_faults_surface();
   EXPECT_FALSE(sender().network().may_deliver(1));

@@ -7,8 +7,8 @@
 #include "transport/net/hot_sockets.hpp"
 #include "transport/net/request_ring.hpp"
 #include "transport/net/tcp/frame.hpp"
-#include "transport/net/verbs/notice.hpp"
 #include "transport/net/verbs/send_budget.hpp"
+#include "transport/net/verbs/signal_message.hpp"
 
 namespace tutti {
 namespace {
@@ -73,7 +73,7 @@ class Registered : public testing::Test {
   RegionId signal_region_ = regions_.add(std::as_writable_bytes(std::span(semaphores_)));
 };
 using Frames = Registered;
-using Notices = Registered;
+using SignalMessages = Registered;
 
 TEST_F(Frames, MayBeCutAnywhere) {
   const Bytes stream = to_bytes(Frame{0, 1, 1, 3, 0, 7}) + "abc" + to_bytes(Frame{0, 1, 6, 2}) + "yz" +
@@ -102,19 +102,19 @@ TEST_F(Frames, ThatReachOutsideRegisteredMemoryAreRefusedUnwritten) {
   EXPECT_EQ(semaphores_, (std::array<std::uint64_t, 2>{}));
 }
 
-TEST_F(Notices, WaitForEveryCopyAndForTheirPredecessors) {
-  NoticeBoard board;
-  const Notice striped{.sequence = 0, .signal = 0, .value = 1, .region = signal_region_, .copies = 2};
-  board.pin({.sequence = 1, .signal = 8, .value = 2, .region = signal_region_});
-  board.publish(regions_);
-  board.pin(striped);
-  board.publish(regions_);
+TEST_F(SignalMessages, WaitForEveryCopyAndForTheirPredecessors) {
+  SignalReorderBuffer reorder;
+  const SignalMessage striped{.sequence = 0, .signal = 0, .value = 1, .region = signal_region_, .copies = 2};
+  reorder.add({.sequence = 1, .signal = 8, .value = 2, .region = signal_region_});
+  reorder.publish(regions_);
+  reorder.add(striped);
+  reorder.publish(regions_);
   EXPECT_EQ(semaphores_, (std::array<std::uint64_t, 2>{}));
-  board.pin(striped);
-  board.publish(regions_);
+  reorder.add(striped);
+  reorder.publish(regions_);
   EXPECT_EQ(semaphores_, (std::array<std::uint64_t, 2>{1, 2}));
-  EXPECT_THROW(board.pin(striped), Error);
-  EXPECT_THROW(board.pin({.sequence = 2 + NoticeBoard::kWindow}), Error);
+  EXPECT_THROW(reorder.add(striped), Error);
+  EXPECT_THROW(reorder.add({.sequence = 2 + SignalReorderBuffer::kWindow}), Error);
 }
 
 TEST(HotSockets, AreTheOneOrTwoThatAllRecentInputCameFrom) {

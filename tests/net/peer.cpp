@@ -38,7 +38,7 @@ bool eventually(const std::function<bool()>& condition) {
 
 Peer::Peer(const ncclUniqueId& id, int rank, int size, const Plan& plan)
     : device_(plan.device),
-      control_(std::make_unique<Control>(Control::Arrival{id, rank, size}, plan.settings, fault_)),
+      control_(std::make_unique<Control>(Control::JoinArgs{id, rank, size}, plan.settings, fault_)),
       network_(std::make_unique<Network>(*control_, *device_, plan.settings, fault_)),
       queue_(network_->queue()) {
   outbox_ = device_->allocate(plan.bytes, network_->payload_place());

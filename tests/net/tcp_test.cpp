@@ -11,9 +11,9 @@
 #include "expectations.hpp"
 #include "transport/bootstrap/socket.hpp"
 #include "transport/net/backoff.hpp"
-#include "transport/net/courtesy.hpp"
-#include "transport/net/door.hpp"
-#include "transport/net/outlet.hpp"
+#include "transport/net/data_listener.hpp"
+#include "transport/net/outbound_connection.hpp"
+#include "transport/net/yield_policy.hpp"
 
 namespace tutti {
 namespace {
@@ -119,24 +119,24 @@ TEST(Proxy, OwesSleepForTheProcessorTimeOfItsPresentPauseOnly) {
 
 TEST(Proxy, YieldsSeldomWhileNobodyTakesItsCore) {
   const Clock::time_point start = Clock::time_point() + 1h;
-  long displacements = 0;
-  Courtesy courtesy([&] { return displacements; });
-  EXPECT_EQ(courtesy.step(start, 0us), Courtesy::Step::Yield);
-  courtesy.note_yield(start, start + 1us);
-  EXPECT_EQ(courtesy.step(start + 200us, 200us), Courtesy::Step::Spin);
-  EXPECT_EQ(courtesy.step(start + 300us, 300us), Courtesy::Step::Yield);
-  ++displacements;
-  courtesy.note_yield(start + 300us, start + 400us);
-  EXPECT_EQ(courtesy.step(start + 401us, 401us), Courtesy::Step::Yield);
+  long preemptions = 0;
+  YieldPolicy yield_policy([&] { return preemptions; });
+  EXPECT_EQ(yield_policy.step(start, 0us), YieldPolicy::Step::Yield);
+  yield_policy.note_yield(start, start + 1us);
+  EXPECT_EQ(yield_policy.step(start + 200us, 200us), YieldPolicy::Step::Spin);
+  EXPECT_EQ(yield_policy.step(start + 300us, 300us), YieldPolicy::Step::Yield);
+  ++preemptions;
+  yield_policy.note_yield(start + 300us, start + 400us);
+  EXPECT_EQ(yield_policy.step(start + 401us, 401us), YieldPolicy::Step::Yield);
 }
 
 TEST(Proxy, NapsRatherThanYieldsToAThreadThatKeepsTheCore) {
   const Clock::time_point start = Clock::time_point() + 1h;
-  Courtesy courtesy([] { return 1; });
-  courtesy.note_yield(start, start + 3ms);
-  EXPECT_EQ(courtesy.step(start + 4ms, 10us), Courtesy::Step::Spin);
-  EXPECT_EQ(courtesy.step(start + 90ms, 60us), Courtesy::Step::Nap);
-  EXPECT_EQ(courtesy.step(start + 110ms, 60us), Courtesy::Step::Yield);
+  YieldPolicy yield_policy([] { return 1; });
+  yield_policy.note_yield(start, start + 3ms);
+  EXPECT_EQ(yield_policy.step(start + 4ms, 10us), YieldPolicy::Step::Spin);
+  EXPECT_EQ(yield_policy.step(start + 90ms, 60us), YieldPolicy::Step::Nap);
+  EXPECT_EQ(yield_policy.step(start + 110ms, 60us), YieldPolicy::Step::Yield);
 }
 
 TEST(Proxy, ServesTwoHundredAndFiftySixRanksOfOneProcess) {
@@ -231,15 +231,15 @@ TEST(Tcp, AProcessThatWasStoppedWhileItConnectedDoesNotBlameTheLink) {
   const std::string interface = "lo";
   const std::shared_ptr<Proxy> proxy = Proxy::shared();
   Regions regions;
-  Inquest inquest(control, {});
-  const Site site{control, settings, fault, *proxy, regions, inquest, infos, interface};
+  LivenessProbe probe(control, {});
+  const NetContext context{control, settings, fault, *proxy, regions, probe, infos, interface};
 
   const auto proxy_is_stopped = proxy->lock();
-  Outlet outlet(site, 0, [] {});
-  ASSERT_TRUE(wait_for(outlet.socket(), POLLOUT, 10, fault));
+  OutboundConnection connection(context, 0, [] {});
+  ASSERT_TRUE(wait_for(connection.socket(), POLLOUT, 10, fault));
   std::this_thread::sleep_for(200ms);
-  outlet.tick();
-  EXPECT_FALSE(outlet.has_ended());
+  connection.tick();
+  EXPECT_FALSE(connection.has_ended());
   EXPECT_FALSE(fault.raised());
 }
 
@@ -264,15 +264,16 @@ class DataPort : public testing::Test {
     Listener listener = listen_on(choose_interface(tcp_settings()).address);
     address_ = listener.address;
     const auto lock = proxy_->lock();
-    door_.emplace(*proxy_, std::move(listener.socket), fault_,
-                  Door::Rules{kSecret, 4, [this](int peer, Descriptor) { admitted_.push_back(peer); }});
+    data_listener_.emplace(
+        *proxy_, std::move(listener.socket), fault_,
+        DataListener::Options{kSecret, 4, [this](int peer, Descriptor) { accepted_.push_back(peer); }});
   }
   ~DataPort() override {
     const auto lock = proxy_->lock();
-    door_.reset();
+    data_listener_.reset();
   }
 
-  Descriptor knock(const Bytes& bytes) {
+  Descriptor connect_and_send(const Bytes& bytes) {
     Descriptor socket = connect_to(address_, 10, fault_);
     send_some(socket, bytes.data(), bytes.size());
     return socket;
@@ -280,9 +281,9 @@ class DataPort : public testing::Test {
 
   bool is_closed_on(const Descriptor& socket) { return wait_for(socket, POLLIN, 10, fault_); }
 
-  std::vector<int> admitted() {
+  std::vector<int> accepted() {
     const auto lock = proxy_->lock();
-    return admitted_;
+    return accepted_;
   }
 
   static constexpr Secret kSecret{{1, 2}};
@@ -291,32 +292,32 @@ class DataPort : public testing::Test {
   std::shared_ptr<Proxy> proxy_ = Proxy::shared();
   Fault fault_;
   Address address_;
-  std::vector<int> admitted_;
-  std::optional<Door> door_;
+  std::vector<int> accepted_;
+  std::optional<DataListener> data_listener_;
 };
 
 TEST_F(DataPort, TurnsAwayAWrongSecretAWrongRankAndHttp) {
-  EXPECT_TRUE(is_closed_on(knock(to_bytes(DataHello{{{1, 3}}, 1}))));
-  EXPECT_TRUE(is_closed_on(knock(to_bytes(DataHello{kSecret, 4}))));
-  EXPECT_TRUE(is_closed_on(knock("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")));
-  EXPECT_TRUE(admitted().empty());
+  EXPECT_TRUE(is_closed_on(connect_and_send(to_bytes(DataHello{{{1, 3}}, 1}))));
+  EXPECT_TRUE(is_closed_on(connect_and_send(to_bytes(DataHello{kSecret, 4}))));
+  EXPECT_TRUE(is_closed_on(connect_and_send("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")));
+  EXPECT_TRUE(accepted().empty());
 }
 
 TEST_F(DataPort, ACrowdOfIdleStrangersIsBoundedAndKeepsNoRankOut) {
   std::vector<Descriptor> strangers;
   strangers.reserve(100);
-  for (int i = 0; i < 100; ++i) strangers.push_back(knock(i % 2 == 0 ? "abc" : ""));
-  const Descriptor rank = knock(to_bytes(DataHello{kSecret, 3}));
-  EXPECT_TRUE(eventually([&] { return admitted() == std::vector{3}; }));
+  for (int i = 0; i < 100; ++i) strangers.push_back(connect_and_send(i % 2 == 0 ? "abc" : ""));
+  const Descriptor rank = connect_and_send(to_bytes(DataHello{kSecret, 3}));
+  EXPECT_TRUE(eventually([&] { return accepted() == std::vector{3}; }));
   EXPECT_TRUE(is_closed_on(strangers.front()));
 }
 
-TEST_F(DataPort, AdmitsAHelloThatComesInPieces) {
+TEST_F(DataPort, AcceptsAHelloThatComesInPieces) {
   const Bytes hello = to_bytes(DataHello{kSecret, 2});
-  const Descriptor socket = knock(hello.substr(0, 5));
+  const Descriptor socket = connect_and_send(hello.substr(0, 5));
   std::this_thread::sleep_for(20ms);
   send_some(socket, hello.data() + 5, hello.size() - 5);
-  EXPECT_TRUE(eventually([&] { return admitted() == std::vector{2}; }));
+  EXPECT_TRUE(eventually([&] { return accepted() == std::vector{2}; }));
 }
 
 }  // namespace

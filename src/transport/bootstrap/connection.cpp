@@ -2,36 +2,37 @@
 
 namespace tutti {
 
-void Connection::greet(const Greeting& greeting) {
-  greeting_ = to_bytes(greeting);
-  dialed_ = Clock::now();
+void Connection::set_hello(const ControlHello& hello) {
+  hello_ = to_bytes(hello);
+  connect_started_ = Clock::now();
 }
 
 void Connection::send(const Message& message) {
   const bool drops_descriptor = message.descriptor && !local_;
   Bytes frame = drops_descriptor ? encode_frame({message.kind, message.body}) : encode_frame(message);
-  outbox_.push_back({std::exchange(greeting_, {}) + std::move(frame), local_ ? message.descriptor : nullptr});
+  send_queue_.push_back({std::exchange(hello_, {}) + std::move(frame), local_ ? message.descriptor : nullptr});
   flush();
 }
 
 void Connection::flush() {
-  while (!outbox_.empty()) {
+  while (!send_queue_.empty()) {
     awaits_delivery_ = !local_;
-    Parcel& parcel = outbox_.front();
-    const std::string_view rest = std::string_view(parcel.bytes).substr(parcel.sent);
-    const Moved moved = parcel.descriptor && parcel.sent == 0 ? send_with_descriptor(socket_, rest, *parcel.descriptor)
-                                                              : send_some(socket_, rest.data(), rest.size());
+    OutgoingFrame& outgoing = send_queue_.front();
+    const std::string_view rest = std::string_view(outgoing.bytes).substr(outgoing.sent);
+    const Moved moved = outgoing.descriptor && outgoing.sent == 0
+                            ? send_with_descriptor(socket_, rest, *outgoing.descriptor)
+                            : send_some(socket_, rest.data(), rest.size());
     if (moved.ended) {
       // The end is reported by receive(), after whatever the peer sent before it.
       if (send_error_ == 0) send_error_ = moved.error;
       shutdown(socket_.get(), SHUT_WR);
-      outbox_.clear();
+      send_queue_.clear();
       return;
     }
-    if (moved.bytes > 0) dialed_.reset();
-    parcel.sent += moved.bytes;
+    if (moved.bytes > 0) connect_started_.reset();
+    outgoing.sent += moved.bytes;
     if (moved.bytes < rest.size()) return;
-    outbox_.pop_front();
+    send_queue_.pop_front();
   }
 }
 
@@ -51,7 +52,7 @@ std::optional<Message> Connection::take_message() {
 }
 
 bool Connection::is_silent(double seconds) {
-  if (dialed_) return Clock::now() - *dialed_ > from_seconds(seconds);
+  if (connect_started_) return Clock::now() - *connect_started_ > from_seconds(seconds);
   const Delivery delivery = check_delivery(socket_, seconds);
   awaits_delivery_ = delivery != Delivery::Done;
   return delivery == Delivery::HostSilent;

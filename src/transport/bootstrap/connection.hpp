@@ -16,16 +16,16 @@ class Connection {
   const Descriptor& socket() const { return socket_; }
 
   /// Goes out in front of the first message.
-  void greet(const Greeting& greeting);
+  void set_hello(const ControlHello& hello);
   void send(const Message& message);
   /// Hands the system as much as it takes.
   void flush();
-  bool has_unsent() const { return !outbox_.empty(); }
-  std::size_t unsent_messages() const { return outbox_.size(); }
+  bool has_unsent() const { return !send_queue_.empty(); }
+  std::size_t unsent_messages() const { return send_queue_.size(); }
 
   /// Reads once. Returns the errno if the connection has ended, which is zero if the peer closed it.
   std::optional<int> receive();
-  std::optional<Greeting> take_greeting() { return parser_.greeting(); }
+  std::optional<ControlHello> take_hello() { return parser_.hello(); }
   std::optional<Message> take_message();
 
   /// Whether is_silent() needs asking: keepalive covers a connection only once all that it sent was delivered.
@@ -33,7 +33,7 @@ class Connection {
   bool is_silent(double seconds);
 
  private:
-  struct Parcel {
+  struct OutgoingFrame {
     Bytes bytes;
     std::shared_ptr<Descriptor> descriptor;
     std::size_t sent = 0;
@@ -41,9 +41,9 @@ class Connection {
 
   Descriptor socket_;
   bool local_;
-  Bytes greeting_;
-  std::deque<Parcel> outbox_;
-  std::optional<Clock::time_point> dialed_;  // Until the system takes the first byte.
+  Bytes hello_;
+  std::deque<OutgoingFrame> send_queue_;
+  std::optional<Clock::time_point> connect_started_;  // Until the system takes the first byte.
   bool awaits_delivery_ = false;
   int send_error_ = 0;
   FrameParser parser_;

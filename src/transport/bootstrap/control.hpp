@@ -17,17 +17,17 @@
 
 namespace tutti {
 
-/// Starts a meeting point for one communicator in this process, and returns its address with a fresh secret.
+/// Starts a bootstrap root for one communicator in this process, and returns its address with a fresh secret.
 ncclUniqueId open_rendezvous(const Settings& settings);
 
 /// The same, for a communicator whose id a parent hands out itself. NCCL_COMM_ID does not apply.
 ncclUniqueId open_child_rendezvous(const Settings& settings);
 
-/// Ends the meeting point of an id that will not be used, if this process hosts it. A garbled id is ignored.
+/// Ends the bootstrap root of an id that will not be used, if this process hosts it. A garbled id is ignored.
 void close_rendezvous(const ncclUniqueId& id) noexcept;
 
-/// Fails the init of all who wait at the meeting point, or come later, if this process hosts it.
-void call_off_rendezvous(const ncclUniqueId& id, const Error& error) noexcept;
+/// Fails the init of all who wait at the bootstrap root, or come later, if this process hosts it.
+void cancel_rendezvous(const ncclUniqueId& id, const Error& error) noexcept;
 
 /// What every rank knows about every other.
 struct Identity {
@@ -63,7 +63,7 @@ class AsyncRpc {
 /// A rank that is alone has no thread or socket, so it cannot ask or look up anything, even of itself.
 class Control {
  public:
-  struct Arrival {
+  struct JoinArgs {
     ncclUniqueId id;
     int rank = 0;
     int size = 1;
@@ -73,7 +73,7 @@ class Control {
   };
 
   /// Returns when all ranks have arrived. If one cannot join, all get an error that names it.
-  Control(const Arrival& arrival, const Settings& settings, const Fault& fault);
+  Control(const JoinArgs& args, const Settings& settings, const Fault& fault);
   /// Waits for no peer.
   ~Control();
 

@@ -42,13 +42,13 @@ void FrameParser::consume(std::size_t size) {
   consumed_ = 0;
 }
 
-std::optional<Greeting> FrameParser::greeting() {
-  const std::string_view magic(Greeting::kMagic.data(), Greeting::kMagic.size());
+std::optional<ControlHello> FrameParser::hello() {
+  const std::string_view magic(ControlHello::kMagic.data(), ControlHello::kMagic.size());
   Reader::require(magic.starts_with(unread().substr(0, magic.size())));
-  if (unread().size() < sizeof(Greeting)) return std::nullopt;
-  const auto greeting = Reader(unread()).plain<Greeting>();
-  consume(sizeof greeting);
-  return greeting;
+  if (unread().size() < sizeof(ControlHello)) return std::nullopt;
+  const auto hello = Reader(unread()).plain<ControlHello>();
+  consume(sizeof hello);
+  return hello;
 }
 
 std::optional<Message> FrameParser::message() {

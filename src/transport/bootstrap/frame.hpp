@@ -1,5 +1,5 @@
-// What flows on a control connection: the caller's greeting, then messages both ways.
-// The greeting, the header and a Refusal keep their layout in every release, so that a version mismatch can be told.
+// What flows on a control connection: the connecting side's hello, then messages both ways.
+// The hello, the header and a Refusal keep their layout in every release, so that a version mismatch can be told.
 #pragma once
 #include <array>
 #include <cstdint>
@@ -24,20 +24,20 @@ struct Secret {
   }
 };
 
-struct Greeting {
+struct ControlHello {
   static constexpr std::array<char, 12> kMagic{"tutti-ctrl\n"};
 
   std::array<char, 12> magic = kMagic;
-  std::int32_t from = 0;  ///< The caller's rank.
+  std::int32_t from = 0;  ///< The connecting rank.
   Secret secret;
 };
 
 enum class MessageKind : std::uint8_t {
   Answer,
-  Refusal,   ///< An Error in the place of an Answer.
-  Apply,     ///< To the rendezvous: an Application. The Answer is the Roster.
-  Redirect,  ///< From the rendezvous: the Member at which to wait for that Answer.
-  Orphaned,  ///< To the rendezvous: that member has left.
+  Refusal,    ///< An Error in the place of an Answer.
+  Join,       ///< To the root: a JoinRequest. The Answer is the PeerTable.
+  Redirect,   ///< From the root: the Member at which to wait for that Answer.
+  RelayLost,  ///< To the root: that member has left.
   Request,
   LookUp,
   Attach,  ///< The rest belong to GatherTree.
@@ -66,8 +66,8 @@ Bytes encode_frame(const Message& message);
 class FrameParser {
  public:
   void feed(std::string_view arrived);
-  /// The called side takes this first.
-  std::optional<Greeting> greeting();
+  /// The accepting side takes this first.
+  std::optional<ControlHello> hello();
   std::optional<Message> message();
 
  private:

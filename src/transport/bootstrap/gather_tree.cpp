@@ -8,38 +8,42 @@ using namespace std::chrono_literals;
 constexpr auto kProbeAfter = 100ms;
 constexpr Clock::time_point kNever = Clock::time_point::max();
 
-Message notice(MessageKind kind, std::uint64_t round, const Error& error) {
+Message failure_message(MessageKind kind, std::uint64_t round, const Error& error) {
   return {kind, Writer().plain(round).error(error).take()};
 }
 
 }  // namespace
 
-GatherTree::GatherTree(Switchboard& board, Calls& calls, int rank, int size)
-    : board_(board), calls_(calls), rank_(rank), place_(rank, size) {
+GatherTree::GatherTree(EventLoop& loop, RpcClient& rpc_client, int rank, int size)
+    : loop_(loop), rpc_client_(rpc_client), rank_(rank), place_(rank, size) {
   for (const int neighbour : place_.neighbours()) neighbours_[neighbour] = {};
 }
 
-void GatherTree::connect(const Roster& roster, const Fault& fault) {
+void GatherTree::connect(const PeerTable& peers, const Fault& fault) {
   Lock lock(mutex_);
-  roster_ = &roster;
+  peers_ = &peers;
   if (place_.parent) {
-    const LineId line = neighbours_[*place_.parent].line = calls_.dial(roster.members[*place_.parent]);
-    board_.send(line, {MessageKind::Attach});
-    catch_up(line);
+    const ConnectionId connection = neighbours_[*place_.parent].connection =
+        rpc_client_.connect(peers.members[*place_.parent]);
+    loop_.send(connection, {MessageKind::Attach});
+    catch_up(connection);
   }
   flood_disconnects();
-  const auto is_settled = [](const auto& entry) { return entry.second.line != 0 || entry.second.disconnect_reason; };
+  const auto is_settled = [](const auto& entry) {
+    return entry.second.connection != 0 || entry.second.disconnect_reason;
+  };
   const auto all_settled = [&] { return std::ranges::all_of(neighbours_, is_settled); };
-  if (wait_until(changed_, lock, board_, fault, Clock::now() + kProbeAfter, all_settled)) return;
+  if (wait_until(changed_, lock, loop_, fault, Clock::now() + kProbeAfter, all_settled)) return;
 
   for (const auto& entry : neighbours_) {
     if (is_settled(entry)) continue;
-    const LineId probe = calls_.dial(roster.members[entry.first]);
+    const ConnectionId probe = rpc_client_.connect(peers.members[entry.first]);
     probes_[probe] = entry.first;
-    board_.send(probe, {MessageKind::LookUp});  // Nobody publishes the empty key, so this only holds the line open.
+    // Nobody publishes the empty key, so this only holds the connection open.
+    loop_.send(probe, {MessageKind::LookUp});
   }
-  wait_until(changed_, lock, board_, fault, kNever, all_settled);
-  for (const auto& [probe, child] : std::exchange(probes_, {})) board_.hang_up(probe);
+  wait_until(changed_, lock, loop_, fault, kNever, all_settled);
+  for (const auto& [probe, child] : std::exchange(probes_, {})) loop_.close(probe);
 }
 
 std::vector<Bytes> GatherTree::all_gather(const Bytes& mine, const Fault& fault) {
@@ -47,21 +51,21 @@ std::vector<Bytes> GatherTree::all_gather(const Bytes& mine, const Fault& fault)
   const Round round = next_round_++;
   failures_.erase(failures_.begin(), failures_.lower_bound(round));
   try {
-    return decode_pieces(exchange(round, Writer().bytes(mine).take(), lock, fault), roster_->members.size());
+    return decode_pieces(exchange(round, Writer().bytes(mine).take(), lock, fault), peers_->members.size());
   } catch (...) {
-    flood(round, blame(roster_->members[rank_], current_error()), 0);
+    flood(round, blame(peers_->members[rank_], current_error()), 0);
     throw;
   }
 }
 
 void GatherTree::abandon(const Error& error) {
   const Lock lock(mutex_);
-  flood(next_round_++, blame(roster_->members[rank_], error), 0);
+  flood(next_round_++, blame(peers_->members[rank_], error), 0);
 }
 
 void GatherTree::leave() {
   const Lock lock(mutex_);
-  flood({next_round_, {ncclRemoteError, describe(roster_->members[rank_], DisconnectReason::Closed)}}, 0);
+  flood({next_round_, {ncclRemoteError, describe(peers_->members[rank_], DisconnectReason::Closed)}}, 0);
 }
 
 std::uint64_t GatherTree::next_round() {
@@ -81,7 +85,7 @@ Bytes GatherTree::exchange(Round round, Bytes gathered, Lock& lock, const Fault&
   }
   // The caller may exit as soon as this returns.
   for (const int child : place_.children)
-    while (!board_.is_flushed(neighbours_[child].line)) {
+    while (!loop_.is_flushed(neighbours_[child].connection)) {
       fault.check();
       changed_.wait_for(lock, 1ms);
     }
@@ -90,7 +94,7 @@ Bytes GatherTree::exchange(Round round, Bytes gathered, Lock& lock, const Fault&
 
 Bytes GatherTree::receive(int from, Round round, Lock& lock, const Fault& fault) {
   Neighbour& neighbour = neighbours_[from];
-  wait_until(changed_, lock, board_, fault, kNever, [&] {
+  wait_until(changed_, lock, loop_, fault, kNever, [&] {
     if (neighbour.received.contains(round)) return true;
     for (const Loss& loss : losses_)
       if (loss.first <= round) flood(round, loss.error, 0);
@@ -102,59 +106,62 @@ Bytes GatherTree::receive(int from, Round round, Lock& lock, const Fault& fault)
 }
 
 void GatherTree::send(int to, Round round, const Bytes& bytes) {
-  board_.send(neighbours_[to].line, {MessageKind::Gathered, Writer().plain(round).raw(bytes).take()});
+  loop_.send(neighbours_[to].connection, {MessageKind::Gathered, Writer().plain(round).raw(bytes).take()});
 }
 
-void GatherTree::flood(Round round, const Error& error, LineId source) {
+void GatherTree::flood(Round round, const Error& error, ConnectionId source) {
   if (!failures_.emplace(round, error).second) return;
   for (const auto& [rank, neighbour] : neighbours_)
-    if (neighbour.line != source) board_.send(neighbour.line, notice(MessageKind::Failed, round, error));
+    if (neighbour.connection != source)
+      loop_.send(neighbour.connection, failure_message(MessageKind::Failed, round, error));
 }
 
-void GatherTree::flood(const Loss& loss, LineId source) {
+void GatherTree::flood(const Loss& loss, ConnectionId source) {
   if (!losses_.empty() && losses_.back().first <= loss.first) return;
   losses_.push_back(loss);
   for (const auto& [rank, neighbour] : neighbours_)
-    if (neighbour.line != source) board_.send(neighbour.line, notice(MessageKind::Lost, loss.first, loss.error));
+    if (neighbour.connection != source)
+      loop_.send(neighbour.connection, failure_message(MessageKind::Lost, loss.first, loss.error));
 }
 
 void GatherTree::flood_disconnects() {
-  if (roster_ == nullptr) return;
+  if (peers_ == nullptr) return;
   for (const auto& [rank, neighbour] : neighbours_)
     if (neighbour.disconnect_reason)
-      flood({neighbour.finished, {ncclRemoteError, describe(roster_->members[rank], *neighbour.disconnect_reason)}}, 0);
+      flood({neighbour.finished, {ncclRemoteError, describe(peers_->members[rank], *neighbour.disconnect_reason)}}, 0);
 }
 
-void GatherTree::catch_up(LineId line) {
-  for (const auto& [round, error] : failures_) board_.send(line, notice(MessageKind::Failed, round, error));
-  for (const Loss& loss : losses_) board_.send(line, notice(MessageKind::Lost, loss.first, loss.error));
+void GatherTree::catch_up(ConnectionId connection) {
+  for (const auto& [round, error] : failures_)
+    loop_.send(connection, failure_message(MessageKind::Failed, round, error));
+  for (const Loss& loss : losses_) loop_.send(connection, failure_message(MessageKind::Lost, loss.first, loss.error));
 }
 
-GatherTree::Neighbour* GatherTree::on_line(LineId line) {
+GatherTree::Neighbour* GatherTree::neighbour_on(ConnectionId connection) {
   for (auto& [rank, neighbour] : neighbours_)
-    if (neighbour.line == line) return &neighbour;
+    if (neighbour.connection == connection) return &neighbour;
   return nullptr;
 }
 
-void GatherTree::on_attach(LineId line, int from) {
+void GatherTree::on_attach(ConnectionId connection, int from) {
   const Lock lock(mutex_);
-  Reader::require(from > rank_ && neighbours_.contains(from) && neighbours_[from].line == 0);
-  neighbours_[from] = {line};
-  catch_up(line);
+  Reader::require(from > rank_ && neighbours_.contains(from) && neighbours_[from].connection == 0);
+  neighbours_[from] = {connection};
+  catch_up(connection);
   changed_.notify_all();
 }
 
-void GatherTree::on_message(LineId line, const Message& message) {
+void GatherTree::on_message(ConnectionId connection, const Message& message) {
   Reader reader(message.body);
   const auto round = reader.plain<Round>();
   {
     const Lock lock(mutex_);
-    Neighbour* const neighbour = on_line(line);
+    Neighbour* const neighbour = neighbour_on(connection);
     Reader::require(neighbour != nullptr);
     if (message.kind == MessageKind::Failed) {
-      flood(round, reader.error(), line);
+      flood(round, reader.error(), connection);
     } else if (message.kind == MessageKind::Lost) {
-      flood({round, reader.error()}, line);
+      flood({round, reader.error()}, connection);
     } else {
       Reader::require(message.kind == MessageKind::Gathered);
       neighbour->received[round] = reader.rest();
@@ -164,10 +171,10 @@ void GatherTree::on_message(LineId line, const Message& message) {
   changed_.notify_all();
 }
 
-void GatherTree::on_end(LineId line, int error) {
+void GatherTree::on_end(ConnectionId connection, int error) {
   const Lock lock(mutex_);
-  Neighbour* neighbour = on_line(line);
-  if (const auto probe = probes_.find(line); probe != probes_.end() && neighbours_[probe->second].line == 0)
+  Neighbour* neighbour = neighbour_on(connection);
+  if (const auto probe = probes_.find(connection); probe != probes_.end() && neighbours_[probe->second].connection == 0)
     neighbour = &neighbours_[probe->second];
   if (neighbour == nullptr) return;
   neighbour->disconnect_reason = disconnect_reason_of(error);

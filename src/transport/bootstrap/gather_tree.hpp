@@ -2,37 +2,37 @@
 #pragma once
 #include <map>
 
-#include "transport/bootstrap/calls.hpp"
+#include "transport/bootstrap/rpc_client.hpp"
 #include "transport/bootstrap/tree.hpp"
 
 namespace tutti {
 
-/// Each all-gather is a numbered round. The board's thread floods the failure of a round along the tree at once, so it
-/// reaches ranks that begin the round only after the rank that failed has gone. It does the same when
-/// a neighbour leaves, so a death is known whether or not the ranks around it take part.
+/// Each all-gather is a numbered round. The event loop's thread floods the failure of a round along the tree at once,
+/// so it reaches ranks that begin the round only after the rank that failed has gone. It does the same when a neighbour
+/// leaves, so a death is known whether or not the ranks around it take part.
 class GatherTree {
  public:
-  GatherTree(Switchboard& board, Calls& calls, int rank, int size);
+  GatherTree(EventLoop& loop, RpcClient& rpc_client, int rank, int size);
 
-  /// Calls the parent, and waits until each child has called or is gone. `roster` must outlive this.
-  void connect(const Roster& roster, const Fault& fault);
+  /// Connects to the parent, and waits until each child has connected or is gone. `peers` must outlive this.
+  void connect(const PeerTable& peers, const Fault& fault);
   std::vector<Bytes> all_gather(const Bytes& mine, const Fault& fault);
   void abandon(const Error& error);
   void leave();
   std::uint64_t next_round();
 
-  void on_attach(LineId line, int from);
-  void on_message(LineId line, const Message& message);
-  void on_end(LineId line, int error);
+  void on_attach(ConnectionId connection, int from);
+  void on_message(ConnectionId connection, const Message& message);
+  void on_end(ConnectionId connection, int error);
 
  private:
   using Round = std::uint64_t;
   using Lock = std::unique_lock<std::mutex>;
   struct Neighbour {
-    LineId line = 0;
+    ConnectionId connection = 0;
     std::optional<DisconnectReason> disconnect_reason;
     std::map<Round, Bytes> received;
-    Round finished = 0;  // The results of earlier rounds have crossed the line.
+    Round finished = 0;  // The results of earlier rounds have crossed the connection.
   };
   /// A rank has left, so no round from `first` on can complete.
   struct Loss {
@@ -40,26 +40,26 @@ class GatherTree {
     Error error;
   };
 
-  Neighbour* on_line(LineId line);
+  Neighbour* neighbour_on(ConnectionId connection);
   Bytes exchange(Round round, Bytes gathered, Lock& lock, const Fault& fault);
   Bytes receive(int from, Round round, Lock& lock, const Fault& fault);
   void send(int to, Round round, const Bytes& bytes);
-  void flood(Round round, const Error& error, LineId source);
-  void flood(const Loss& loss, LineId source);
+  void flood(Round round, const Error& error, ConnectionId source);
+  void flood(const Loss& loss, ConnectionId source);
   void flood_disconnects();
-  /// Tells a new line what was flooded before it was there.
-  void catch_up(LineId line);
+  /// Tells a new connection what was flooded before it was there.
+  void catch_up(ConnectionId connection);
 
-  Switchboard& board_;
-  Calls& calls_;
+  EventLoop& loop_;
+  RpcClient& rpc_client_;
   const int rank_;
   const TreePlace place_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  const Roster* roster_ = nullptr;
+  const PeerTable* peers_ = nullptr;
   std::map<int, Neighbour> neighbours_;
-  std::map<LineId, int> probes_;  // Lines to children that are slow to call, which end if the child is gone.
+  std::map<ConnectionId, int> probes_;  // To children that are slow to connect. One ends if its child is gone.
   std::map<Round, Error> failures_;
   std::vector<Loss> losses_;  // Each begins at an earlier round than the one before it.
   Round next_round_ = 0;

@@ -1,5 +1,5 @@
 core_sources += files(
-  'address.cpp', 'calls.cpp', 'connection.cpp', 'control.cpp', 'desk.cpp', 'frame.cpp', 'gather_tree.cpp', 'join.cpp',
-  'meeting.cpp', 'overlay.cpp', 'rendezvous.cpp', 'roster.cpp', 'socket.cpp', 'switchboard.cpp', 'unique_id.cpp',
-  'wire.cpp',
+  'address.cpp', 'bootstrap_root.cpp', 'connection.cpp', 'control.cpp', 'event_loop.cpp', 'frame.cpp',
+  'gather_tree.cpp', 'join.cpp', 'overlay.cpp', 'peer_table.cpp', 'rendezvous.cpp', 'rpc_client.cpp', 'rpc_server.cpp',
+  'socket.cpp', 'unique_id.cpp', 'wire.cpp',
 )

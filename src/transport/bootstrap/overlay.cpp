@@ -6,7 +6,7 @@ namespace tutti {
 namespace {
 
 constexpr int kRadix = 8;
-/// For this long after its line has ended, a neighbour is not called again, and requests go round it if they can.
+/// For this long after its connection has ended, a neighbour is not tried again, and requests go round it if they can.
 constexpr std::chrono::seconds kHoldDown{10};
 /// Limits what is kept for a neighbour that is stopped.
 constexpr std::size_t kMaxBacklog = 1024;
@@ -41,9 +41,9 @@ class Overlay::RoutedRpc final : public AsyncRpc {
   Header header_;
 };
 
-void Overlay::open(const Roster& roster) {
+void Overlay::open(const PeerTable& peers) {
   const std::lock_guard lock(mutex_);
-  roster_ = &roster;
+  peers_ = &peers;
 }
 
 bool Overlay::is_neighbour(int peer) const {
@@ -64,17 +64,17 @@ void Overlay::send(const Header& header, const Message& message) {
 
 void Overlay::forward(int to, std::string_view packet) {
   const std::lock_guard lock(mutex_);
-  if (roster_ == nullptr) return;
+  if (peers_ == nullptr) return;
   const int distance = distance_to(to);
   for (int unit = 1; unit <= distance; unit *= kRadix) {
     const int step = distance / unit % kRadix * unit;
     if (step == 0) continue;
     const int hop = (rank_ - step + size_) % size_;
     Neighbour& neighbour = neighbours_[hop];
-    if (Clock::now() < neighbour.down_until || board_.backlog(neighbour.line) >= kMaxBacklog) continue;
+    if (Clock::now() < neighbour.down_until || loop_.backlog(neighbour.connection) >= kMaxBacklog) continue;
     try {
-      if (neighbour.line == 0) neighbour.line = calls_.dial(roster_->members[hop]);
-      return board_.send(neighbour.line, {MessageKind::Routed, Bytes(packet)});
+      if (neighbour.connection == 0) neighbour.connection = rpc_client_.connect(peers_->members[hop]);
+      return loop_.send(neighbour.connection, {MessageKind::Routed, Bytes(packet)});
     } catch (const Error& error) {
       log::info("cannot pass on a request for rank {}: {}", to, error.what());
       neighbour.down_until = Clock::now() + kHoldDown;
@@ -90,15 +90,15 @@ void Overlay::on_message(std::string_view packet) {
     const std::lock_guard lock(mutex_);
     if (const auto found = replies_.find(header.ticket); found != replies_.end())
       found->second = {kind, Bytes(reader.rest())};
-  } else if (const std::optional<Message> reply = desk_.reply_to(header.from, reader.rest())) {
+  } else if (const std::optional<Message> reply = rpc_server_.reply_to(header.from, reader.rest())) {
     send({header.from, rank_, header.ticket}, *reply);
   }
 }
 
-void Overlay::on_end(LineId line) {
+void Overlay::on_end(ConnectionId connection) {
   const std::lock_guard lock(mutex_);
   for (auto& [rank, neighbour] : neighbours_)
-    if (neighbour.line == line) neighbour = {0, Clock::now() + kHoldDown};
+    if (neighbour.connection == connection) neighbour = {0, Clock::now() + kHoldDown};
 }
 
 }  // namespace tutti

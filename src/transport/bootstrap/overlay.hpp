@@ -2,8 +2,8 @@
 #pragma once
 #include <map>
 
-#include "transport/bootstrap/calls.hpp"
-#include "transport/bootstrap/desk.hpp"
+#include "transport/bootstrap/rpc_client.hpp"
+#include "transport/bootstrap/rpc_server.hpp"
 
 namespace tutti {
 
@@ -12,18 +12,18 @@ namespace tutti {
 /// Safe to use from any thread.
 class Overlay {
  public:
-  Overlay(Switchboard& board, Calls& calls, Desk& desk, int rank, int size)
-      : board_(board), calls_(calls), desk_(desk), rank_(rank), size_(size) {}
+  Overlay(EventLoop& loop, RpcClient& rpc_client, RpcServer& rpc_server, int rank, int size)
+      : loop_(loop), rpc_client_(rpc_client), rpc_server_(rpc_server), rank_(rank), size_(size) {}
 
-  /// `roster` must outlive this.
-  void open(const Roster& roster);
+  /// `peers` must outlive this.
+  void open(const PeerTable& peers);
   /// Whether a request reaches `peer` in one hop.
   bool is_neighbour(int peer) const;
   /// It never reports a disconnect.
   std::unique_ptr<AsyncRpc> open_rpc(int peer);
 
   void on_message(std::string_view packet);
-  void on_end(LineId line);
+  void on_end(ConnectionId connection);
 
  private:
   class RoutedRpc;
@@ -33,7 +33,7 @@ class Overlay {
     std::uint64_t ticket;
   };
   struct Neighbour {
-    LineId line = 0;
+    ConnectionId connection = 0;
     Clock::time_point down_until;
   };
 
@@ -41,14 +41,14 @@ class Overlay {
   void send(const Header& header, const Message& message);
   void forward(int to, std::string_view packet);
 
-  Switchboard& board_;
-  Calls& calls_;
-  Desk& desk_;
+  EventLoop& loop_;
+  RpcClient& rpc_client_;
+  RpcServer& rpc_server_;
   const int rank_;
   const int size_;
 
   std::mutex mutex_;  // Guards what follows.
-  const Roster* roster_ = nullptr;
+  const PeerTable* peers_ = nullptr;
   std::map<int, Neighbour> neighbours_;
   std::map<std::uint64_t, std::optional<Message>> replies_;  // By ticket, for as long as its RPC lasts.
   std::uint64_t next_ticket_ = 0;

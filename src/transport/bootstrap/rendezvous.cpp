@@ -7,7 +7,7 @@
 #include <list>
 
 #include "base/thread.hpp"
-#include "transport/bootstrap/meeting.hpp"
+#include "transport/bootstrap/bootstrap_root.hpp"
 
 namespace tutti {
 namespace {
@@ -18,7 +18,7 @@ constexpr auto kSweepInterval = 250ms;
 
 class Server;
 
-/// The servers that take new meetings. Its mutex guards their state too.
+/// The servers that take new roots. Its mutex guards their state too.
 struct Registry {
   /// Never destroyed. A forked child starts afresh, since it has none of the threads.
   static Registry& instance() {
@@ -37,88 +37,88 @@ struct Registry {
   std::list<std::shared_ptr<Server>> servers;
 };
 
-class Server final : public Switchboard::Client {
+class Server final : public EventLoop::Client {
  public:
   Server(Registry& registry, const Address& wanted, const Settings& settings)
-      : registry_(registry), wanted_(wanted), board_(*this, settings.heartbeat_seconds) {
+      : registry_(registry), wanted_(wanted), loop_(*this, settings.heartbeat_seconds) {
     Listener listener = listen_on(wanted);
     address_ = listener.address;
-    board_.listen(std::move(listener.socket), false);
-    board_.set_alarm(Clock::now() + kSweepInterval);
+    loop_.listen(std::move(listener.socket), false);
+    loop_.set_timer(Clock::now() + kSweepInterval);
   }
 
-  void run() { board_.run(); }
+  void run() { loop_.run(); }
   bool listens_on(const Address& wanted) const { return wanted == wanted_ && network_namespace() == namespace_; }
 
-  /// With the registry locked. Returns the address to call.
+  /// With the registry locked. Returns the address to connect to.
   Address open(const Secret& secret, const Settings& settings) {
-    if (const Meeting* earlier = find(secret); earlier != nullptr && !earlier->has_failed())
+    if (const BootstrapRoot* earlier = find(secret); earlier != nullptr && !earlier->has_failed())
       fail(ncclInvalidUsage, "another communicator is still being set up at NCCL_COMM_ID={}. Set them up one at a time",
            describe(address_));
-    const auto send = [this](LineId line, const Message& message) { board_.send(line, message); };
-    meetings_.insert_or_assign(secret.words, Meeting(send, Clock::now() + from_seconds(settings.init_seconds)));
+    const auto send = [this](ConnectionId connection, const Message& message) { loop_.send(connection, message); };
+    roots_.insert_or_assign(secret.words, BootstrapRoot(send, Clock::now() + from_seconds(settings.init_seconds)));
     return address_;
   }
 
   /// With the registry locked. The server's own thread retires it, if nothing else is open.
   void close(const Secret& secret) {
-    if (meetings_.erase(secret.words) > 0) board_.set_alarm(Clock::now());
+    if (roots_.erase(secret.words) > 0) loop_.set_timer(Clock::now());
   }
 
   /// With the registry locked.
-  void call_off(const Secret& secret, const Error& error) {
-    if (Meeting* meeting = find(secret)) meeting->call_off(error, Clock::now());
+  void cancel(const Secret& secret, const Error& error) {
+    if (BootstrapRoot* root = find(secret)) root->cancel(error, Clock::now());
   }
 
  private:
-  bool admit(LineId line, const Greeting& greeting) override {
+  bool authenticate(ConnectionId connection, const ControlHello& hello) override {
     const std::lock_guard lock(registry_.mutex);
-    if (find(greeting.secret) == nullptr) return false;
-    callers_[line] = greeting.secret;
+    if (find(hello.secret) == nullptr) return false;
+    secret_of_[connection] = hello.secret;
     return true;
   }
 
-  void on_message(LineId line, Message message) override {
+  void on_message(ConnectionId connection, Message message) override {
     const std::lock_guard lock(registry_.mutex);
-    const Secret secret = callers_.at(line);
-    Meeting* const meeting = find(secret);
-    Reader::require(meeting != nullptr);
-    if (message.kind == MessageKind::Orphaned) {
-      meeting->on_orphan(line, decode_member(message.body), Clock::now());
+    const Secret secret = secret_of_.at(connection);
+    BootstrapRoot* const root = find(secret);
+    Reader::require(root != nullptr);
+    if (message.kind == MessageKind::RelayLost) {
+      root->on_relay_lost(connection, decode_member(message.body), Clock::now());
     } else {
-      Reader::require(message.kind == MessageKind::Apply);
-      apply(*meeting, line, decode_application(message.body));
+      Reader::require(message.kind == MessageKind::Join);
+      join(*root, connection, decode_join_request(message.body));
     }
-    if (meeting->is_over()) meetings_.erase(secret.words);
+    if (root->is_over()) roots_.erase(secret.words);
     retire_if_idle();
   }
 
-  void on_end(LineId line, int /*error*/) override {
+  void on_end(ConnectionId connection, int /*error*/) override {
     const std::lock_guard lock(registry_.mutex);
-    if (Meeting* meeting = find(callers_.at(line))) meeting->on_end(line, Clock::now());
-    callers_.erase(line);
+    if (BootstrapRoot* root = find(secret_of_.at(connection))) root->on_end(connection, Clock::now());
+    secret_of_.erase(connection);
     retire_if_idle();
   }
 
-  void on_alarm() override {
+  void on_timer() override {
     const std::lock_guard lock(registry_.mutex);
-    board_.set_alarm(Clock::now() + kSweepInterval);
-    const std::optional<Error> starvation = board_.starvation();
-    for (auto& [secret, meeting] : meetings_) {
-      if (starvation) meeting.call_off(host_failure(*starvation), Clock::now());
-      meeting.on_time(Clock::now());
+    loop_.set_timer(Clock::now() + kSweepInterval);
+    const std::optional<Error> accept_failure = loop_.accept_failure();
+    for (auto& [secret, root] : roots_) {
+      if (accept_failure) root.cancel(host_failure(*accept_failure), Clock::now());
+      root.on_time(Clock::now());
     }
-    std::erase_if(meetings_, [](const auto& entry) { return entry.second.is_over(); });
+    std::erase_if(roots_, [](const auto& entry) { return entry.second.is_over(); });
     retire_if_idle();
   }
 
-  void apply(Meeting& meeting, LineId line, const Application& application) {
-    // With NCCL_COMM_ID, a rank that has heard of the failure is early for the next communicator. It will call again.
-    Reader::require(wanted_.port == 0 || !meeting.has_failed() || !meeting.has_seen(application.member.rank));
+  void join(BootstrapRoot& root, ConnectionId connection, const JoinRequest& request) {
+    // With NCCL_COMM_ID, a rank that has heard of the failure is early for the next communicator. It will try again.
+    Reader::require(wanted_.port == 0 || !root.has_failed() || !root.has_seen(request.member.rank));
     try {
-      meeting.on_application(line, application, Clock::now());
+      root.on_join(connection, request, Clock::now());
     } catch (...) {
-      meeting.call_off(host_failure(current_error()), Clock::now());
+      root.cancel(host_failure(current_error()), Clock::now());
     }
   }
 
@@ -126,48 +126,48 @@ class Server final : public Switchboard::Client {
     return {error.code(), text("the process that made the unique id failed: {}", error.what())};
   }
 
-  Meeting* find(const Secret& secret) {
-    const auto found = meetings_.find(secret.words);
-    return found == meetings_.end() ? nullptr : &found->second;
+  BootstrapRoot* find(const Secret& secret) {
+    const auto found = roots_.find(secret.words);
+    return found == roots_.end() ? nullptr : &found->second;
   }
 
   void retire_if_idle() {
-    if (!meetings_.empty()) return;
+    if (!roots_.empty()) return;
     registry_.servers.remove_if([this](const auto& server) { return server.get() == this; });
-    board_.stop_listening();
-    if (std::ranges::all_of(callers_, [this](const auto& caller) { return board_.is_flushed(caller.first); }))
-      board_.stop();
+    loop_.stop_listening();
+    if (std::ranges::all_of(secret_of_, [this](const auto& entry) { return loop_.is_flushed(entry.first); }))
+      loop_.stop();
   }
 
   Registry& registry_;
   const Address wanted_;
   const std::uint64_t namespace_ = network_namespace();
   Address address_;
-  Switchboard board_;
-  std::map<decltype(Secret::words), Meeting> meetings_;
-  std::map<LineId, Secret> callers_;
+  EventLoop loop_;
+  std::map<decltype(Secret::words), BootstrapRoot> roots_;
+  std::map<ConnectionId, Secret> secret_of_;
 };
 
-Address open_meeting(const Address& wanted, const Secret& secret, const Settings& settings) {
+Address open_root(const Address& wanted, const Secret& secret, const Settings& settings) {
   Registry& registry = Registry::instance();
   const std::lock_guard lock(registry.mutex);
   for (const auto& server : registry.servers)
     if (server->listens_on(wanted)) return server->open(secret, settings);
   const auto server = std::make_shared<Server>(registry, wanted, settings);
-  start_thread("tutti-meet", [server] { server->run(); }).detach();
+  start_thread("tutti-root", [server] { server->run(); }).detach();
   registry.servers.push_back(server);
   return server->open(secret, settings);
 }
 
-/// Calls visit(server, secret) for each server that may hold the meeting of `id`.
+/// Calls visit(server, secret) for each server that may hold the root of `id`.
 template <class Visit>
 void for_hosts_of(const ncclUniqueId& id, Visit visit) noexcept {
   try {
-    const Invitation invitation = decode_id(id);
-    if (invitation.from_setting) return;  // All such ids are the same one.
+    const BootstrapHandle handle = decode_id(id);
+    if (handle.from_setting) return;  // All such ids are the same one.
     Registry& registry = Registry::instance();
     const std::lock_guard lock(registry.mutex);
-    for (const auto& server : registry.servers) visit(*server, invitation.secret);
+    for (const auto& server : registry.servers) visit(*server, handle.secret);
   } catch (...) {
     log::info("there is no rendezvous to close: {}", current_error().what());
   }
@@ -176,9 +176,9 @@ void for_hosts_of(const ncclUniqueId& id, Visit visit) noexcept {
 }  // namespace
 
 ncclUniqueId open_child_rendezvous(const Settings& settings) {
-  Invitation invitation{.secret = Secret::random(), .maker = describe(local_identity(settings))};
-  invitation.address = open_meeting(choose_interface(settings).address, invitation.secret, settings);
-  return encode_id(invitation);
+  BootstrapHandle handle{.secret = Secret::random(), .creator = describe(local_identity(settings))};
+  handle.address = open_root(choose_interface(settings).address, handle.secret, settings);
+  return encode_id(handle);
 }
 
 ncclUniqueId open_rendezvous(const Settings& settings) {
@@ -190,13 +190,13 @@ void close_rendezvous(const ncclUniqueId& id) noexcept {
   for_hosts_of(id, [](Server& server, const Secret& secret) { server.close(secret); });
 }
 
-void call_off_rendezvous(const ncclUniqueId& id, const Error& error) noexcept {
-  for_hosts_of(id, [&](Server& server, const Secret& secret) { server.call_off(secret, error); });
+void cancel_rendezvous(const ncclUniqueId& id, const Error& error) noexcept {
+  for_hosts_of(id, [&](Server& server, const Secret& secret) { server.cancel(secret, error); });
 }
 
-void host_rendezvous(const Invitation& invitation, const Settings& settings) {
+void host_rendezvous(const BootstrapHandle& handle, const Settings& settings) {
   try {
-    open_meeting(invitation.address, invitation.secret, settings);
+    open_root(handle.address, handle.secret, settings);
   } catch (const Error& error) {
     fail(error.code(), "rank 0 cannot serve NCCL_COMM_ID: {}", error.what());
   }

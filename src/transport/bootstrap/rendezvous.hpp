@@ -5,6 +5,6 @@
 namespace tutti {
 
 /// Rank 0 calls this for each communicator whose id came from NCCL_COMM_ID.
-void host_rendezvous(const Invitation& invitation, const Settings& settings);
+void host_rendezvous(const BootstrapHandle& handle, const Settings& settings);
 
 }  // namespace tutti

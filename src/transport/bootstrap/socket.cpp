@@ -35,7 +35,7 @@ Descriptor open_tcp_socket(const SystemAddress& address) {
   return opened;
 }
 
-Dialing dial(Descriptor socket, SystemAddress address) {
+PendingConnect begin_connect(Descriptor socket, SystemAddress address) {
   const int error = connect(socket.get(), address.get(), address.size) == 0 || errno == EINPROGRESS ? 0 : errno;
   return {std::move(socket), error};
 }
@@ -94,14 +94,14 @@ Descriptor accept_from(const Descriptor& listener) {
   return socket;
 }
 
-Dialing start_connect(const Address& address) {
+PendingConnect start_connect(const Address& address) {
   const SystemAddress system = to_system(address);
-  return dial(open_tcp_socket(system), system);
+  return begin_connect(open_tcp_socket(system), system);
 }
 
 Address local_address_towards(const Address& remote) {
   SystemAddress system = to_system(remote);
-  const auto [socket, error] = dial(open_socket(system.storage.ss_family, SOCK_DGRAM), system);
+  const auto [socket, error] = begin_connect(open_socket(system.storage.ss_family, SOCK_DGRAM), system);
   if (error != 0 || getsockname(socket.get(), system.get(), &system.size) != 0)
     throw system_error(error != 0 ? error : errno, text("cannot find a route to {}", describe(remote)));
   Address local = from_system(system.get());
@@ -172,7 +172,9 @@ Descriptor listen_locally(std::uint64_t name) {
   return socket;
 }
 
-Dialing start_local_connect(std::uint64_t name) { return dial(open_socket(AF_UNIX, SOCK_STREAM), local_address(name)); }
+PendingConnect start_local_connect(std::uint64_t name) {
+  return begin_connect(open_socket(AF_UNIX, SOCK_STREAM), local_address(name));
+}
 
 Moved send_with_descriptor(const Descriptor& socket, std::string_view data, const Descriptor& passed) {
   Envelope envelope(const_cast<char*>(data.data()), data.size());

@@ -22,11 +22,11 @@ Listener listen_on(const Address& address);
 Descriptor accept_from(const Descriptor& listener);
 
 /// A connection on its way. When `socket` is writable, pending_error() tells how it went.
-struct Dialing {
+struct PendingConnect {
   Descriptor socket;
   int error = 0;  ///< The errno, if it failed at once.
 };
-Dialing start_connect(const Address& address);
+PendingConnect start_connect(const Address& address);
 
 /// The address from which this host reaches `remote`. Sends nothing.
 Address local_address_towards(const Address& remote);
@@ -62,7 +62,7 @@ Moved receive_some(const Descriptor& socket, void* data, std::size_t size);
 
 /// Unix sockets with abstract names, which leave no file behind and reach one network namespace.
 Descriptor listen_locally(std::uint64_t name);
-Dialing start_local_connect(std::uint64_t name);
+PendingConnect start_local_connect(std::uint64_t name);
 /// `passed` travels with the first byte.
 Moved send_with_descriptor(const Descriptor& socket, std::string_view data, const Descriptor& passed);
 /// Sets `passed` if a descriptor came and the process had room for it.

@@ -5,19 +5,19 @@ namespace {
 
 constexpr std::string_view kMagic = "tutti-id";
 constexpr std::size_t kCheckedBytes = sizeof(ncclUniqueId) - sizeof(std::uint64_t);
-constexpr std::size_t kMaxMakerBytes = 64;
+constexpr std::size_t kMaxCreatorBytes = 64;
 
 }  // namespace
 
-ncclUniqueId encode_id(const Invitation& invitation) {
+ncclUniqueId encode_id(const BootstrapHandle& handle) {
   Writer writer;
-  writer.raw(kMagic).plain(invitation.address).plain(invitation.secret).plain(invitation.from_setting);
-  Bytes bytes = writer.words(invitation.maker.substr(0, kMaxMakerBytes)).take();
+  writer.raw(kMagic).plain(handle.address).plain(handle.secret).plain(handle.from_setting);
+  Bytes bytes = writer.words(handle.creator.substr(0, kMaxCreatorBytes)).take();
   bytes.resize(kCheckedBytes);
   return from_bytes<ncclUniqueId>(bytes + to_bytes(fingerprint(bytes)));
 }
 
-Invitation decode_id(const ncclUniqueId& id) {
+BootstrapHandle decode_id(const ncclUniqueId& id) {
   Reader whole({id.internal, sizeof id.internal});
   const std::string_view checked = whole.raw(kCheckedBytes);
   if (!checked.starts_with(kMagic))

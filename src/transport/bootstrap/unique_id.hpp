@@ -7,16 +7,16 @@
 namespace tutti {
 
 /// What an ncclUniqueId holds.
-struct Invitation {
-  Address address;  ///< Of the rendezvous.
+struct BootstrapHandle {
+  Address address;  ///< Of the bootstrap root.
   Secret secret;
   /// Set for NCCL_COMM_ID: every process makes this same id, with no secret, and rank 0 hosts the rendezvous.
   bool from_setting = false;
-  std::string maker;  ///< "node7, pid 811".
+  std::string creator;  ///< "node7, pid 811".
 };
 
-ncclUniqueId encode_id(const Invitation& invitation);
+ncclUniqueId encode_id(const BootstrapHandle& handle);
 /// A garbled id is an ncclInvalidArgument.
-Invitation decode_id(const ncclUniqueId& id);
+BootstrapHandle decode_id(const ncclUniqueId& id);
 
 }  // namespace tutti

@@ -5,13 +5,13 @@
 
 namespace tutti {
 
-/// The senders that hold jobs, so that a pass costs nothing for the peers that are idle.
+/// The senders that hold ops, so that a pass costs nothing for the peers that are idle.
 template <class Sender>
 class BusyList {
  public:
-  void submit(Sender& sender, const Job& job) {
+  void submit(Sender& sender, const ProxyOp& op) {
     if (sender.is_idle()) senders_.push_back(&sender);
-    sender.submit(job);
+    sender.submit(op);
   }
 
   bool progress() {

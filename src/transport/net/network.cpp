@@ -5,9 +5,9 @@
 
 #include "base/log.hpp"
 #include "transport/bootstrap/socket.hpp"
-#include "transport/net/adapters.hpp"
-#include "transport/net/door.hpp"
+#include "transport/net/data_listener.hpp"
 #include "transport/net/tcp/tcp_transport.hpp"
+#include "transport/net/verbs/adapters.hpp"
 #include "transport/net/verbs/verbs_transport.hpp"
 
 namespace tutti {
@@ -78,31 +78,31 @@ class Network::State {
         infos_(exchange(control, mine.info, fault)),
         requests_(device, Place::Device),
         host_requests_(device, Place::Host),
-        inquest_(control, mine.info.secret),
-        site_{control, settings_, fault, *proxy_, regions_, inquest_, infos_, interface_},
+        probe_(control, mine.info.secret),
+        context_{control, settings_, fault, *proxy_, regions_, probe_, infos_, interface_},
         client_{&fault, [this] { return poll(); }, [this] { tick(); }} {
     open_transport(device, mine);
     warn_of_plugin_once(settings_, transport_->describe());
-    const auto admit = [this](int peer, Descriptor socket) { transport_->admit(peer, std::move(socket)); };
+    const auto accept = [this](int peer, Descriptor socket) { transport_->accept(peer, std::move(socket)); };
     const auto lock = proxy_->lock();
-    door_ = std::make_unique<Door>(*proxy_, std::move(mine.listener), fault,
-                                   Door::Rules{mine.info.secret, control.size(), admit});
+    data_listener_ = std::make_unique<DataListener>(*proxy_, std::move(mine.listener), fault,
+                                                    DataListener::Options{mine.info.secret, control.size(), accept});
     proxy_->add(client_);
   }
 
   ~State() {
-    hang_up();
+    shut_down();
     const auto lock = proxy_->lock();
-    door_.reset();
+    data_listener_.reset();
     transport_.reset();
   }
 
-  void hang_up() {
-    inquest_.leave();
+  void shut_down() {
+    probe_.leave();
     const auto lock = proxy_->lock();
     proxy_->remove(client_);
-    transport_->hang_up();
-    has_hung_up_ = true;
+    transport_->shut_down();
+    is_shut_down_ = true;
   }
 
   const Transport& transport() const { return *transport_; }
@@ -118,7 +118,7 @@ class Network::State {
 
   bool may_deliver(int peer) const {
     const auto lock = proxy_->lock();
-    return transport_->may_deliver(peer) || door_->has_caller();
+    return transport_->may_deliver(peer) || data_listener_->has_pending_accept();
   }
 
   RegionId register_region(const Memory& memory) {
@@ -141,16 +141,16 @@ class Network::State {
   }
 
   RouteId route(const Route& route) {
-    if (route.peer < 0 || route.peer >= site_.control.size())
+    if (route.peer < 0 || route.peer >= context_.control.size())
       fail(ncclInternalError, "there is no rank {} to route to", route.peer);
     const auto lock = proxy_->lock();
     if (!peers_.contains(route.peer) && std::ssize(peers_) >= settings_.max_net_peers)
       fail(ncclInvalidUsage, "{} cannot reach {}: it has {} network peers already. Raise TUTTI_MAX_NET_PEERS",
-           site_.control.describe(site_.control.rank()), site_.control.describe(route.peer), peers_.size());
+           context_.control.describe(context_.control.rank()), context_.control.describe(route.peer), peers_.size());
     peers_.insert(route.peer);
     const auto id = static_cast<RouteId>(routes_.size());
     routes_.push_back(route);
-    if (!has_hung_up_) transport_->add_route(id, route);
+    if (!is_shut_down_) transport_->add_route(id, route);
     return id;
   }
 
@@ -162,11 +162,11 @@ class Network::State {
   }
 
   void open_transport(Device& device, const Preparation& mine) {
-    auto [kind, obstacle] = agree_on_network(infos_, [&](int rank) { return site_.control.describe(rank); });
+    auto [kind, obstacle] = agree_on_network(infos_, [&](int rank) { return context_.control.describe(rank); });
     if (kind == NetworkKind::Verbs) obstacle = open_verbs(device, mine);
     kind_ = obstacle.empty() ? kind : NetworkKind::Tcp;
-    if (kind_ == NetworkKind::Tcp) transport_ = make_tcp_transport(site_);
-    if (!obstacle.empty() && site_.control.rank() == 0)
+    if (kind_ == NetworkKind::Tcp) transport_ = make_tcp_transport(context_);
+    if (!obstacle.empty() && context_.control.rank() == 0)
       log::alert(text("the network is TCP, which is slower than verbs, because {}", obstacle));
   }
 
@@ -176,11 +176,11 @@ class Network::State {
     try {
       const std::vector<Adapter> adapters = my_share_of(mine.nearest);
       const bool gpudirect = may_use_gpudirect(device.info(), mine.gpu, adapters, settings_);
-      transport_ = make_verbs_transport(site_, device, adapters, gpudirect);
+      transport_ = make_verbs_transport(context_, device, adapters, gpudirect);
     } catch (const Error& error) {
-      problem = text("{} {}", site_.control.describe(site_.control.rank()), error.what());
+      problem = text("{} {}", context_.control.describe(context_.control.rank()), error.what());
     }
-    for (const Bytes& theirs : site_.control.all_gather(problem, site_.fault)) {
+    for (const Bytes& theirs : context_.control.all_gather(problem, context_.fault)) {
       if (theirs.empty()) continue;
       for (const NetworkInfo& info : infos_)
         if (info.demand == NetworkKind::Verbs) fail(ncclSystemError, "NCCL_NET is IB, but {}", theirs);
@@ -190,7 +190,7 @@ class Network::State {
   }
 
   std::vector<Adapter> my_share_of(std::span<const Adapter> nearest) const {
-    const Control& control = site_.control;
+    const Control& control = context_.control;
     const int me = control.rank();
     std::size_t position = 0;
     std::size_t sharers = 0;
@@ -226,7 +226,7 @@ class Network::State {
 
   void tick() {
     transport_->tick();
-    inquest_.tick();
+    probe_.tick();
   }
 
   Settings settings_;
@@ -238,13 +238,13 @@ class Network::State {
   Regions regions_;
   std::vector<Route> routes_;
   std::set<int> peers_;
-  Inquest inquest_;
-  Site site_;
+  LivenessProbe probe_;
+  NetContext context_;
   Proxy::Client client_;
   NetworkKind kind_ = NetworkKind::Tcp;
   std::unique_ptr<Transport> transport_;
-  std::unique_ptr<Door> door_;
-  bool has_hung_up_ = false;
+  std::unique_ptr<DataListener> data_listener_;
+  bool is_shut_down_ = false;
 };
 
 Network::Network(Control& control, Device& device, const Settings& settings, Fault& fault)
@@ -261,7 +261,7 @@ void Network::deregister_region(RegionId region) { state_->deregister_region(reg
 RouteId Network::route(const Route& route) { return state_->route(route); }
 ProxyQueue Network::queue() const { return state_->queue(); }
 ProxyQueue Network::host_queue() const { return state_->host_queue(); }
-void Network::hang_up() { state_->hang_up(); }
+void Network::shut_down() { state_->shut_down(); }
 bool Network::may_deliver(int peer) const { return state_->may_deliver(peer); }
 void Network::wake() const { state_->wake(); }
 void Network::stay_alert_while(std::function<bool()> has_backlog) { state_->stay_alert_while(std::move(has_backlog)); }

@@ -51,10 +51,10 @@ class Network {
 
   /// Sends nothing more, for a rank that has given up. What was flushed still arrives. To peers it is as if this rank
   /// had left, so none of them takes it for a broken link.
-  void hang_up();
+  void shut_down();
 
   /// Whether something that `peer` sent may still be on its way to this rank's memory. It turns false soon after the
-  /// peer has left or hung up, once all of that has landed. Waits for no peer.
+  /// peer has left or shut down, once all of that has landed. Waits for no peer.
   bool may_deliver(int peer) const;
 
   /// Call before a launch that will use the network, so that a napping proxy is spinning by the time it is needed.

@@ -37,8 +37,8 @@ std::shared_ptr<Proxy> Proxy::shared() {
   return proxy;
 }
 
-Proxy::Proxy() : epoll_(epoll_create1(EPOLL_CLOEXEC)), alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!epoll_ || !alarm_) fail_errno("cannot start the network proxy");
+Proxy::Proxy() : epoll_(epoll_create1(EPOLL_CLOEXEC)), wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!epoll_ || !wakeup_) fail_errno("cannot start the network proxy");
   thread_ = start_thread("tutti-proxy", [this] { run(); });
 }
 
@@ -57,7 +57,7 @@ std::unique_lock<std::mutex> Proxy::lock() {
 
 void Proxy::wake() {
   // Sequentially consistent with nap(), which writes and reads the same two flags in the other order.
-  if (!woken_ && !woken_.exchange(true) && napping_) eventfd_write(alarm_.get(), 1);
+  if (!woken_ && !woken_.exchange(true) && napping_) eventfd_write(wakeup_.get(), 1);
 }
 
 void Proxy::add(const Client& client) { clients_.push_back(&client); }
@@ -66,7 +66,7 @@ void Proxy::remove(const Client& client) { std::erase(clients_, &client); }
 
 void Proxy::run() {
   Backoff backoff;
-  Courtesy courtesy;
+  YieldPolicy yield_policy;
   while (!stopping_) {
     const bool woken = woken_ && woken_.exchange(false);
     const Clock::time_point now = Clock::now();
@@ -75,7 +75,7 @@ void Proxy::run() {
     else if (const auto length = backoff.nap(now); length > 0ns && !has_backlog())
       nap(length);
     else
-      share_core(courtesy, now, backoff.idle(now));
+      share_core(yield_policy, now, backoff.idle(now));
   }
 }
 
@@ -140,21 +140,21 @@ void Proxy::dispatch(std::uint64_t key, std::uint32_t events) {
 void Proxy::nap(std::chrono::nanoseconds length) {
   napping_ = true;
   if (!woken_) {
-    std::array<pollfd, 2> watched{{{.fd = alarm_.get(), .events = POLLIN}, {.fd = epoll_.get(), .events = POLLIN}}};
+    std::array<pollfd, 2> watched{{{.fd = wakeup_.get(), .events = POLLIN}, {.fd = epoll_.get(), .events = POLLIN}}};
     const timespec limit{.tv_nsec = length.count()};
     sockets_were_quiet_ = ppoll(watched.data(), watched.size(), &limit, nullptr) == 0;
-    if (eventfd_t rings = 0; watched[0].revents != 0) eventfd_read(alarm_.get(), &rings);
+    if (eventfd_t wakeups = 0; watched[0].revents != 0) eventfd_read(wakeup_.get(), &wakeups);
   }
   napping_ = false;
 }
 
-void Proxy::share_core(Courtesy& courtesy, Clock::time_point now, Clock::duration idle) {
-  const Courtesy::Step step = courtesy.step(now, idle);
-  if (step == Courtesy::Step::Nap) nap(Courtesy::kNap);
-  if (step != Courtesy::Step::Yield) return;
+void Proxy::share_core(YieldPolicy& yield_policy, Clock::time_point now, Clock::duration idle) {
+  const YieldPolicy::Step step = yield_policy.step(now, idle);
+  if (step == YieldPolicy::Step::Nap) nap(YieldPolicy::kNap);
+  if (step != YieldPolicy::Step::Yield) return;
   const Clock::time_point before = Clock::now();
   sched_yield();
-  courtesy.note_yield(before, Clock::now());
+  yield_policy.note_yield(before, Clock::now());
 }
 
 Proxy::Socket::Socket(Proxy& proxy, Descriptor socket, std::uint32_t events, Fault& fault, Callback callback)

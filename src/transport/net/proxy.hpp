@@ -13,8 +13,8 @@
 #include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "base/fault.hpp"
-#include "transport/net/courtesy.hpp"
 #include "transport/net/hot_sockets.hpp"
+#include "transport/net/yield_policy.hpp"
 
 namespace tutti {
 
@@ -78,10 +78,10 @@ class Proxy {
   bool poll_sockets(Clock::time_point now);
   void dispatch(std::uint64_t key, std::uint32_t events);
   void nap(std::chrono::nanoseconds length);
-  void share_core(Courtesy& courtesy, Clock::time_point now, Clock::duration idle);
+  void share_core(YieldPolicy& yield_policy, Clock::time_point now, Clock::duration idle);
 
   Descriptor epoll_;
-  Descriptor alarm_;
+  Descriptor wakeup_;
 
   std::mutex mutex_;
   std::vector<const Client*> clients_;

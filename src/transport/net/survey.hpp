@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "transport/bootstrap/address.hpp"
-#include "transport/net/adapters.hpp"
+#include "transport/net/verbs/adapters.hpp"
 
 namespace tutti {
 

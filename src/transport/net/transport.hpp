@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "transport/net/inquest.hpp"
+#include "transport/net/liveness_probe.hpp"
 #include "transport/net/network.hpp"
 #include "transport/net/peer_info.hpp"
 #include "transport/net/proxy.hpp"
@@ -12,21 +12,21 @@
 
 namespace tutti {
 
-/// A request on its way.
-struct Job {
+/// A request that the proxy has taken from its ring.
+struct ProxyOp {
   RequestRing::Receipt receipt;
   Request request;
   Network::Route route;
 };
 
-/// One rank's place in the network.
-struct Site {
+/// What a transport needs of the rank that it serves.
+struct NetContext {
   Control& control;
   const Settings& settings;
   Fault& fault;
   Proxy& proxy;
   Regions& regions;
-  Inquest& inquest;
+  LivenessProbe& probe;
   const std::vector<NetworkInfo>& infos;
   const std::string& interface;  ///< The one that sockets use.
 
@@ -49,7 +49,7 @@ class Transport {
   virtual std::string describe() const = 0;
   virtual Place payload_place() const { return Place::Host; }
 
-  /// For a transport that must prepare the memory that Site::regions lists.
+  /// For a transport that must prepare the memory that NetContext::regions lists.
   virtual void register_region(RegionId /*region*/, const Memory& /*memory*/) {}
   virtual void deregister_region(RegionId /*region*/) {}
 
@@ -57,15 +57,15 @@ class Transport {
   virtual void add_route(RouteId id, const Network::Route& route) = 0;
 
   /// Takes a connection that `peer` made, and on which it has shown the secret.
-  virtual void admit(int peer, Descriptor socket) = 0;
+  virtual void accept(int peer, Descriptor socket) = 0;
 
-  /// Closes the connections that this rank made. No job or route follows, and no call of progress() or tick().
-  virtual void hang_up() = 0;
+  /// Closes the connections that this rank made. No op or route follows, and no call of progress() or tick().
+  virtual void shut_down() = 0;
 
   virtual bool may_deliver(int peer) const = 0;
 
-  /// Only queues the job, so that progress() can send many at once. Each job's receipt is finished in the end.
-  virtual void submit(const Job& job) = 0;
+  /// Only queues the op, so that progress() can send many at once. Each op's receipt is finished in the end.
+  virtual void submit(const ProxyOp& op) = 0;
 
   /// Returns whether it did anything.
   virtual bool progress() = 0;

@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "base/text.hpp"
-#include "transport/net/pci.hpp"
+#include "transport/topology/pci.hpp"
 
 namespace tutti {
 namespace {

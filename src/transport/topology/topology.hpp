@@ -1,4 +1,4 @@
-// Who is where, and the limits that follow. Every rank works out the same from the infos that all brought to init.
+// Who is where, and the limits that follow. Every rank works out the same from the RankInfo that each sent at init.
 #pragma once
 #include <array>
 #include <string>
@@ -25,7 +25,7 @@ struct RankInfo {
 
 /// Where ranks' settings differ, the most cautious wins; for TUTTI_ALGO and TUTTI_PROFILE, rank 0's.
 struct Topology {
-  /// From the infos alone, as if all neighbours shared one device.
+  /// From each rank's RankInfo alone, as if all neighbours shared one device.
   explicit Topology(const Control& control);
   /// Collective. Also agrees on the links between neighbours, and on the limits that follow from those.
   Topology(Control& control, const Device& device, const Settings& settings, const Fault& fault);

@@ -10,7 +10,7 @@
 
 #include "transport/bootstrap/socket.hpp"
 #include "transport/net/busy_list.hpp"
-#include "transport/net/outlet.hpp"
+#include "transport/net/outbound_connection.hpp"
 #include "transport/net/tcp/frame.hpp"
 
 namespace tutti {
@@ -50,32 +50,32 @@ class Gather {
 
 class Sender {
  public:
-  Sender(const Site& site, int peer) : site_(site), outlet_(site, peer, [this] { has_room_ = true; }) {}
+  Sender(const NetContext& context, int peer)
+      : context_(context), connection_(context, peer, [this] { has_room_ = true; }) {}
 
-  bool is_idle() const { return parcels_.empty(); }
+  bool is_idle() const { return queue_.empty(); }
 
-  void submit(const Job& job) {
-    const Request& request = job.request;
-    const Frame frame{job.route.target, job.route.signals, request.target,
-                      request.bytes,    request.signal,    request.value};
-    parcels_.push_back({frame, job.receipt, job.route.source, request.source});
+  void submit(const ProxyOp& op) {
+    const Request& request = op.request;
+    const Frame frame{op.route.target, op.route.signals, request.target, request.bytes, request.signal, request.value};
+    queue_.push_back({frame, op.receipt, op.route.source, request.source});
   }
 
   bool progress() {
-    if (outlet_.has_ended()) {
-      while (!parcels_.empty()) finish_first();
+    if (connection_.has_ended()) {
+      while (!queue_.empty()) finish_first();
       return true;
     }
-    if (!outlet_.is_open() || !has_room_) return false;
+    if (!connection_.is_open() || !has_room_) return false;
     send();
     return true;
   }
 
-  void tick() { outlet_.tick(); }
-  void hang_up() { outlet_.close(); }
+  void tick() { connection_.tick(); }
+  void shut_down() { connection_.close(); }
 
  private:
-  struct Parcel {
+  struct PendingFrame {
     Frame frame;
     RequestRing::Receipt receipt;
     RegionId source_region;
@@ -84,46 +84,47 @@ class Sender {
 
   void send() {
     Gather gather(sent_);
-    for (auto parcel = parcels_.begin(); parcel != parcels_.end() && !gather.is_full(); ++parcel) {
-      const std::uint64_t bytes = parcel->frame.bytes;
-      gather.add(&parcel->frame, sizeof(Frame));
-      if (bytes != 0) gather.add(site_.regions.require(parcel->source_region, parcel->source, bytes), bytes);
+    for (auto pending = queue_.begin(); pending != queue_.end() && !gather.is_full(); ++pending) {
+      const std::uint64_t bytes = pending->frame.bytes;
+      gather.add(&pending->frame, sizeof(Frame));
+      if (bytes != 0) gather.add(context_.regions.require(pending->source_region, pending->source, bytes), bytes);
     }
-    const ssize_t result = gather.send(outlet_.socket());
+    const ssize_t result = gather.send(connection_.socket());
     if (result >= 0)
       advance(static_cast<std::size_t>(result));
     else if (errno == EAGAIN)
       has_room_ = false;
     else if (errno != EINTR)
-      outlet_.end(errno);
+      connection_.end(errno);
   }
 
   void advance(std::size_t bytes) {
-    outlet_.expect_delivery();
+    connection_.expect_delivery();
     sent_ += bytes;
-    while (!parcels_.empty() && sent_ >= sizeof(Frame) + parcels_.front().frame.bytes) {
-      sent_ -= sizeof(Frame) + parcels_.front().frame.bytes;
+    while (!queue_.empty() && sent_ >= sizeof(Frame) + queue_.front().frame.bytes) {
+      sent_ -= sizeof(Frame) + queue_.front().frame.bytes;
       finish_first();
     }
   }
 
   void finish_first() {
-    parcels_.front().receipt.finish();
-    parcels_.pop_front();
+    queue_.front().receipt.finish();
+    queue_.pop_front();
   }
 
-  const Site& site_;
-  std::deque<Parcel> parcels_;
+  const NetContext& context_;
+  std::deque<PendingFrame> queue_;
   std::size_t sent_ = 0;  // Of the first parcel.
   bool has_room_ = true;
-  Outlet outlet_;
+  OutboundConnection connection_;
 };
 
 class Receiver {
  public:
-  Receiver(const Site& site, int peer, Descriptor socket) : site_(site), peer_(peer), reader_(site.regions) {
-    keep_alive(socket, site.settings.heartbeat_seconds);
-    socket_.emplace(site.proxy, std::move(socket), EPOLLIN, site.fault, [this](std::uint32_t) { receive(); });
+  Receiver(const NetContext& context, int peer, Descriptor socket)
+      : context_(context), peer_(peer), reader_(context.regions) {
+    keep_alive(socket, context.settings.heartbeat_seconds);
+    socket_.emplace(context.proxy, std::move(socket), EPOLLIN, context.fault, [this](std::uint32_t) { receive(); });
   }
 
   bool is_open() const { return socket_.has_value(); }
@@ -135,7 +136,7 @@ class Receiver {
       while (receive_once(total) && total < kBytesPerTurn) continue;
       if (total != 0 && is_open()) socket_->note_input();
     } catch (const Error& error) {
-      throw site_.link_error(peer_, site_.interface, text("it sent a bad frame: {}", error.what()));
+      throw context_.link_error(peer_, context_.interface, text("it sent a bad frame: {}", error.what()));
     }
   }
 
@@ -162,10 +163,10 @@ class Receiver {
 
   void end(int error) {
     socket_.reset();
-    site_.socket_ended(peer_, error);
+    context_.socket_ended(peer_, error);
   }
 
-  const Site& site_;
+  const NetContext& context_;
   int peer_;
   FrameReader reader_;
   std::optional<Proxy::Socket> socket_;
@@ -173,18 +174,18 @@ class Receiver {
 
 class TcpTransport : public Transport {
  public:
-  explicit TcpTransport(const Site& site) : site_(site) {}
+  explicit TcpTransport(const NetContext& context) : context_(context) {}
 
-  std::string describe() const override { return text("TCP ({})", site_.interface); }
+  std::string describe() const override { return text("TCP ({})", context_.interface); }
 
   void add_route(RouteId /*id*/, const Network::Route& route) override {
-    senders_.try_emplace(route.peer, site_, route.peer);
+    senders_.try_emplace(route.peer, context_, route.peer);
   }
 
-  void admit(int peer, Descriptor socket) override { receivers_.try_emplace(peer, site_, peer, std::move(socket)); }
+  void accept(int peer, Descriptor socket) override { receivers_.try_emplace(peer, context_, peer, std::move(socket)); }
 
-  void hang_up() override {
-    for (auto& [peer, sender] : senders_) sender.hang_up();
+  void shut_down() override {
+    for (auto& [peer, sender] : senders_) sender.shut_down();
   }
 
   bool may_deliver(int peer) const override {
@@ -192,7 +193,7 @@ class TcpTransport : public Transport {
     return found != receivers_.end() && found->second.is_open();
   }
 
-  void submit(const Job& job) override { busy_.submit(senders_.at(job.route.peer), job); }
+  void submit(const ProxyOp& op) override { busy_.submit(senders_.at(op.route.peer), op); }
 
   bool progress() override { return busy_.progress(); }
 
@@ -201,7 +202,7 @@ class TcpTransport : public Transport {
   }
 
  private:
-  const Site& site_;
+  const NetContext& context_;
   std::map<int, Sender> senders_;
   std::map<int, Receiver> receivers_;
   BusyList<Sender> busy_;
@@ -209,6 +210,8 @@ class TcpTransport : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_tcp_transport(const Site& site) { return std::make_unique<TcpTransport>(site); }
+std::unique_ptr<Transport> make_tcp_transport(const NetContext& context) {
+  return std::make_unique<TcpTransport>(context);
+}
 
 }  // namespace tutti

@@ -8,6 +8,6 @@ namespace tutti {
 /// Each direction between two ranks has a connection of its own. A sender's socket then never holds unread input, so
 /// closing it, even by exiting, delivers what was written, where it would otherwise reset the connection and lose it.
 /// That is why a request is finished once the system has taken it, with no acknowledgement from the peer.
-std::unique_ptr<Transport> make_tcp_transport(const Site& site);
+std::unique_ptr<Transport> make_tcp_transport(const NetContext& context);
 
 }  // namespace tutti

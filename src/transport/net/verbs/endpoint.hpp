@@ -2,7 +2,7 @@
 #pragma once
 #include <infiniband/verbs.h>
 
-#include "transport/net/adapters.hpp"
+#include "transport/net/verbs/adapters.hpp"
 
 namespace tutti {
 

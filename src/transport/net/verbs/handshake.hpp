@@ -1,4 +1,4 @@
-// What crosses a verbs link's socket: one question and one answer for each route. The first pair also connects the
+// What crosses a verbs link's socket: one request and one reply for each route. The first pair also connects the
 // queue pairs, on as many rails as both ranks have.
 #pragma once
 #include <deque>
@@ -15,7 +15,7 @@ struct Endpoints {
   std::uint32_t rails = 0;
 };
 
-struct RouteQuestion {
+struct RouteRequest {
   Endpoints endpoints;
   RegionId target = 0;
   RegionId signals = 0;
@@ -27,9 +27,9 @@ struct RemoteRegion {
   std::array<std::uint32_t, kMaxRails> keys{};
 };
 
-struct RouteAnswer {
+struct RouteReply {
   Endpoints endpoints;
-  std::uint32_t wants_notices = 0;  ///< Signals must travel as notices.
+  std::uint32_t wants_signal_messages = 0;  ///< Signals may not be plain writes.
   RemoteRegion target;
   RemoteRegion signals;
 };

@@ -20,7 +20,7 @@ QueuePair::QueuePair(const Rail& rail, CompletionQueue& completions, int depth, 
                               .srq = rail.receives(),
                               .cap = {.max_send_wr = static_cast<std::uint32_t>(allowed_depth(rail, depth)),
                                       .max_send_sge = 1,
-                                      .max_inline_data = sizeof(Notice)},
+                                      .max_inline_data = sizeof(SignalMessage)},
                               .qp_type = IBV_QPT_RC};
   pair_ = own(verbs().create_qp(rail.domain(), &attributes), rail.name(), "create a queue pair");
   modify({.qp_state = IBV_QPS_INIT,
@@ -68,7 +68,7 @@ void QueuePair::store(KeyedAddress to, std::uint64_t value) {
   stage_inline(IBV_WR_RDMA_WRITE, to, &value, sizeof value);
 }
 
-void QueuePair::send(const Notice& notice) { stage_inline(IBV_WR_SEND, {}, &notice, sizeof notice); }
+void QueuePair::send(const SignalMessage& message) { stage_inline(IBV_WR_SEND, {}, &message, sizeof message); }
 
 QueuePair::Staged& QueuePair::stage(ibv_wr_opcode opcode, KeyedAddress local, KeyedAddress remote,
                                     std::uint32_t bytes) {

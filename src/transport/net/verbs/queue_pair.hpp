@@ -31,7 +31,7 @@ class QueuePair {
   void write(KeyedAddress from, KeyedAddress to, std::uint32_t bytes);
   void read(KeyedAddress from, KeyedAddress to, std::uint32_t bytes);
   void store(KeyedAddress to, std::uint64_t value);
-  void send(const Notice& notice);
+  void send(const SignalMessage& message);
 
   /// Rings the doorbell once for the batch, which yields one completion. Returns whether there was any.
   bool post();
@@ -44,7 +44,7 @@ class QueuePair {
   struct Staged {
     ibv_send_wr request;
     ibv_sge local;
-    std::array<std::byte, sizeof(Notice)> inline_data;
+    std::array<std::byte, sizeof(SignalMessage)> inline_data;
   };
   Staged& stage(ibv_wr_opcode opcode, KeyedAddress local, KeyedAddress remote, std::uint32_t bytes);
   void stage_inline(ibv_wr_opcode opcode, KeyedAddress remote, const void* data, std::uint32_t bytes);

@@ -27,8 +27,8 @@ Rail::Rail(const Adapter& adapter, Device& device, const Settings& settings)
       partition_(required_partition(port_, adapter, settings)),
       domain_(own(verbs().alloc_pd(port_.context.get()), name_, "allocate a protection domain")),
       completions_(make_completion_queue(kCompletions)),
-      notices_(device.allocate(kReceives * sizeof(Notice), Place::Host)),
-      notices_key_(register_memory(*notices_)) {
+      signal_buffers_(device.allocate(kReceives * sizeof(SignalMessage), Place::Host)),
+      signal_buffers_key_(register_memory(*signal_buffers_)) {
   const int receives = std::min({kReceives, port_.limits.max_srq_wr, static_cast<int>(completions_.room / 2)});
   ibv_srq_init_attr attributes{.attr = {.max_wr = static_cast<std::uint32_t>(receives), .max_sge = 1}};
   receives_ = own(verbs().create_srq(domain(), &attributes), name_, "create a shared receive queue");
@@ -58,18 +58,18 @@ std::span<const ibv_wc> Rail::poll(const CompletionQueue& from, std::span<ibv_wc
   return into.first(count);
 }
 
-Notice Rail::take_notice(const ibv_wc& completion) {
-  const Notice notice = *notice_at(completion.wr_id);
+SignalMessage Rail::take_signal(const ibv_wc& completion) {
+  const SignalMessage message = *signal_at(completion.wr_id);
   post_receive(completion.wr_id);
-  return notice;
+  return message;
 }
 
-Notice* Rail::notice_at(std::uint64_t id) const {
-  return reinterpret_cast<Notice*>(notices_->data()) + (id & ~kReceiveBit);
+SignalMessage* Rail::signal_at(std::uint64_t id) const {
+  return reinterpret_cast<SignalMessage*>(signal_buffers_->data()) + (id & ~kReceiveBit);
 }
 
 void Rail::post_receive(std::uint64_t id) {
-  ibv_sge buffer{reinterpret_cast<std::uintptr_t>(notice_at(id)), sizeof(Notice), notices_key_->lkey};
+  ibv_sge buffer{reinterpret_cast<std::uintptr_t>(signal_at(id)), sizeof(SignalMessage), signal_buffers_key_->lkey};
   ibv_recv_wr request{.wr_id = id, .sg_list = &buffer, .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
   check_verbs(ibv_post_srq_recv(receives(), &request, &refused), name_, "post a receive");

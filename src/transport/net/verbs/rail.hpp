@@ -5,7 +5,7 @@
 #include <span>
 
 #include "transport/net/verbs/discovery.hpp"
-#include "transport/net/verbs/notice.hpp"
+#include "transport/net/verbs/signal_message.hpp"
 
 namespace tutti {
 
@@ -44,12 +44,12 @@ class Rail {
   /// A failed completion has no valid opcode, so its id tells whether it was a receive.
   static bool is_receive(const ibv_wc& completion) { return (completion.wr_id & kReceiveBit) != 0; }
 
-  /// Returns the notice that a receive brought, and posts its buffer again.
-  Notice take_notice(const ibv_wc& completion);
+  /// Returns the signal message that a receive brought, and posts its buffer again.
+  SignalMessage take_signal(const ibv_wc& completion);
 
  private:
   static constexpr std::uint64_t kReceiveBit = std::uint64_t{1} << 63;
-  Notice* notice_at(std::uint64_t id) const;
+  SignalMessage* signal_at(std::uint64_t id) const;
   void post_receive(std::uint64_t id);
 
   Adapter adapter_;
@@ -58,8 +58,8 @@ class Rail {
   int partition_;  ///< An index into the port's table of keys.
   Owned<ibv_pd> domain_;
   CompletionQueue completions_;
-  std::unique_ptr<Memory> notices_;
-  Owned<ibv_mr> notices_key_;
+  std::unique_ptr<Memory> signal_buffers_;
+  Owned<ibv_mr> signal_buffers_key_;
   Owned<ibv_srq> receives_;
   std::map<RegionId, Owned<ibv_mr>> registrations_;
 };

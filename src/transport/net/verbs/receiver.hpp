@@ -2,7 +2,7 @@
 #pragma once
 #include "transport/net/fixed_reader.hpp"
 #include "transport/net/transport.hpp"
-#include "transport/net/verbs/bundle.hpp"
+#include "transport/net/verbs/queue_pair_set.hpp"
 
 namespace tutti {
 
@@ -16,14 +16,14 @@ class VerbsReceiver {
     std::map<std::pair<std::size_t, std::uint32_t>, VerbsReceiver*> by_queue_pair;  ///< By rail and number.
   };
 
-  VerbsReceiver(const Site& site, Shared& shared, int peer, Descriptor socket);
+  VerbsReceiver(const NetContext& context, Shared& shared, int peer, Descriptor socket);
 
   bool is_open() const { return socket_.has_value(); }
-  void receive(const ibv_wc& completion, const Notice& notice);
+  void receive(const ibv_wc& completion, const SignalMessage& message);
   void publish();
 
  private:
-  void converse();
+  void handshake();
   void connect(const Endpoints& remote);
   RemoteRegion describe(RegionId region);
   void end(int error);
@@ -32,12 +32,12 @@ class VerbsReceiver {
   template <class Step>
   void on_link(Step step);
 
-  const Site& site_;
+  const NetContext& context_;
   Shared& shared_;
   int peer_;
-  std::optional<Bundle> pairs_;  // Outlives the socket: notices may still be in the completion queue.
-  NoticeBoard board_;
-  FixedReader<RouteQuestion> reader_;
+  std::optional<QueuePairSet> pairs_;  // Outlives the socket: signal messages may still be in the completion queue.
+  SignalReorderBuffer reorder_;
+  FixedReader<RouteRequest> reader_;
   std::optional<Proxy::Socket> socket_;
 };
 

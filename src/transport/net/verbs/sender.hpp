@@ -5,61 +5,61 @@
 #include <map>
 
 #include "transport/net/fixed_reader.hpp"
-#include "transport/net/outlet.hpp"
-#include "transport/net/verbs/bundle.hpp"
+#include "transport/net/outbound_connection.hpp"
+#include "transport/net/verbs/queue_pair_set.hpp"
 
 namespace tutti {
 
 class VerbsSender {
  public:
-  VerbsSender(const Site& site, Rails& rails, int peer);
+  VerbsSender(const NetContext& context, Rails& rails, int peer);
 
   void add_route(RouteId id, const Network::Route& route);
-  bool is_idle() const { return waiting_.empty() && flying_.empty(); }
-  void submit(const Job& job) { waiting_.push_back(job); }
+  bool is_idle() const { return waiting_.empty() && in_flight_.empty(); }
+  void submit(const ProxyOp& op) { waiting_.push_back(op); }
   bool progress();
   void complete(std::size_t rail, const ibv_wc& completion);
   void tick();
-  void hang_up() { outlet_.close(); }
+  void shut_down() { connection_.close(); }
 
  private:
-  struct Flying {
+  struct InFlight {
     RequestRing::Receipt receipt;
     std::array<std::uint64_t, kMaxRails> posted;  // It has landed once each rail has completed this many requests.
   };
-  struct Breakage {
+  struct Failure {
     Error error;
     Clock::time_point since;
   };
 
-  void converse();
-  void hear(const RouteAnswer& answer);
+  void handshake();
+  void on_route_reply(const RouteReply& reply);
   bool post_waiting();
-  bool stage_put(const Job& job, const RemoteRegion& target);
-  bool stage_signal(const Job& job, const RemoteRegion& signals);
-  bool stage_notices(const Job& job);
+  bool stage_put(const ProxyOp& op, const RemoteRegion& target);
+  bool stage_signal(const ProxyOp& op, const RemoteRegion& signals);
+  bool stage_signal_messages(const ProxyOp& op);
   bool finish_landed();
   void drop_all();
 
-  const Site& site_;
+  const NetContext& context_;
   int peer_;
-  std::optional<Bundle> pairs_;  // Gone once the peer is.
-  bool by_notice_ = false;
-  std::optional<Breakage> breakage_;
+  std::optional<QueuePairSet> pairs_;  // Gone once the peer is.
+  bool by_message_ = false;
+  std::optional<Failure> failure_;
 
   std::deque<std::pair<RouteId, Network::Route>> unanswered_;
   bool has_asked_ = false;  // About the first of them. With one at a time, the socket always has room.
-  FixedReader<RouteAnswer> reader_;
-  std::map<RouteId, RouteAnswer> routes_;
+  FixedReader<RouteReply> reader_;
+  std::map<RouteId, RouteReply> routes_;
 
-  std::deque<Job> waiting_;
-  std::uint64_t staged_bytes_ = 0;  // Of the first waiting job.
-  std::deque<Flying> flying_;
+  std::deque<ProxyOp> waiting_;
+  std::uint64_t staged_bytes_ = 0;  // Of the first waiting op.
+  std::deque<InFlight> in_flight_;
   std::size_t next_rail_ = 0;
-  std::bitset<kMaxRails> carried_data_;  // Since the last notice.
-  std::uint64_t notices_ = 0;
+  std::bitset<kMaxRails> carried_data_;  // Since the last signal message.
+  std::uint64_t signal_messages_ = 0;
 
-  Outlet outlet_;
+  OutboundConnection connection_;
 };
 
 }  // namespace tutti

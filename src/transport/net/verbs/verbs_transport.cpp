@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "transport/net/busy_list.hpp"
-#include "transport/net/verbs/gpu_path.hpp"
+#include "transport/net/verbs/gpu_loopback.hpp"
 #include "transport/net/verbs/receiver.hpp"
 #include "transport/net/verbs/sender.hpp"
 
@@ -11,10 +11,10 @@ namespace {
 
 class VerbsTransport : public Transport {
  public:
-  VerbsTransport(const Site& site, Device& device, std::span<const Adapter> adapters, bool try_gpudirect)
-      : site_(site) {
-    for (const Adapter& adapter : adapters) rails_.emplace_back(adapter, device, site.settings);
-    if (try_gpudirect) receiving_.gpudirect = open_gpu_paths(device);
+  VerbsTransport(const NetContext& context, Device& device, std::span<const Adapter> adapters, bool try_gpudirect)
+      : context_(context) {
+    for (const Adapter& adapter : adapters) rails_.emplace_back(adapter, device, context.settings);
+    if (try_gpudirect) receiving_.gpudirect = open_gpu_loopbacks(device);
     if (!receiving_.gpudirect || device.info().gpudirect_ordered) {
       flushers_.clear();
       gpu_scratch_.reset();
@@ -38,15 +38,15 @@ class VerbsTransport : public Transport {
   }
 
   void add_route(RouteId id, const Network::Route& route) override {
-    senders_.try_emplace(route.peer, site_, rails_, route.peer).first->second.add_route(id, route);
+    senders_.try_emplace(route.peer, context_, rails_, route.peer).first->second.add_route(id, route);
   }
 
-  void admit(int peer, Descriptor socket) override {
-    receivers_.try_emplace(peer, site_, receiving_, peer, std::move(socket));
+  void accept(int peer, Descriptor socket) override {
+    receivers_.try_emplace(peer, context_, receiving_, peer, std::move(socket));
   }
 
-  void hang_up() override {
-    for (auto& [peer, sender] : senders_) sender.hang_up();
+  void shut_down() override {
+    for (auto& [peer, sender] : senders_) sender.shut_down();
   }
 
   bool may_deliver(int peer) const override {
@@ -54,7 +54,7 @@ class VerbsTransport : public Transport {
     return found != receivers_.end() && (found->second.is_open() || receiving_.draining);
   }
 
-  void submit(const Job& job) override { busy_.submit(senders_.at(job.route.peer), job); }
+  void submit(const ProxyOp& op) override { busy_.submit(senders_.at(op.route.peer), op); }
 
   bool progress() override {
     bool active = false;
@@ -68,10 +68,10 @@ class VerbsTransport : public Transport {
   }
 
  private:
-  bool open_gpu_paths(Device& device) {
+  bool open_gpu_loopbacks(Device& device) {
     try {
-      gpu_scratch_ = device.allocate(kGpuPathBytes, Place::Device);
-      for (const Rail& rail : rails_) flushers_.emplace_back(rail, device, *gpu_scratch_, site_.settings);
+      gpu_scratch_ = device.allocate(kGpuLoopbackBytes, Place::Device);
+      for (const Rail& rail : rails_) flushers_.emplace_back(rail, device, *gpu_scratch_, context_.settings);
       return true;
     } catch (const Error& error) {
       log::warn("GPUDirect failed its self-test, so network data goes through host memory: {}", error.what());
@@ -84,38 +84,38 @@ class VerbsTransport : public Transport {
     std::array<ibv_wc, 32> room;
     const std::span<const ibv_wc> completions = rail.poll(rail.completions(), room);
     bool data_arrived = false;
-    noticed_.clear();
+    signalled_.clear();
     for (const ibv_wc& completion : completions) {
       if (Rail::is_receive(completion)) {
-        const Notice notice = rail.take_notice(completion);
-        noticed_.emplace_back(receiving_.by_queue_pair.at({index, completion.qp_num}))->receive(completion, notice);
-        data_arrived |= notice.follows_data != 0;
+        const SignalMessage message = rail.take_signal(completion);
+        signalled_.emplace_back(receiving_.by_queue_pair.at({index, completion.qp_num}))->receive(completion, message);
+        data_arrived |= message.follows_data != 0;
       } else {
         senders_.at(QueuePair::owner_of(completion)).complete(index, completion);
       }
     }
-    // Every rail flushes behind its own copy of a notice, so none is published before all of its data is visible.
+    // Every rail flushes behind its own copy of a signal, so none is published before all of its data is visible.
     if (data_arrived && !flushers_.empty()) flushers_[index].flush();
-    for (VerbsReceiver* receiver : noticed_) receiver->publish();
+    for (VerbsReceiver* receiver : signalled_) receiver->publish();
     return !completions.empty();
   }
 
-  const Site& site_;
+  const NetContext& context_;
   Rails rails_;
   std::unique_ptr<Memory> gpu_scratch_;
-  std::deque<GpuPath> flushers_;  // One for each rail, if the GPU needs flushes.
+  std::deque<GpuLoopback> flushers_;  // One for each rail, if the GPU needs flushes.
   VerbsReceiver::Shared receiving_{rails_};
   std::map<int, VerbsSender> senders_;
   std::map<int, VerbsReceiver> receivers_;
   BusyList<VerbsSender> busy_;
-  std::vector<VerbsReceiver*> noticed_;
+  std::vector<VerbsReceiver*> signalled_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_verbs_transport(const Site& site, Device& device, std::span<const Adapter> adapters,
-                                                bool try_gpudirect) {
-  return std::make_unique<VerbsTransport>(site, device, adapters, try_gpudirect);
+std::unique_ptr<Transport> make_verbs_transport(const NetContext& context, Device& device,
+                                                std::span<const Adapter> adapters, bool try_gpudirect) {
+  return std::make_unique<VerbsTransport>(context, device, adapters, try_gpudirect);
 }
 
 }  // namespace tutti

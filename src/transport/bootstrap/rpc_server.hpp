@@ -1,17 +1,17 @@
-// Answers peers' requests and look-ups. One that cannot be answered yet waits here for as long as its line lasts.
+// Answers peers' requests and look-ups. One that cannot be answered yet waits here for as long as its connection lasts.
 #pragma once
 #include <map>
 #include <mutex>
 
 #include "transport/bootstrap/control.hpp"
-#include "transport/bootstrap/switchboard.hpp"
+#include "transport/bootstrap/event_loop.hpp"
 
 namespace tutti {
 
-/// reply_to and the on_ functions belong to the board's thread. Any thread may call the rest.
-class Desk {
+/// reply_to and the on_ functions belong to the event loop's thread. Any thread may call the rest.
+class RpcServer {
  public:
-  explicit Desk(Switchboard& board) : board_(board) {}
+  explicit RpcServer(EventLoop& loop) : loop_(loop) {}
 
   void serve(Topic topic, Control::Handler handler);
   void publish(const std::string& key, Message reply);
@@ -19,11 +19,11 @@ class Desk {
 
   /// Empty if the request's topic has no handler.
   std::optional<Message> reply_to(int from, std::string_view request);
-  void on_request(LineId line, int from, std::string_view body);
-  void on_look_up(LineId line, std::string key);
-  void on_end(LineId line);
+  void on_request(ConnectionId connection, int from, std::string_view body);
+  void on_look_up(ConnectionId connection, std::string key);
+  void on_end(ConnectionId connection);
   /// A handler has been added.
-  void on_alarm();
+  void on_timer();
 
  private:
   struct Request {
@@ -37,15 +37,15 @@ class Desk {
 
   static constexpr std::size_t kMaxTopics = 8;
 
-  bool try_to_answer(LineId line, const Request& request);
+  bool try_to_answer(ConnectionId connection, const Request& request);
 
-  Switchboard& board_;
+  EventLoop& loop_;
   std::array<Service, kMaxTopics> services_;
-  std::map<LineId, Request> unanswered_;
+  std::map<ConnectionId, Request> unanswered_;
 
   std::mutex mutex_;  // Guards what follows.
   std::map<std::string, Message> published_;
-  std::map<LineId, std::string> wanted_;
+  std::map<ConnectionId, std::string> wanted_;
 };
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-#include "transport/net/pci.hpp"
+#include "transport/topology/pci.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-// What a rank tells the rendezvous, and what all ranks get back.
+// What a rank tells the bootstrap root, and what all ranks get back.
 #pragma once
 #include <optional>
 #include <vector>
@@ -12,8 +12,8 @@ namespace tutti {
 
 inline constexpr std::size_t kMaxInfoBytes = 65536;
 
-/// How to call a rank. Each has a secret of its own, which others learn only through the rendezvous. So a program that
-/// takes over the port of a rank that has left learns nothing of use from those who call it.
+/// How to connect to a rank. Each has a secret of its own, which others learn only through the rendezvous. So a program
+/// that takes over the port of a rank that has left learns nothing of use from those who connect to it.
 struct Contact {
   Address address;
   std::uint64_t local_name = 0;
@@ -27,16 +27,16 @@ struct Member {
   Bytes info;
 };
 
-struct Application {
+struct JoinRequest {
   std::string version = TUTTI_VERSION;  ///< If it differs, only the rank, size, host name and pid are read.
   int size = 0;
   Member member;
   Backend backend = Backend::Host;
-  Clock::duration patience{};  ///< TUTTI_INIT_SECONDS.
+  Clock::duration timeout{};  ///< TUTTI_INIT_SECONDS.
   std::optional<Error> failure;
 };
 
-struct Roster {
+struct PeerTable {
   std::uint64_t hash = 0;
   std::vector<Member> members;  ///< In rank order.
 };
@@ -55,10 +55,10 @@ std::string describe_ranks(const std::vector<int>& ranks);
 Error blame(const Member& member, const Error& error);
 
 Bytes encode(const Member& member);
-Bytes encode(const Application& application);
-Bytes encode(const Roster& roster);
+Bytes encode(const JoinRequest& request);
+Bytes encode(const PeerTable& peers);
 Member decode_member(std::string_view bytes);
-Application decode_application(std::string_view bytes);
-Roster decode_roster(std::string_view bytes);
+JoinRequest decode_join_request(std::string_view bytes);
+PeerTable decode_peer_table(std::string_view bytes);
 
 }  // namespace tutti

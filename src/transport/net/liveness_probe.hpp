@@ -11,36 +11,36 @@
 
 namespace tutti {
 
-class Inquest {
+class LivenessProbe {
  public:
-  /// Also answers the peers' inquests, for the Network that has `secret`.
-  Inquest(Control& control, const Secret& secret);
-  Inquest(const Inquest&) = delete;
-  Inquest& operator=(const Inquest&) = delete;
-  ~Inquest() { leave(); }
+  /// Also answers the peers' probes, for the Network that has `secret`.
+  LivenessProbe(Control& control, const Secret& secret);
+  LivenessProbe(const LivenessProbe&) = delete;
+  LivenessProbe& operator=(const LivenessProbe&) = delete;
+  ~LivenessProbe() { leave(); }
 
   /// From now on peers hear that this rank has left. Call it before closing any link.
   void leave() { *present_ = false; }
 
   /// Has tick() ask `peer`, over the control plane, whether it still has the Network of `secret`.
-  void open(int peer, const Secret& secret, Error error);
+  void start(int peer, const Secret& secret, Error error);
 
   /// Throws the error of a peer that has not left.
   void tick();
 
  private:
-  struct Case {
+  struct Check {
     int peer;
     Secret secret;
     Error error;
     Clock::time_point due;
     std::unique_ptr<AsyncRpc> rpc;
   };
-  bool has_left(Case& about);
+  bool has_left(Check& check);
 
   Control& control_;
   std::shared_ptr<std::atomic<bool>> present_;  // Shared with the handler, which outlives this object.
-  std::list<Case> cases_;
+  std::list<Check> checks_;
 };
 
 }  // namespace tutti

@@ -17,32 +17,32 @@ struct DataHello {
 };
 
 /// Used only under the proxy's lock.
-class Door {
+class DataListener {
  public:
-  struct Rules {
+  struct Options {
     Secret secret;
     int ranks;
-    std::function<void(int peer, Descriptor socket)> admit;
+    std::function<void(int peer, Descriptor socket)> on_accept;
   };
-  Door(Proxy& proxy, Descriptor listener, Fault& fault, Rules rules);
+  DataListener(Proxy& proxy, Descriptor listener, Fault& fault, Options options);
 
   /// Whether a connection is waiting to be accepted.
-  bool has_caller() const;
+  bool has_pending_accept() const;
 
  private:
-  struct Visitor {
+  struct Pending {
     std::optional<Proxy::Socket> socket;
     FixedReader<DataHello> hello;
   };
-  using Lobby = std::list<Visitor>;
+  using PendingList = std::list<Pending>;
 
   void accept();
-  void hear(Lobby::iterator visitor);
+  void read_hello(PendingList::iterator pending);
 
   Proxy& proxy_;
   Fault& fault_;
-  Rules rules_;
-  Lobby lobby_;  // Oldest first.
+  Options options_;
+  PendingList pending_;  // Oldest first.
   Proxy::Socket listener_;
 };
 

@@ -1,4 +1,4 @@
-// A connection to a peer's Door, made in the background.
+// A connection to a peer's DataListener, made in the background.
 #pragma once
 #include <functional>
 #include <optional>
@@ -8,10 +8,10 @@
 namespace tutti {
 
 /// Used only under the proxy's lock.
-class Outlet {
+class OutboundConnection {
  public:
   /// `changed` runs when the connection opens or ends, and when it has input or new room for output.
-  Outlet(const Site& site, int peer, std::function<void()> changed);
+  OutboundConnection(const NetContext& context, int peer, std::function<void()> changed);
 
   bool is_open() const { return state_ == State::Open; }
   bool has_ended() const { return state_ == State::Ended; }
@@ -27,7 +27,7 @@ class Outlet {
 
   /// What was written still arrives.
   void close();
-  /// Closes the connection, and has the Site find out whether that is a fault.
+  /// Closes the connection, and has the NetContext find out whether that is a fault.
   void end(int error);
 
   void tick();
@@ -36,7 +36,7 @@ class Outlet {
   enum class State { Connecting, Open, Ended };
   void on_events(std::uint32_t events);
 
-  const Site& site_;
+  const NetContext& context_;
   int peer_;
   std::function<void()> changed_;
   State state_ = State::Connecting;

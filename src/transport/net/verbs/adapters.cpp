@@ -1,4 +1,4 @@
-#include "transport/net/adapters.hpp"
+#include "transport/net/verbs/adapters.hpp"
 
 #include <algorithm>
 #include <tuple>

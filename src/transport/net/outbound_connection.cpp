@@ -1,54 +1,54 @@
-#include "transport/net/outlet.hpp"
+#include "transport/net/outbound_connection.hpp"
 
 #include <poll.h>
 #include <sys/epoll.h>
 
 #include "transport/bootstrap/socket.hpp"
-#include "transport/net/door.hpp"
+#include "transport/net/data_listener.hpp"
 
 namespace tutti {
 
-Outlet::Outlet(const Site& site, int peer, std::function<void()> changed)
-    : site_(site), peer_(peer), changed_(std::move(changed)) {
-  auto [socket, error] = start_connect(site_.infos[peer_].address);
+OutboundConnection::OutboundConnection(const NetContext& context, int peer, std::function<void()> changed)
+    : context_(context), peer_(peer), changed_(std::move(changed)) {
+  auto [socket, error] = start_connect(context_.infos[peer_].address);
   if (error != 0) {
     end(error);
     return;
   }
-  keep_alive(socket, site_.settings.heartbeat_seconds);
-  socket_.emplace(site_.proxy, std::move(socket), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, site_.fault,
+  keep_alive(socket, context_.settings.heartbeat_seconds);
+  socket_.emplace(context_.proxy, std::move(socket), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, context_.fault,
                   [this](std::uint32_t events) { on_events(events); });
 }
 
-void Outlet::on_events(std::uint32_t events) {
+void OutboundConnection::on_events(std::uint32_t events) {
   if ((events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) != 0) {
     end(pending_error(socket()));
   } else if (state_ == State::Connecting) {
     state_ = State::Open;
-    const DataHello hello{site_.infos[peer_].secret, static_cast<std::uint64_t>(site_.control.rank())};
+    const DataHello hello{context_.infos[peer_].secret, static_cast<std::uint64_t>(context_.control.rank())};
     send_whole(&hello, sizeof hello);
   }
   changed_();
 }
 
-void Outlet::send_whole(const void* message, std::size_t size) {
+void OutboundConnection::send_whole(const void* message, std::size_t size) {
   const Moved sent = send_some(socket(), message, size);
   expect_delivery();
   if (sent.bytes != size) end(sent.ended ? sent.error : ENOBUFS);
 }
 
-void Outlet::close() {
+void OutboundConnection::close() {
   state_ = State::Ended;
   socket_.reset();
 }
 
-void Outlet::end(int error) {
+void OutboundConnection::end(int error) {
   close();
-  site_.socket_ended(peer_, error);
+  context_.socket_ended(peer_, error);
 }
 
-void Outlet::tick() {
-  const double limit = site_.settings.heartbeat_seconds;
+void OutboundConnection::tick() {
+  const double limit = context_.settings.heartbeat_seconds;
   // The time may have passed with this process stopped, and the connection made long ago.
   bool silent =
       state_ == State::Connecting && Clock::now() - started_ > from_seconds(limit) && !is_ready(socket(), POLLOUT);

@@ -8,9 +8,9 @@
 namespace tutti {
 
 /// One end of a link: a queue pair on each rail.
-class Bundle {
+class QueuePairSet {
  public:
-  Bundle(Rails& rails, int depth, int peer) {
+  QueuePairSet(Rails& rails, int depth, int peer) {
     for (Rail& rail : rails) pairs_.emplace_back(rail, rail.completions(), depth, peer);
   }
 

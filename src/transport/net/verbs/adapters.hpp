@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "backend/device.hpp"
-#include "transport/net/pci.hpp"
 #include "transport/net/peer_info.hpp"
+#include "transport/topology/pci.hpp"
 
 namespace tutti {
 

@@ -1,4 +1,4 @@
-#include "transport/net/verbs/gpu_path.hpp"
+#include "transport/net/verbs/gpu_loopback.hpp"
 
 #include <cstring>
 #include <numeric>
@@ -9,7 +9,7 @@
 namespace tutti {
 namespace {
 
-using Pattern = std::array<std::uint32_t, kGpuPathBytes / sizeof(std::uint32_t)>;
+using Pattern = std::array<std::uint32_t, kGpuLoopbackBytes / sizeof(std::uint32_t)>;
 
 Pattern pattern_from(std::uint32_t first) {
   Pattern pattern;
@@ -19,8 +19,8 @@ Pattern pattern_from(std::uint32_t first) {
 
 }  // namespace
 
-GpuPath::GpuPath(const Rail& rail, Device& device, const Memory& gpu, const Settings& settings)
-    : host_(device.allocate(kGpuPathBytes, Place::Host)),
+GpuLoopback::GpuLoopback(const Rail& rail, Device& device, const Memory& gpu, const Settings& settings)
+    : host_(device.allocate(kGpuLoopbackBytes, Place::Host)),
       host_key_(rail.register_memory(*host_)),
       gpu_key_(rail.register_memory(gpu)),
       host_address_{reinterpret_cast<std::uintptr_t>(host_->data()), host_key_->lkey},
@@ -31,30 +31,30 @@ GpuPath::GpuPath(const Rail& rail, Device& device, const Memory& gpu, const Sett
   self_test(device, gpu);
 }
 
-void GpuPath::self_test(Device& device, const Memory& gpu) {
+void GpuLoopback::self_test(Device& device, const Memory& gpu) {
   const Pattern inward = pattern_from(0x10000000);
-  std::memcpy(host_->data(), inward.data(), kGpuPathBytes);
-  loop_.write(host_address_, gpu_address_, kGpuPathBytes);
+  std::memcpy(host_->data(), inward.data(), kGpuLoopbackBytes);
+  loop_.write(host_address_, gpu_address_, kGpuLoopbackBytes);
   wait();
   flush();
   Pattern seen{};
-  device.copy(seen.data(), gpu.data(), kGpuPathBytes);
+  device.copy(seen.data(), gpu.data(), kGpuLoopbackBytes);
   if (seen != inward) fail(ncclSystemError, "what {} wrote did not reach the GPU", loop_.rail().name());
 
   const Pattern outward = pattern_from(0x20000000);
-  device.copy(gpu.data(), outward.data(), kGpuPathBytes);
-  read(kGpuPathBytes);
-  if (std::memcmp(host_->data(), outward.data(), kGpuPathBytes) != 0)
+  device.copy(gpu.data(), outward.data(), kGpuLoopbackBytes);
+  read(kGpuLoopbackBytes);
+  if (std::memcmp(host_->data(), outward.data(), kGpuLoopbackBytes) != 0)
     fail(ncclSystemError, "{} read wrong bytes from the GPU", loop_.rail().name());
 }
 
-void GpuPath::read(std::uint32_t bytes) {
+void GpuLoopback::read(std::uint32_t bytes) {
   loop_.read(gpu_address_, host_address_, bytes);
   wait();
 }
 
 // Nothing leaves the adapter, so this takes about two microseconds and is worth spinning for.
-void GpuPath::wait() {
+void GpuLoopback::wait() {
   const Rail& rail = loop_.rail();
   const auto deadline = Clock::now() + std::chrono::seconds(2);
   loop_.post();

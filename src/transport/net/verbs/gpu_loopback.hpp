@@ -4,11 +4,11 @@
 
 namespace tutti {
 
-class GpuPath {
+class GpuLoopback {
  public:
   /// Writes to `gpu` and reads from it through the adapter. Unless every byte arrives, that is an Error: ACS or an
   /// IOMMU can let registration succeed and still lose the data.
-  GpuPath(const Rail& rail, Device& device, const Memory& gpu, const Settings& settings);
+  GpuLoopback(const Rail& rail, Device& device, const Memory& gpu, const Settings& settings);
 
   /// Returns when what the adapter has written to the GPU is visible to kernels. PCIe lets no read pass a write, so
   /// reading any of the GPU's memory does that.
@@ -28,7 +28,7 @@ class GpuPath {
   QueuePair loop_;
 };
 
-/// How much GPU memory a GpuPath needs.
-inline constexpr std::uint32_t kGpuPathBytes = 4096;
+/// How much GPU memory a GpuLoopback needs.
+inline constexpr std::uint32_t kGpuLoopbackBytes = 4096;
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-#include "transport/bootstrap/roster.hpp"
+#include "transport/bootstrap/peer_table.hpp"
 
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -74,45 +74,45 @@ Member decode_member(std::string_view bytes) {
           Bytes(reader.raw(reader.up_to<std::uint32_t>(kMaxInfoBytes)))};
 }
 
-Bytes encode(const Application& application) {
-  const Member& member = application.member;
+Bytes encode(const JoinRequest& request) {
+  const Member& member = request.member;
   Writer writer;
   // Every release begins with these five.
-  writer.words(application.version).plain(application.size).plain(member.rank);
+  writer.words(request.version).plain(request.size).plain(member.rank);
   writer.words(member.identity.host_name).plain(member.identity.pid);
-  writer.bytes(encode(member)).plain(application.backend).plain(application.patience.count());
-  writer.plain(application.failure.has_value());
-  if (application.failure) writer.error(*application.failure);
+  writer.bytes(encode(member)).plain(request.backend).plain(request.timeout.count());
+  writer.plain(request.failure.has_value());
+  if (request.failure) writer.error(*request.failure);
   return writer.take();
 }
 
-Application decode_application(std::string_view bytes) {
+JoinRequest decode_join_request(std::string_view bytes) {
   Reader reader(bytes);
-  Application application{
+  JoinRequest request{
       reader.words(), reader.plain<int>(), {reader.plain<int>(), {reader.words(), reader.plain<int>()}}};
-  if (application.version != TUTTI_VERSION) return application;
-  application.member = decode_member(reader.bytes());
-  application.backend = reader.up_to(Backend::Host);
-  application.patience = Clock::duration(reader.up_to(Clock::duration::max().count() / 2));
-  if (reader.flag()) application.failure = reader.error();
-  return application;
+  if (request.version != TUTTI_VERSION) return request;
+  request.member = decode_member(reader.bytes());
+  request.backend = reader.up_to(Backend::Host);
+  request.timeout = Clock::duration(reader.up_to(Clock::duration::max().count() / 2));
+  if (reader.flag()) request.failure = reader.error();
+  return request;
 }
 
-Bytes encode(const Roster& roster) {
+Bytes encode(const PeerTable& peers) {
   Writer writer;
-  writer.plain(roster.hash);
-  for (const Member& member : roster.members) writer.bytes(encode(member));
+  writer.plain(peers.hash);
+  for (const Member& member : peers.members) writer.bytes(encode(member));
   return writer.take();
 }
 
-Roster decode_roster(std::string_view bytes) {
+PeerTable decode_peer_table(std::string_view bytes) {
   Reader reader(bytes);
-  Roster roster{reader.plain<std::uint64_t>()};
+  PeerTable peers{reader.plain<std::uint64_t>()};
   while (!reader.rest().empty()) {
-    roster.members.push_back(decode_member(reader.bytes()));
-    Reader::require(roster.members.back().rank == std::ssize(roster.members) - 1);
+    peers.members.push_back(decode_member(reader.bytes()));
+    Reader::require(peers.members.back().rank == std::ssize(peers.members) - 1);
   }
-  return roster;
+  return peers;
 }
 
 }  // namespace tutti
