@@ -1,9 +1,11 @@
 #include "comm/trace.hpp"
 
+#include <cmath>
+
+#include "base/json.hpp"
 #include "base/log.hpp"
 #include "comm/engine.hpp"
 #include "comm/trace_file.hpp"
-#include "plan/profile.hpp"
 #include "protocols/names.hpp"
 
 namespace tutti {
@@ -31,9 +33,34 @@ void for_each_call(const Submission& submission, const Visit& visit) {
   for (const OneSided& call : submission.one_sided) visit(call);
 }
 
-std::string in_microseconds(std::chrono::nanoseconds time) {
-  const std::int64_t count = std::max<std::int64_t>(time.count(), 0);  // The clock may have been set back.
-  return text("{}.{:03}", count / 1000, count % 1000);
+/// `collectives` counts those that have been traced.
+JsonOutput arguments(const Engine& engine, const Work& work, std::uint64_t& collectives) {
+  const Signature& call = work.call.signature;
+  const Estimate choice = engine.estimate(work);
+  JsonOutput json{{"bytes", call.bytes},
+                  {"count", call.bytes / size_of(call.type)},
+                  {"type", name_of(call.type)},
+                  {"algorithm", choice.algorithm},
+                  {"model_us", std::round(choice.microseconds * 100.0) / 100}};
+  if (is_transfer(call.kind)) {
+    json["peer"] = call.peer;
+    return json;
+  }
+  if (reduces(call.kind)) json["op"] = name_of(call.op);
+  if (has_root(call.kind)) json["root"] = call.peer;
+  json["blocks"] = choice.blocks;
+  json["call"] = ++collectives;
+  return json;
+}
+
+JsonOutput arguments(const Engine& /*engine*/, const OneSided& call, std::uint64_t& /*collectives*/) {
+  if (call.awaits > 0) return {{"peer", call.peer}, {"signals", call.awaits}};
+  return {{"peer", call.peer}, {"bytes", call.bytes}};
+}
+
+/// Dumps `event` with its "ts". That has 19 digits, and the JSON library's doubles would round it to 0.25 microseconds.
+std::string dump_at(std::chrono::nanoseconds since_1970, const JsonOutput& event) {
+  return text(R"({{"ts":{}.{:03},{})", since_1970.count() / 1000, since_1970.count() % 1000, dump(event).substr(1));
 }
 
 }  // namespace
@@ -42,12 +69,12 @@ Tracer::Tracer(const Control& control, const Settings& settings, const std::stri
   if (settings.trace_file.empty()) return;
   file_ = &TraceFile::open(log::expand_path(settings.trace_file));
   // A viewer's process is a communicator, and its threads are the ranks. It wants no two threads with one number.
-  const std::uint64_t process = (control.hash() >> 34) + 1;
-  track_ = text(R"("pid":{},"tid":{})", process, process + 1 + control.rank());
+  pid_ = (control.hash() >> 34) + 1;
+  tid_ = pid_ + 1 + control.rank();
   const auto label = [&](const char* what, const std::string& words) {
-    return text(R"({{"name":"{}_name","ph":"M",{},"args":{{"name":{}}}}})", what, track_, json_string(words));
+    return dump({{"name", what}, {"ph", "M"}, {"pid", pid_}, {"tid", tid_}, {"args", {{"name", words}}}});
   };
-  file_->append(label("process", name) + ",\n" + label("thread", control.describe(control.rank())));
+  file_->append(label("process_name", name) + ",\n" + label("thread_name", control.describe(control.rank())));
 }
 
 void Tracer::begin(const Submission& submission) {
@@ -69,42 +96,31 @@ void Tracer::end(const Engine& engine, const Submission& submission) noexcept {
 }
 
 std::string Tracer::events(const Engine& engine, const Submission& submission, Time ended) {
+  const auto event = [&](std::string_view name, Time from, Time to, JsonOutput details) {
+    const std::chrono::duration<double, std::micro> duration = std::max(from, to) - from;  // The clock may be set back.
+    return dump_at(from.time_since_epoch(), {{"dur", duration.count()},
+                                             {"name", name},
+                                             {"cat", "tutti"},
+                                             {"ph", "X"},
+                                             {"pid", pid_},
+                                             {"tid", tid_},
+                                             {"args", std::move(details)}});
+  };
   const auto calls = static_cast<std::int64_t>(calls_in(submission));
   std::string all;
   if (calls == 1) {
-    for_each_call(submission,
-                  [&](const auto& call) { all = event(title_of(call), began_, ended, arguments(engine, call)); });
+    for_each_call(submission, [&](const auto& call) {
+      all = event(title_of(call), began_, ended, arguments(engine, call, collectives_));
+    });
     return all;
   }
-  all = event(kGroupName, began_, ended, text(R"("calls":{})", calls));
+  all = event(kGroupName, began_, ended, {{"calls", calls}});
   std::int64_t done = 0;
   for_each_call(submission, [&](const auto& call) {
     const Time at = began_ + (ended - began_) * done++ / calls;  // Perfetto would nest events that share a moment.
-    all += ",\n" + event(title_of(call), at, at, arguments(engine, call));
+    all += ",\n" + event(title_of(call), at, at, arguments(engine, call, collectives_));
   });
   return all;
-}
-
-std::string Tracer::event(std::string_view name, Time began, Time ended, std::string_view arguments) const {
-  return text(R"({{"name":"{}","cat":"tutti","ph":"X",{},"ts":{},"dur":{},"args":{{{}}}}})", name, track_,
-              in_microseconds(began.time_since_epoch()), in_microseconds(ended - began), arguments);
-}
-
-std::string Tracer::arguments(const Engine& engine, const Work& work) {
-  const Signature& call = work.call.signature;
-  const Estimate choice = engine.estimate(work);
-  std::string members =
-      text(R"("bytes":{},"count":{},"type":"{}","algorithm":"{}","model_us":{:.2f})", call.bytes,
-           call.bytes / size_of(call.type), name_of(call.type), choice.algorithm, choice.microseconds);
-  if (is_transfer(call.kind)) return members + text(R"(,"peer":{})", call.peer);
-  if (reduces(call.kind)) members += text(R"(,"op":"{}")", name_of(call.op));
-  if (has_root(call.kind)) members += text(R"(,"root":{})", call.peer);
-  return members + text(R"(,"blocks":{},"call":{})", choice.blocks, ++collectives_);
-}
-
-std::string Tracer::arguments(const Engine& /*engine*/, const OneSided& call) {
-  if (call.awaits > 0) return text(R"("peer":{},"signals":{})", call.peer, call.awaits);
-  return text(R"("peer":{},"bytes":{})", call.peer, call.bytes);
 }
 
 }  // namespace tutti

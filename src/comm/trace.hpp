@@ -47,13 +47,11 @@ class Tracer {
   void begin(const Submission& submission);
   void end(const Engine& engine, const Submission& submission) noexcept;
   std::string events(const Engine& engine, const Submission& submission, Time ended);
-  std::string event(std::string_view name, Time began, Time ended, std::string_view arguments) const;
-  std::string arguments(const Engine& engine, const Work& work);
-  static std::string arguments(const Engine& engine, const OneSided& call);
 
   Nvtx nvtx_;
   TraceFile* file_ = nullptr;
-  std::string track_;  // The members that put an event on this rank's row.
+  std::uint64_t pid_ = 0;  // With tid_, it puts an event on this rank's row.
+  std::uint64_t tid_ = 0;
   Time began_;
   std::uint64_t collectives_ = 0;
 };

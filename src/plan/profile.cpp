@@ -80,40 +80,25 @@ Profile profile_in(const Value& top) {
   return profile;
 }
 
-/// One line, so that the file reads as a table.
-std::string to_json(const Rule& rule) {
-  std::string json = text(R"(        {{"collective": "{}", "buffers": "{}")", name_of(rule.kind),
-                          rule.in_windows ? "windows" : "plain");
-  if (rule.min_bytes > 0) json += text(R"(, "min_bytes": {})", rule.min_bytes);
-  if (rule.max_bytes != Rule::kEndless) json += text(R"(, "max_bytes": {})", rule.max_bytes);
-  if (!rule.algorithm.empty()) json += text(R"(, "algorithm": {})", json_string(rule.algorithm));
-  if (rule.max_blocks > 0) json += text(R"(, "max_blocks": {})", rule.max_blocks);
-  return json + '}';
+JsonOutput json_of(const Rule& rule) {
+  JsonOutput json{{"collective", name_of(rule.kind)}, {"buffers", rule.in_windows ? "windows" : "plain"}};
+  if (rule.min_bytes > 0) json["min_bytes"] = rule.min_bytes;
+  if (rule.max_bytes != Rule::kEndless) json["max_bytes"] = rule.max_bytes;
+  if (!rule.algorithm.empty()) json["algorithm"] = rule.algorithm;
+  if (rule.max_blocks > 0) json["max_blocks"] = rule.max_blocks;
+  return json;
 }
 
-template <class Element>
-std::string lines_of(const std::vector<Element>& elements, std::string (*write)(const Element&)) {
-  std::string lines;
-  for (const Element& element : elements) lines += (lines.empty() ? "\n" : ",\n") + write(element);
-  return lines;
-}
-
-std::string to_json(const Tuning& tuning) {
+JsonOutput json_of(const Tuning& tuning) {
   const Layout& layout = tuning.layout;
-  return text(R"(    {{
-      "device": {}, "ranks": {}, "hosts": {}, "gpus": {}, "link": {}, "network": {},
-      "rules": [{}
-      ]
-    }})",
-              json_string(layout.device), layout.ranks, layout.hosts, layout.gpus, json_string(layout.link),
-              json_string(layout.network), lines_of(tuning.rules, to_json));
+  JsonOutput json{{"device", layout.device},     {"ranks", layout.ranks}, {"hosts", layout.hosts},
+                  {"gpus", layout.gpus},         {"link", layout.link},   {"network", layout.network},
+                  {"rules", JsonOutput::array()}};
+  for (const Rule& rule : tuning.rules) json["rules"].push_back(json_of(rule));
+  return json;
 }
 
 }  // namespace
-
-std::string json_string(const std::string& words) {
-  return profile_json::Json(words).dump(-1, ' ', false, profile_json::Json::error_handler_t::replace);
-}
 
 std::string describe(const Layout& layout) {
   return text("device {}, ranks {}, hosts {}, gpus {}, link {}, network {}", profile_json::excerpt(layout.device),
@@ -133,12 +118,13 @@ Profile read_profile(const std::string& path) {
   const std::optional<std::string> contents = read_file(path, kMaxProfileBytes);
   if (const int number = errno; !contents)
     throw Error(ncclInvalidArgument, system_error(number, text("cannot read the profile {}", quote(path))).what());
-  return parse_profile(as_utf8(*contents), path);
+  return parse_profile(as_utf8(*contents, path), path);
 }
 
 std::string to_json(const Profile& profile) {
-  return text("{{\n  \"format\": \"{}\",\n  \"version\": {},\n  \"layouts\": [{}\n  ]\n}}\n", kFormat, kNewestVersion,
-              lines_of(profile, to_json));
+  JsonOutput json{{"format", kFormat}, {"version", kNewestVersion}, {"layouts", JsonOutput::array()}};
+  for (const Tuning& tuning : profile) json["layouts"].push_back(json_of(tuning));
+  return dump(json, 2) + '\n';
 }
 
 }  // namespace tutti

@@ -65,7 +65,4 @@ Profile read_profile(const std::string& path);
 /// In the newest version of the format.
 std::string to_json(const Profile& profile);
 
-/// Any bytes as a JSON string, with its quotes. Those that are not UTF-8 become U+FFFD.
-std::string json_string(const std::string& words);
-
 }  // namespace tutti

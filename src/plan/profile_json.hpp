@@ -1,14 +1,13 @@
-// Strict reading of a profile's JSON, in which every complaint says where.
+// What a profile needs beyond a JSON parser: no unknown or repeated keys, and complaints that say where.
 #pragma once
-#define JSON_NO_IO  // Streams would run constructors when the library loads.
 #include <initializer_list>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/json.hpp"
 
 namespace tutti::profile_json {
 

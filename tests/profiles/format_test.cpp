@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/error.hpp"
+#include "base/text_file.hpp"
 #include "plan/profile.hpp"
 
 namespace tutti {
@@ -60,6 +61,12 @@ TEST(ProfileFormat, WhatIsWrittenIsReadBack) {
   EXPECT_EQ(parse_profile(to_json({}), "p"), Profile{});
 }
 
+TEST(ProfileFormat, ANameThatIsNotUtf8IsStillWritten) {
+  Profile profile = kSample;
+  profile[0].layout.device = "GPU \xFF";
+  EXPECT_EQ(parse_profile(to_json(profile), "p")[0].layout.device, "GPU \uFFFD");
+}
+
 TEST(ProfileFormat, LineEndsMarksAndEncodingsChangeNothing) {
   const std::string plain = to_json(kSample);
   std::string wide = "\xFF\xFE";
@@ -81,7 +88,7 @@ TEST(ProfileFormat, AMalformedOneIsRefusedWithItsFilePlaceAndCause) {
   const struct {
     std::string old, fresh, complaint;
   } cases[] = {
-      {"\"version\": 1,", "\"version\": 1", "at line 4, column 11: syntax error"},
+      {"\"version\": 1,", "\"version\": 1", "at line 4, column 8: syntax error"},
       {"\"version\": 1", R"("version": 2, "new": 0)", "at version: Tutti " TUTTI_VERSION " reads versions up to 1"},
       {"tutti-profile", "other", R"(at format: expected "tutti-profile", but found "other")"},
       {"\"hosts\": 2, ", "", R"(at layouts[1]: "hosts" is missing)"},
@@ -98,8 +105,9 @@ TEST(ProfileFormat, AMalformedOneIsRefusedWithItsFilePlaceAndCause) {
       {"\"max_blocks\": 7", "\"max_blocks\": 0", "at layouts[0].rules[9].max_blocks: expected a whole number from 1"},
       {"\"tcp\"", std::string(100'000, '['), "nested more than 16 deep"},
   };
+  const std::string stored = read_file(kSamplePath, kMaxProfileBytes).value();
   for (const auto& [old, fresh, complaint] : cases) {
-    const std::string contents = replaced(to_json(kSample), old, fresh);
+    const std::string contents = replaced(stored, old, fresh);
     const std::string found = complaint_of([&] { parse_profile(contents, "my.json"); });
     EXPECT_TRUE(found.starts_with("the profile \"my.json\" is malformed: ")) << found;
     EXPECT_NE(found.find(complaint), std::string::npos) << found;
