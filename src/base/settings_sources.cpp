@@ -57,14 +57,8 @@ std::optional<std::pair<std::string_view, std::string_view>> parse_assignment(st
 
 enum class IfMissing { Skip, Warn };
 
-void add_file(Variables& all, const std::string& path, IfMissing if_missing) {
-  std::optional<std::string> contents;
-  try {
-    contents = read_file(path, kMaxConfFileBytes);
-  } catch (const Error& too_long) {
-    all.warnings.push_back(text("skipping a configuration file: {}", too_long.what()));
-    return;
-  }
+void add_file(Variables& all, const std::string& path, IfMissing if_missing) try {
+  const std::optional<std::string> contents = read_file(path, kMaxConfFileBytes);
   if (!contents) {
     if (const int number = errno; if_missing == IfMissing::Warn || (number != ENOENT && number != ENOTDIR))
       all.warnings.emplace_back(system_error(number, text("skipping the configuration file {}", quote(path))).what());
@@ -73,6 +67,8 @@ void add_file(Variables& all, const std::string& path, IfMissing if_missing) {
   Variables file = parse_conf_file(*contents, path);
   all.by_name.merge(file.by_name);
   all.warnings.insert(all.warnings.end(), file.warnings.begin(), file.warnings.end());
+} catch (const Error& error) {
+  all.warnings.push_back(text("skipping a configuration file: {}", error.what()));
 }
 
 }  // namespace
@@ -95,7 +91,7 @@ Variables parse_conf_file(std::string_view contents, std::string_view path) {
   const auto warn = [&](std::string warning) {
     if (file.warnings.size() < kMaxWarningsPerFile) file.warnings.push_back(std::move(warning));
   };
-  const std::string utf8 = as_utf8(contents);
+  const std::string utf8 = as_utf8(contents, path);
   std::string_view rest = utf8;
   for (int number = 1; !rest.empty(); ++number) {
     std::string_view line = take_line(rest);

@@ -1,42 +1,33 @@
 #include "base/text_file.hpp"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
+#include <cstdint>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 
 namespace tutti {
-namespace {
 
-void append_utf8(std::string& to, char32_t point) {
-  const int tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  static constexpr std::array<char32_t, 4> kLead{0, 0xC0, 0xE0, 0xF0};
-  to += static_cast<char>(kLead.at(tail) | point >> (6 * tail));
-  for (int left = tail - 1; left >= 0; --left) to += static_cast<char>(0x80 | (point >> (6 * left) & 0x3F));
-}
-
-}  // namespace
-
-std::string as_utf8(std::string_view contents) {
-  const bool big_endian = contents.starts_with("\xFE\xFF");
-  if (!big_endian && !contents.starts_with("\xFF\xFE")) return std::string(contents);
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const auto first = static_cast<unsigned char>(contents[at]);
-    const auto second = static_cast<unsigned char>(contents[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string converted;
-  for (std::size_t at = 2; at + 1 < contents.size(); at += 2) {
-    char32_t point = unit(at);
-    if ((point & 0xFC00) == 0xD800 && at + 3 < contents.size()) {
-      at += 2;
-      point = 0x10000 + ((point & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    append_utf8(converted, point);
+std::string as_utf8(std::string_view contents, std::string_view path) {
+  if (!contents.starts_with("\xFE\xFF") && !contents.starts_with("\xFF\xFE")) return std::string(contents);
+  std::string converted(contents.size() / 2 * 3, '\0');
+  char *from = const_cast<char*>(contents.data()), *to = converted.data();
+  std::size_t left = contents.size(), room = converted.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1)
+    fail(ncclSystemError, "{} is in UTF-16, which this system's iconv cannot read. Save it as UTF-8", quote(path));
+  // Half a surrogate pair is skipped, and so is a last odd byte, such as the newline of a shell's `echo >>`.
+  while (iconv(converter, &from, &left, &to, &room) == SIZE_MAX && errno == EILSEQ) {
+    from += 2;
+    left -= 2;
   }
+  iconv_close(converter);
+  converted.resize(converted.size() - room);
   return converted;
 }
 

@@ -40,11 +40,19 @@ TEST(ConfFile, EveryWayOfSavingItGivesTheSameSettings) {
            std::string("NCCL_MAX_CTAS=8\nNCCL_HOSTID=nœud 🎻") + std::string(3, '\0'),
            utf16(wide, false),
            utf16(wide, true),
+           utf16(wide, false) + '\n',
+           utf16(u"\uFEFF# Cut: \xD83C and \xDFBB\r\n" + wide.substr(1), true),
        }) {
     const Settings settings = parse(file);
     EXPECT_EQ(settings.max_blocks, 8) << file;
     EXPECT_EQ(settings.host_id, "nœud 🎻") << file;
   }
+}
+
+TEST(ConfFile, Utf16MayGrowByHalfAsUtf8) {
+  std::string expected;
+  for (int count = 0; count < 200; ++count) expected += "\u97F3";
+  EXPECT_EQ(parse(utf16(u"\uFEFFNCCL_HOSTID=" + std::u16string(200, u'\u97F3'), false)).host_id, expected);
 }
 
 TEST(ConfFile, ValuesKeepTheirEqualsAndHashSigns) {
