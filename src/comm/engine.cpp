@@ -208,9 +208,9 @@ void Engine::resume(const Fault& fault) {
 
 Engine::GpuBytes Engine::gpu_bytes() const {
   const Primitives* const primitives = primitives_in_use();
-  const std::size_t boards = primitives != nullptr ? primitives->gpu_bytes() : 0;
+  const std::size_t signal_pads = primitives != nullptr ? primitives->gpu_bytes() : 0;
   const Memory& workspace = resources_->workspace->local();
-  return {resources_->memory.gpu_bytes(), boards + (workspace.on_gpu() ? workspace.size() : 0) +
+  return {resources_->memory.gpu_bytes(), signal_pads + (workspace.on_gpu() ? workspace.size() : 0) +
                                               (resources_->remote ? resources_->remote->gpu_bytes() : 0)};
 }
 

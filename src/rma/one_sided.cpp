@@ -15,7 +15,7 @@ void add_put(OneSidedKernel::Arguments& arguments, const OneSided& call, PeerCon
   arguments.target = call.offset;
   arguments.source = call.source - outbox.base;
   arguments.bytes = call.bytes;
-  if (arguments.port.remote == nullptr && !arguments.port.network.exists()) connection.home().courier.wake();
+  if (arguments.port.remote == nullptr && !arguments.port.network.exists()) connection.rma().staged.wake();
 }
 
 }  // namespace
@@ -23,20 +23,20 @@ void add_put(OneSidedKernel::Arguments& arguments, const OneSided& call, PeerCon
 OneSidedLaunches::OneSidedLaunches(Primitives& primitives, const Windows& windows, std::span<const OneSided> calls)
     : primitives_(primitives) {
   for (const OneSided& call : calls) {
-    // Each rank has the line of its own number on every other's boards.
+    // Each rank has the slot of its own number on every other's pads.
     Arguments& arguments = calls_.emplace_back(Arguments{.broken = primitives.broken(),
                                                          .semaphore = primitives.waiting(call.peer, call.peer, false),
                                                          .signals = call.awaits == 0,
                                                          .awaits = call.awaits});
     if (!arguments.signals) continue;
     PeerConnection& connection = primitives.connection(call.peer);
-    arguments.semaphore = connection.signalling(arguments.semaphore, call.peer, primitives.home().control.rank());
+    arguments.semaphore = connection.signalling(arguments.semaphore, call.peer, primitives.rma().control.rank());
     if (call.bytes > 0) add_put(arguments, call, connection, windows);
   }
 }
 
 void OneSidedLaunches::launch_signals(Launcher& launcher) const {
-  const bool on_gpu = primitives_.home().device.info().backend == Backend::Cuda;
+  const bool on_gpu = primitives_.rma().device.info().backend == Backend::Cuda;
   for (Arguments call : calls_) {
     if (!call.signals) continue;
     if (on_gpu && call.port.remote != nullptr && call.bytes > kBytesPerBlock) {

@@ -5,59 +5,59 @@
 namespace tutti {
 namespace {
 
-constexpr const char* kBoardsKey = "boards";
+constexpr const char* kSignalPadsKey = "signal pads";
 
 }  // namespace
 
 Primitives::Primitives(Resources& resources, Fault& fault)
-    : home_(resources, fault),
-      boards_(home_, (home_.control.size() + kMaxSemaphores) * sizeof(Line)),
-      kernel_(home_.device.kernel(one_sided_module, "one_sided")),
-      lines_taken_(home_.control.size()) {
-  home_.control.publish(kBoardsKey, to_bytes(boards_.infos()));
+    : rma_(resources, fault),
+      pads_(rma_, (rma_.control.size() + kMaxSemaphores) * sizeof(SignalSlot)),
+      kernel_(rma_.device.kernel(one_sided_module, "one_sided")),
+      slots_taken_(rma_.control.size()) {
+  rma_.control.publish(kSignalPadsKey, to_bytes(pads_.infos()));
 }
 
 PeerConnection& Primitives::connection(int peer) {
-  home_.check_peer(peer);
+  rma_.check_peer(peer);
   std::unique_lock lock(mutex_);
   if (const auto found = connections_.find(peer); found != connections_.end()) return *found->second;
   lock.unlock();
-  const auto report = [&] { home_.report_waiting_for(peer); };
+  const auto report = [&] { rma_.report_waiting_for(peer); };
   const auto infos =
-      peer == home_.control.rank()
-          ? boards_.infos()
-          : from_bytes<Boards::Infos>(home_.control.look_up(peer, kBoardsKey, home_.fault, report).value);
-  auto made = std::make_unique<PeerConnection>(home_, boards_, infos);
+      peer == rma_.control.rank()
+          ? pads_.infos()
+          : from_bytes<SignalPads::Infos>(rma_.control.look_up(peer, kSignalPadsKey, rma_.fault, report).value);
+  auto made = std::make_unique<PeerConnection>(rma_, pads_, infos);
   lock.lock();
   return *connections_.try_emplace(peer, std::move(made)).first->second;
 }
 
-void Primitives::settle() {
+void Primitives::quiet() {
   std::vector<PeerConnection*> all;
   std::unique_lock lock(mutex_);
   for (const auto& [peer, connection] : connections_) all.push_back(connection.get());
   lock.unlock();
-  for (PeerConnection* const connection : all) connection->settle();
+  for (PeerConnection* const connection : all) connection->quiet();
 }
 
-int Primitives::take_line() {
+int Primitives::take_slot() {
   const std::lock_guard lock(mutex_);
-  if (lines_taken_ == home_.control.size() + kMaxSemaphores)
+  if (slots_taken_ == rma_.control.size() + kMaxSemaphores)
     fail(ncclInvalidUsage, "this rank has created {} semaphores, which is the limit for one communicator",
          kMaxSemaphores);
-  return lines_taken_++;
+  return slots_taken_++;
 }
 
-DeviceSemaphore Primitives::waiting(int peer, int line, bool signalled_by_host) const {
-  const bool on_device = !signalled_by_host && signals_on_device(home_, peer);
-  return {.channel = {.semaphores = &line_of(on_device ? boards_.device : boards_.host, line).inbound, .peer = peer},
-          .consumed = &line_of(boards_.device, line).consumed,
-          .watch = home_.resources.context().watch};
+DeviceSemaphore Primitives::waiting(int peer, int slot, bool signalled_by_host) const {
+  const bool on_device = !signalled_by_host && signals_on_device(rma_, peer);
+  return {.channel = {.semaphores = &slot_of(on_device ? pads_.device : pads_.host, slot).inbound, .peer = peer},
+          .consumed = &slot_of(pads_.device, slot).consumed,
+          .watch = rma_.resources.context().watch};
 }
 
 std::size_t Primitives::gpu_bytes() const {
-  const Memory& board = *boards_.device.memory();
-  return board.on_gpu() ? board.size() : 0;
+  const Memory& pad = *pads_.device.memory();
+  return pad.on_gpu() ? pad.size() : 0;
 }
 
 }  // namespace tutti

@@ -10,31 +10,31 @@ class Primitives {
   /// Waits for no peer.
   Primitives(Resources& resources, Fault& fault);
 
-  Home& home() { return home_; }
-  const Boards& boards() const { return boards_; }
+  RmaContext& rma() { return rma_; }
+  const SignalPads& pads() const { return pads_; }
 
   /// The first call for a peer waits until that peer has made its own Primitives.
   PeerConnection& connection(int peer);
   /// Waits until everything that the host has written has landed.
-  void settle();
+  void quiet();
 
-  int take_line();
+  int take_slot();
   /// The half of a semaphore that polls and waits. It needs nothing of the peer.
-  DeviceSemaphore waiting(int peer, int line, bool signalled_by_host) const;
+  DeviceSemaphore waiting(int peer, int slot, bool signalled_by_host) const;
 
   /// Kernels must do nothing if this is set. It lies in the Workspace, which a captured graph must keep.
-  const std::uint64_t* broken() const { return home_.resources.context().broken; }
+  const std::uint64_t* broken() const { return rma_.resources.context().broken; }
   Kernel kernel() const { return kernel_; }
 
   std::size_t gpu_bytes() const;
 
  private:
-  Home home_;
-  Boards boards_;
+  RmaContext rma_;
+  SignalPads pads_;
   Kernel kernel_;
 
   std::mutex mutex_;
-  int lines_taken_;
+  int slots_taken_;
   std::map<int, std::unique_ptr<PeerConnection>> connections_;
 };
 

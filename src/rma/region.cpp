@@ -39,21 +39,21 @@ void check_within(const RegionInfo& region, std::size_t offset, std::size_t byte
          region.rank);
 }
 
-Region::Region(Home& home, std::size_t bytes, Place place)
-    : home_(home),
-      memory_(home.device.allocate(checked_size(bytes), place)),
+Region::Region(RmaContext& rma, std::size_t bytes, Place place)
+    : rma_(rma),
+      memory_(rma.device.allocate(checked_size(bytes), place)),
       info_{
           .on_host = !memory_->on_gpu(), .bytes = bytes, .base = memory_->data(), .allocation_bytes = memory_->size()} {
   open(memory_->share());
 }
 
-Region::Region(Home& home, void* base, std::size_t bytes)
-    : home_(home),
-      info_{.on_host = home.device.info().backend == Backend::Host,
+Region::Region(RmaContext& rma, void* base, std::size_t bytes)
+    : rma_(rma),
+      info_{.on_host = rma.device.info().backend == Backend::Host,
             .bytes = checked_size(bytes),
             .base = static_cast<std::byte*>(base)} {
   if (info_.on_host) memory_ = std::make_shared<BorrowedMemory>(info_.base, bytes);
-  std::optional<Allocation> allocation = home.device.share_allocation(base);
+  std::optional<Allocation> allocation = rma.device.share_allocation(base);
   if (allocation && info_.base + bytes <= allocation->base + allocation->bytes) {
     info_.offset = info_.base - allocation->base;
     info_.allocation_bytes = allocation->bytes;
@@ -62,10 +62,10 @@ Region::Region(Home& home, void* base, std::size_t bytes)
 }
 
 void Region::open(Descriptor shared) {
-  info_.rank = home_.control.rank();
-  info_.number = home_.courier.depot().admit({info_.base, info_.bytes}, info_.on_host);
-  if (shared) home_.control.publish(key_of(info_), {}, std::move(shared));
-  Network* const network = home_.network();
+  info_.rank = rma_.control.rank();
+  info_.number = rma_.staged.server().register_region({info_.base, info_.bytes}, info_.on_host);
+  if (shared) rma_.control.publish(key_of(info_), {}, std::move(shared));
+  Network* const network = rma_.network();
   if (network == nullptr || !memory_ || (memory_->on_gpu() && network->payload_place() != Place::Device)) return;
   try {
     info_.net_region = network->register_region(*memory_);
@@ -76,22 +76,22 @@ void Region::open(Descriptor shared) {
 
 Region::~Region() {
   withdraw();
-  home_.courier.depot().dismiss(info_.number);
-  if (info_.net_region) home_.network()->deregister_region(*info_.net_region);
+  rma_.staged.server().deregister_region(info_.number);
+  if (info_.net_region) rma_.network()->deregister_region(*info_.net_region);
 }
 
-void Region::withdraw() { home_.control.withdraw(key_of(info_)); }
+void Region::withdraw() { rma_.control.withdraw(key_of(info_)); }
 
-PeerRegion::PeerRegion(Home& home, const RegionInfo& info) : info_(info) {
-  if (info.rank == home.control.rank()) {
+PeerRegion::PeerRegion(RmaContext& rma, const RegionInfo& info) : info_(info) {
+  if (info.rank == rma.control.rank()) {
     data_ = info.base;
     return;
   }
-  if (info.allocation_bytes == 0 || !home.is_neighbour(info.rank) || !(info.on_host || home.shares_device_memory()))
+  if (info.allocation_bytes == 0 || !rma.is_neighbour(info.rank) || !(info.on_host || rma.shares_device_memory()))
     return;
-  const Descriptor shared = home.control.look_up(info.rank, key_of(info), home.fault).descriptor;
+  const Descriptor shared = rma.control.look_up(info.rank, key_of(info), rma.fault).descriptor;
   try {
-    mapping_ = home.device.map(shared, info.allocation_bytes, info.on_host ? Place::Host : Place::Device);
+    mapping_ = rma.device.map(shared, info.allocation_bytes, info.on_host ? Place::Host : Place::Device);
     data_ = mapping_->data() + info.offset;
   } catch (const Error& error) {
     log::warn("registered memory of rank {} will be staged: {}", info.rank, error.what());

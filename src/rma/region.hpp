@@ -1,6 +1,6 @@
 // Registered memory, as its owner and as a peer see it.
 #pragma once
-#include "rma/home.hpp"
+#include "rma/rma_context.hpp"
 
 namespace tutti {
 
@@ -8,7 +8,7 @@ namespace tutti {
 struct RegionInfo {
   int rank;
   bool on_host;
-  std::uint64_t number;  ///< The owner's courier knows the region by it.
+  std::uint64_t number;  ///< The owner's StagedRmaServer knows the region by it.
   std::size_t bytes;
   std::byte* base;                     ///< In the owner's process.
   std::size_t offset;                  ///< In the allocation.
@@ -25,9 +25,9 @@ void check_within(const RegionInfo& region, std::size_t offset, std::size_t byte
 class Region {
  public:
   /// Allocates zeroed memory.
-  Region(Home& home, std::size_t bytes, Place place);
+  Region(RmaContext& rma, std::size_t bytes, Place place);
   /// The user's memory, of any kind.
-  Region(Home& home, void* base, std::size_t bytes);
+  Region(RmaContext& rma, void* base, std::size_t bytes);
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
   ~Region();
@@ -43,7 +43,7 @@ class Region {
  private:
   void open(Descriptor shared);
 
-  Home& home_;
+  RmaContext& rma_;
   std::shared_ptr<Memory> memory_;
   RegionInfo info_;
 };
@@ -51,12 +51,12 @@ class Region {
 /// Any rank's region. Its owner must keep it until this has been made.
 class PeerRegion {
  public:
-  PeerRegion(Home& home, const RegionInfo& info);
+  PeerRegion(RmaContext& rma, const RegionInfo& info);
 
   const RegionInfo& info() const { return info_; }
   /// Null if it cannot be mapped.
   std::byte* data() const { return data_; }
-  Courier::Spot spot(std::size_t offset) const { return {info_.rank, info_.number, offset}; }
+  StagedRmaClient::RemoteAddress address(std::size_t offset) const { return {info_.rank, info_.number, offset}; }
 
  private:
   RegionInfo info_;

@@ -18,9 +18,9 @@ void check_ids(int first, int count) {
 
 Segment::Segment(Primitives& primitives, std::size_t bytes, Place place)
     : primitives_(primitives),
-      memory_(primitives, std::make_unique<Region>(primitives.home(), bytes, place)),
+      memory_(primitives, std::make_unique<Region>(primitives.rma(), bytes, place)),
       notifications_(primitives,
-                     std::make_unique<Region>(primitives.home(), TUTTI_NOTIFICATIONS * sizeof(Word), Place::Host)) {}
+                     std::make_unique<Region>(primitives.rma(), TUTTI_NOTIFICATIONS * sizeof(Word), Place::Host)) {}
 
 void Segment::write(std::size_t offset, int peer, std::size_t peer_offset, std::size_t bytes) {
   PeerConnection& connection = primitives_.connection(peer);
@@ -40,11 +40,11 @@ void Segment::notify(int peer, int id, std::uint64_t value) {
 }
 
 std::optional<Segment::Notification> Segment::wait(int peer, int first, int count, double seconds) {
-  if (peer != TUTTI_ANY_RANK) primitives_.home().check_peer(peer);
+  if (peer != TUTTI_ANY_RANK) primitives_.rma().check_peer(peer);
   check_ids(first, count);
   auto* const words = reinterpret_cast<Word*>(notifications_.own().data());
   std::optional<Notification> taken;
-  primitives_.home().await(peer, seconds, [&] {
+  primitives_.rma().await(peer, seconds, [&] {
     for (int id = first; id < first + count && !taken; ++id) {
       if (load_relaxed(words + id) == 0) continue;
       // Pairs with the release in PeerConnection::store, or in the thread that carried it out.

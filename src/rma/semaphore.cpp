@@ -12,21 +12,21 @@ std::string_view name_of(tuttiSemaphoreKind_t kind) {
 
 HostSemaphore::HostSemaphore(Primitives& primitives, PeerConnection& connection, tuttiSemaphoreKind_t kind)
     : connection_(connection), kind_(kind) {
-  const int line = primitives.take_line();
-  their_line_ = from_bytes<int>(connection.exchange(name_of(kind), to_bytes(line)));
-  handle_ = primitives.waiting(connection.peer(), line, kind != tuttiDeviceToDevice);
-  if (kind == tuttiDeviceToDevice) handle_ = connection.signalling(handle_, line, their_line_);
+  const int slot = primitives.take_slot();
+  their_slot_ = from_bytes<int>(connection.exchange(name_of(kind), to_bytes(slot)));
+  handle_ = primitives.waiting(connection.peer(), slot, kind != tuttiDeviceToDevice);
+  if (kind == tuttiDeviceToDevice) handle_ = connection.signalling(handle_, slot, their_slot_);
 }
 
 void HostSemaphore::signal() {
   require(kind_ != tuttiDeviceToDevice, "is signalled by kernels, through its device handle");
   const std::lock_guard lock(signalling_);
-  connection_.signal(their_line_, ++sent_);
+  connection_.signal(their_slot_, ++sent_);
 }
 
 bool HostSemaphore::wait(double seconds) {
   require(kind_ == tuttiHostToHost, "is awaited by kernels, through its device handle");
-  return connection_.home().await(connection_.peer(), seconds, [this] {
+  return connection_.rma().await(connection_.peer(), seconds, [this] {
     for (std::uint64_t count = consumed_; handle_.channel.reached(0, count + 1);)
       if (consumed_.compare_exchange_weak(count, count + 1)) return true;
     return false;

@@ -22,7 +22,7 @@ class HostSemaphore {
 
   PeerConnection& connection_;
   const tuttiSemaphoreKind_t kind_;
-  int their_line_;
+  int their_slot_;
   DeviceSemaphore handle_;
 
   std::mutex signalling_;  // Counts must be stored in rising order.

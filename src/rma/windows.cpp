@@ -24,7 +24,7 @@ ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fa
   Control& control = engine_.control();
   auto window = together(control, [&] {
     Primitives& primitives = engine_.primitives();
-    Symmetric memory(primitives, std::make_unique<Region>(primitives.home(), base, bytes));
+    Symmetric memory(primitives, std::make_unique<Region>(primitives.rma(), base, bytes));
     return std::make_shared<Window>(Window{++added_, use, static_cast<std::byte*>(base), std::move(memory)});
   });
   window->allocation_id = engine_.device().allocation_id(base);

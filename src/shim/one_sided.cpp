@@ -17,7 +17,7 @@ void check_signal(Engine& engine, int peer, int signal, int context, unsigned fl
   require_zero(signal, "sigIdx");
   require_zero(context, "ctx");
   require_zero(flags, "flags");
-  engine.primitives().home().check_peer(peer);
+  engine.primitives().rma().check_peer(peer);
 }
 
 std::size_t checked_bytes(std::size_t count, ncclDataType_t type) {

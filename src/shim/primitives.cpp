@@ -51,7 +51,7 @@ void copy_out(const DeviceHandle& ours, void* theirs, std::size_t bytes) {
 void flush(Engine& engine) {
   engine.drain();
   engine.fault().check();
-  if (Primitives* const primitives = engine.primitives_in_use()) primitives->settle();
+  if (Primitives* const primitives = engine.primitives_in_use()) primitives->quiet();
 }
 
 }  // namespace
@@ -92,8 +92,8 @@ ncclResult_t tuttiConnectionTransport(tuttiConnection_t connection, tuttiTranspo
   return guarded([&] {
     const auto held = kConnections[connection];
     tuttiTransport_t& answer = required(transport, "transport") = tuttiTransportMemory;
-    if (held->home().is_neighbour(held->peer())) return;
-    answer = held->home().network()->kind() == NetworkKind::Verbs ? tuttiTransportVerbs : tuttiTransportTcp;
+    if (held->rma().is_neighbour(held->peer())) return;
+    answer = held->rma().network()->kind() == NetworkKind::Verbs ? tuttiTransportVerbs : tuttiTransportTcp;
   });
 }
 
@@ -106,7 +106,7 @@ ncclResult_t tuttiMemoryAllocate(ncclComm_t comm, size_t bytes, tuttiPlace_t pla
     cleared(memory, "memory");
     const auto engine = engine_of(comm);
     *memory =
-        kMemories.add({engine, std::make_shared<Region>(engine->primitives().home(), bytes, checked_place(place))});
+        kMemories.add({engine, std::make_shared<Region>(engine->primitives().rma(), bytes, checked_place(place))});
   });
 }
 
@@ -115,7 +115,7 @@ ncclResult_t tuttiMemoryRegister(ncclComm_t comm, void* address, size_t bytes, t
     cleared(memory, "memory");
     required(static_cast<char*>(address), "address");
     const auto engine = engine_of(comm);
-    *memory = kMemories.add({engine, std::make_shared<Region>(engine->primitives().home(), address, bytes)});
+    *memory = kMemories.add({engine, std::make_shared<Region>(engine->primitives().rma(), address, bytes)});
   });
 }
 

@@ -138,17 +138,17 @@ TEST(Control, ARequestWaitsForItsHandlerAndCarriesItsError) {
 TEST(Control, ARequestThatIsMadeAgainNeedsNoNewConnection) {
   auto ranks = meet(2, 2);
   std::set<std::string> sockets;
-  ranks[0]->serve(Topic::Segment, [&](int, const Bytes& request) {
+  ranks[0]->serve(Topic::Rma, [&](int, const Bytes& request) {
     sockets.merge(open_sockets());
     return request;
   });
-  EXPECT_EQ(ranks[1]->request_again(0, Topic::Segment, "first", kNoFault), "first");
+  EXPECT_EQ(ranks[1]->request_again(0, Topic::Rma, "first", kNoFault), "first");
   const std::size_t warm = sockets.size();
   for (const char* const request : {"second", "third"})
-    EXPECT_EQ(ranks[1]->request_again(0, Topic::Segment, request, kNoFault), request);
+    EXPECT_EQ(ranks[1]->request_again(0, Topic::Rma, request, kNoFault), request);
   EXPECT_EQ(sockets.size(), warm);
   ranks[0].reset();
-  EXPECT_TRUE(fails([&] { ranks[1]->request_again(0, Topic::Segment, "", kNoFault); }, ncclRemoteError, {"rank 0 ("}));
+  EXPECT_TRUE(fails([&] { ranks[1]->request_again(0, Topic::Rma, "", kNoFault); }, ncclRemoteError, {"rank 0 ("}));
 }
 
 TEST(Control, OnlyRanksOfTheSameHostGetADescriptor) {

@@ -1,44 +1,44 @@
-#include "rma/home.hpp"
+#include "rma/rma_context.hpp"
 
 #include <cmath>
 
 namespace tutti {
 
-Home::Home(Resources& resources, Fault& fault)
+RmaContext::RmaContext(Resources& resources, Fault& fault)
     : control(resources.control),
       device(resources.device),
       resources(resources),
       fault(fault),
-      courier(control, device, fault) {}
+      staged(control, device, fault) {}
 
-RouteId Home::route(const Network::Route& route) {
+RouteId RmaContext::route(const Network::Route& route) {
   const std::lock_guard lock(mutex_);
   const std::tuple key{route.peer, route.source, route.target, route.signals};
   const auto found = routes_.find(key);
   return found != routes_.end() ? found->second : routes_.emplace(key, network()->route(route)).first->second;
 }
 
-void Home::check_peer(int peer) const {
+void RmaContext::check_peer(int peer) const {
   if (peer < 0 || peer >= control.size())
     fail(ncclInvalidArgument, "peer is {}; it must be from 0 to {}", peer, control.size() - 1);
 }
 
-bool Home::await(int peer, double seconds, const std::function<bool()>& ready) const {
+bool RmaContext::await(int peer, double seconds, const std::function<bool()>& ready) const {
   using Clock = std::chrono::steady_clock;
   if (std::isnan(seconds)) fail(ncclInvalidArgument, "the time limit is not a number");
   const Clock::time_point start = Clock::now();
-  for (Patience patience; !ready();) {
+  for (SpinWait spin; !ready();) {
     fault.check();
     if (seconds == 0) return false;
     const bool is_late = seconds > 0 && std::chrono::duration<double>(Clock::now() - start).count() >= seconds;
     // A long wait may be cut into many short ones, so one that times out counts too.
-    if (is_late || patience.wears_thin()) report_waiting_for(peer);
+    if (is_late || spin.should_check_abort()) report_waiting_for(peer);
     if (is_late) return false;
   }
   return true;
 }
 
-void Home::report_waiting_for(int peer) const {
+void RmaContext::report_waiting_for(int peer) const {
   const int first = std::max(peer, 0), end = peer < 0 ? control.size() : peer + 1;
   for (int rank = first; rank < end; ++rank)
     if (rank != control.rank()) resources.context().watch.report_waiting_for(rank);

@@ -1,14 +1,14 @@
 // What all of one rank's primitives share.
 #pragma once
 #include "protocols/resources/resources.hpp"
-#include "rma/courier.hpp"
+#include "rma/staged_client.hpp"
 
 namespace tutti {
 
 /// Safe to use from any thread.
-class Home {
+class RmaContext {
  public:
-  Home(Resources& resources, Fault& fault);
+  RmaContext(Resources& resources, Fault& fault);
 
   bool is_neighbour(int rank) const { return resources.topology.is_neighbour(rank); }
   /// Whether neighbours can map each other's GPU memory.
@@ -35,7 +35,7 @@ class Home {
   Device& device;
   Resources& resources;
   Fault& fault;
-  Courier courier;
+  StagedRmaClient staged;
 
  private:
   std::mutex mutex_;

@@ -1,4 +1,4 @@
-// The receiving end of a courier's errands: the memory that peers may reach, and the letters that they have left.
+// The target's end of staged RMA: the memory that peers may reach, and the messages that they have sent.
 #pragma once
 #include <deque>
 #include <functional>
@@ -12,10 +12,10 @@
 namespace tutti {
 
 /// Starts a request. Its payload follows, if it has one.
-struct Order {
-  enum class Errand : std::uint64_t { Write, Read, Store, Load, Letter };
+struct StagedRmaHeader {
+  enum class Opcode : std::uint64_t { Write, Read, Store, Load, Message };
 
-  Errand errand;
+  Opcode opcode;
   std::uint64_t region;
   std::uint64_t offset;
   std::uint64_t bytes;
@@ -23,15 +23,15 @@ struct Order {
 
 /// Carries a payload between a message and any memory. It is pinned, since a copy from pageable memory can wait behind
 /// the user's, and so behind a waiting kernel.
-class LoadingBay {
+class BounceBuffer {
  public:
   static constexpr std::size_t kBytes = std::size_t{1} << 20;
 
   /// A rank with no peers carries nothing, and takes no memory for it.
-  LoadingBay(Device& device, int ranks);
+  BounceBuffer(Device& device, int ranks);
 
-  Bytes pick_up(const std::byte* from, std::size_t bytes);
-  void deliver(std::byte* to, std::string_view payload);
+  Bytes read(const std::byte* from, std::size_t bytes);
+  void write(std::byte* to, std::string_view payload);
 
  private:
   Device& device_;
@@ -40,38 +40,38 @@ class LoadingBay {
 };
 
 /// Safe to use from any thread.
-class Depot {
+class StagedRmaServer {
  public:
   using Describe = std::function<std::string(int rank)>;
 
-  Depot(Device& device, int rank, int ranks, Describe describe);
+  StagedRmaServer(Device& device, int rank, int ranks, Describe describe);
 
   /// Lets peers reach `memory`, under the number returned. Numbers are never reused.
-  std::uint64_t admit(std::span<std::byte> memory, bool on_host);
+  std::uint64_t register_region(std::span<std::byte> memory, bool on_host);
   /// Returns once no peer is touching it.
-  void dismiss(std::uint64_t region);
+  void deregister_region(std::uint64_t region);
 
   Bytes answer(int from, std::string_view request);
-  std::optional<Bytes> collect(int peer);
+  std::optional<Bytes> take_message(int peer);
 
  private:
-  struct Admitted {
+  struct Registration {
     std::span<std::byte> memory;
     bool on_host;
     std::uint64_t allocation_id;
   };
 
-  std::byte* locate(const Order& order) const;
+  std::byte* locate(const StagedRmaHeader& header) const;
 
   Device& device_;
   int rank_;
   Describe describe_;
-  LoadingBay bay_;
+  BounceBuffer bounce_buffer_;
 
   std::mutex mutex_;  // Guards all that follows.
-  std::map<std::uint64_t, Admitted> admitted_;
-  std::uint64_t admissions_ = 0;
-  std::map<int, std::deque<Bytes>> letters_;
+  std::map<std::uint64_t, Registration> registrations_;
+  std::uint64_t last_number_ = 0;
+  std::map<int, std::deque<Bytes>> messages_;
 };
 
 }  // namespace tutti

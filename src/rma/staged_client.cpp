@@ -1,0 +1,111 @@
+#include "rma/staged_client.hpp"
+
+#include <algorithm>
+
+#include "base/thread.hpp"
+#include "transport/net/backoff.hpp"
+
+namespace tutti {
+
+StagedRmaClient::StagedRmaClient(Control& control, Device& device, Fault& fault)
+    : control_(control),
+      device_(device),
+      fault_(fault),
+      bounce_buffer_(device, control.size()),
+      server_(device, control.rank(), control.size(), [&control](int rank) { return control.describe(rank); }) {
+  if (control.size() == 1) return;
+  control_.serve(Topic::Rma, [this](int from, const Bytes& request) { return server_.answer(from, request); });
+}
+
+StagedRmaClient::~StagedRmaClient() {
+  control_.serve(Topic::Rma,
+                 [](int, const Bytes&) -> Bytes { fail(ncclRemoteError, "the peer is destroying its communicator"); });
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  wakeup_.notify_one();
+  lock.unlock();
+  if (thread_.joinable()) thread_.join();
+}
+
+void StagedRmaClient::write(RemoteAddress target, const std::byte* source, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += BounceBuffer::kBytes) {
+    const Bytes piece = bounce_buffer_.read(source + at, std::min(BounceBuffer::kBytes, bytes - at));
+    call(Opcode::Write, {target.peer, target.region, target.offset + at}, piece.size(), piece);
+  }
+}
+
+void StagedRmaClient::read(std::byte* target, RemoteAddress source, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += BounceBuffer::kBytes) {
+    const std::size_t wanted = std::min(BounceBuffer::kBytes, bytes - at);
+    const Bytes piece = call(Opcode::Read, {source.peer, source.region, source.offset + at}, wanted);
+    if (piece.size() != wanted) fail(ncclRemoteError, "a peer sent {} bytes of {}", piece.size(), wanted);
+    bounce_buffer_.write(target + at, piece);
+  }
+}
+
+void StagedRmaClient::store(RemoteAddress target, std::uint64_t value) {
+  call(Opcode::Store, target, sizeof value, to_bytes(value));
+}
+
+std::uint64_t StagedRmaClient::load(RemoteAddress source) {
+  return from_bytes<std::uint64_t>(call(Opcode::Load, source, sizeof(std::uint64_t)));
+}
+
+void StagedRmaClient::send_message(int peer, const Bytes& message) {
+  call(Opcode::Message, {peer}, message.size(), message);
+}
+
+Bytes StagedRmaClient::call(Opcode opcode, RemoteAddress address, std::size_t bytes, const Bytes& payload) {
+  const Bytes request = to_bytes(StagedRmaHeader{opcode, address.region, address.offset, bytes}) + payload;
+  return address.peer == control_.rank() ? server_.answer(address.peer, request)
+                                         : control_.request_again(address.peer, Topic::Rma, request, fault_);
+}
+
+void StagedRmaClient::prepare_for_kernels() {
+  const std::lock_guard lock(mutex_);
+  if (!requests_) requests_.emplace(device_, Place::Device);
+}
+
+ProxyChannel StagedRmaClient::proxy_channel(int peer, std::uint64_t region) {
+  prepare_for_kernels();
+  const std::lock_guard lock(mutex_);
+  if (!thread_.joinable()) thread_ = start_thread("tutti-rma", [this] { serve_kernels(); });
+  auto route = std::ranges::find_if(
+      routes_, [&](RemoteAddress address) { return address.peer == peer && address.region == region; });
+  if (route == routes_.end()) route = routes_.insert(route, {peer, region});
+  return {requests_->queue(), static_cast<RouteId>(route - routes_.begin())};
+}
+
+void StagedRmaClient::wake() {
+  const std::lock_guard lock(mutex_);
+  woken_ = true;
+  wakeup_.notify_one();
+}
+
+void StagedRmaClient::serve_kernels() {
+  constexpr std::chrono::nanoseconds kShortestNap = std::chrono::microseconds(10);
+  std::unique_lock lock(mutex_);
+  Backoff backoff;
+  backoff.note_work(Clock::now());
+  try {
+    while (!stopping_ && !fault_.raised()) {
+      if (const auto taken = requests_->take()) {
+        const Request& request = taken->request;
+        const RemoteAddress target{routes_.at(request.route).peer, routes_[request.route].region, request.target};
+        lock.unlock();
+        write(target, reinterpret_cast<const std::byte*>(request.source), request.bytes);  // NOLINT(*-int-to-ptr)
+        lock.lock();
+        taken->receipt.finish();
+        woken_ = true;
+      }
+      if (std::exchange(woken_, false))
+        backoff.note_work(Clock::now());
+      else
+        wakeup_.wait_for(lock, std::max(kShortestNap, backoff.nap(Clock::now())));
+    }
+  } catch (...) {
+    fault_.raise(current_error());  // The watchdog then stops the kernel that is waiting for this request.
+  }
+}
+
+}  // namespace tutti

@@ -1,0 +1,99 @@
+#include "rma/staged_server.hpp"
+
+#include <cstring>
+
+namespace tutti {
+namespace {
+
+using Opcode = StagedRmaHeader::Opcode;
+
+constexpr std::size_t kWord = sizeof(std::uint64_t);
+
+bool is_words(const std::byte* address, std::size_t bytes) {
+  return (reinterpret_cast<std::uintptr_t>(address) | bytes) % kWord == 0;
+}
+
+}  // namespace
+
+BounceBuffer::BounceBuffer(Device& device, int ranks)
+    : device_(device), memory_(ranks > 1 ? device.allocate(kBytes, Place::Host) : nullptr) {}
+
+Bytes BounceBuffer::read(const std::byte* from, std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  device_.copy(memory_->data(), from, bytes);
+  return {reinterpret_cast<const char*>(memory_->data()), bytes};
+}
+
+/// In whole words where it can, since a kernel may be polling packets there.
+void BounceBuffer::write(std::byte* to, std::string_view payload) {
+  const std::lock_guard lock(mutex_);
+  std::memcpy(memory_->data(), payload.data(), payload.size());
+  if (device_.info().backend == Backend::Host && is_words(to, payload.size()))
+    device_.start_copy(to, memory_->data(), payload.size());
+  else
+    device_.copy(to, memory_->data(), payload.size());
+}
+
+StagedRmaServer::StagedRmaServer(Device& device, int rank, int ranks, Describe describe)
+    : device_(device), rank_(rank), describe_(std::move(describe)), bounce_buffer_(device, ranks) {}
+
+std::uint64_t StagedRmaServer::register_region(std::span<std::byte> memory, bool on_host) {
+  const std::lock_guard lock(mutex_);
+  registrations_[++last_number_] = {memory, on_host, device_.allocation_id(memory.data())};
+  return last_number_;
+}
+
+void StagedRmaServer::deregister_region(std::uint64_t region) {
+  const std::lock_guard lock(mutex_);
+  registrations_.erase(region);
+}
+
+Bytes StagedRmaServer::answer(int from, std::string_view request) {
+  const auto header = from_bytes<StagedRmaHeader>(request.substr(0, sizeof(StagedRmaHeader)));
+  const std::string_view payload = request.substr(sizeof header);
+  const bool has_payload = header.opcode != Opcode::Read && header.opcode != Opcode::Load;
+  if (header.opcode > Opcode::Message || header.bytes > BounceBuffer::kBytes ||
+      payload.size() != (has_payload ? header.bytes : 0))
+    fail(ncclRemoteError, "{} sent a garbled one-sided request", describe_(from));
+
+  const std::lock_guard lock(mutex_);
+  if (header.opcode == Opcode::Message) {
+    messages_[from].emplace_back(payload);
+    return {};
+  }
+  std::byte* const at = locate(header);
+  if (header.opcode == Opcode::Read) return bounce_buffer_.read(at, header.bytes);
+  if (header.opcode == Opcode::Load) return to_bytes(load_acquire(reinterpret_cast<std::uint64_t*>(at)));
+  if (header.opcode == Opcode::Store)
+    store_release(reinterpret_cast<std::uint64_t*>(at), from_bytes<std::uint64_t>(payload));
+  else
+    bounce_buffer_.write(at, payload);
+  return {};
+}
+
+std::byte* StagedRmaServer::locate(const StagedRmaHeader& header) const {
+  const auto found = registrations_.find(header.region);
+  if (found == registrations_.end() ||
+      device_.allocation_id(found->second.memory.data()) != found->second.allocation_id)
+    fail(ncclInvalidUsage, "{} has freed or deregistered that memory", describe_(rank_));
+  const auto& [memory, on_host, allocation_id] = found->second;
+  if (header.offset > memory.size() || header.bytes > memory.size() - header.offset)
+    fail(ncclInvalidArgument, "{} bytes at offset {} lie outside memory of {} bytes", header.bytes, header.offset,
+         memory.size());
+  std::byte* const at = memory.data() + header.offset;
+  if ((header.opcode == Opcode::Load || header.opcode == Opcode::Store) &&
+      (!on_host || header.bytes != kWord || !is_words(at, kWord)))
+    fail(ncclInvalidArgument, "offset {} is not a word of host memory", header.offset);
+  return at;
+}
+
+std::optional<Bytes> StagedRmaServer::take_message(int peer) {
+  const std::lock_guard lock(mutex_);
+  std::deque<Bytes>& messages = messages_[peer];
+  if (messages.empty()) return {};
+  Bytes first = std::move(messages.front());
+  messages.pop_front();
+  return first;
+}
+
+}  // namespace tutti
