@@ -8,12 +8,15 @@ namespace {
 constexpr std::size_t kLogBytes = CallLog::kEntries * sizeof(LogEntry);
 constexpr std::size_t kStopWords = 32;  // The flag and the backlog have a cache line each.
 
+/// A single rank has only a few words, which are not worth a 2 MiB page of GPU memory.
+Place local_place(int ranks) { return ranks > 1 ? Place::Device : Place::Host; }
+
 }  // namespace
 
 Workspace::Workspace(std::shared_ptr<Device> device, const MemoryPlan& plan, int rank, int ranks)
     : device_(std::move(device)),
       status_(device_->allocate(kLogBytes + (kStopWords + ranks) * sizeof(std::uint64_t), Place::Host)),
-      local_(device_->allocate(plan.local.bytes, Place::Device)),
+      local_(device_->allocate(plan.local.bytes, local_place(ranks))),
       stop_(reinterpret_cast<std::uint64_t*>(status_->data() + kLogBytes)),
       context_{.rank = rank,
                .ranks = ranks,
