@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backend/kernel.hpp"
+#include "base/fault.hpp"
 
 namespace tutti {
 
@@ -54,5 +55,8 @@ class Launcher {
   /// can block, so it is safe on a thread that kernels wait for.
   virtual bool has_backlog() const = 0;
 };
+
+/// Waits until `launcher` is idle, or `fault` is raised.
+void wait_until_idle(Launcher& launcher, const Fault* fault = nullptr);
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-core_sources += files('device.cpp', 'host_device.cpp', 'host_memory.cpp', 'numa.cpp')
+core_sources += files('device.cpp', 'host_device.cpp', 'host_memory.cpp', 'launcher.cpp', 'numa.cpp')
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 if nvcc.found()

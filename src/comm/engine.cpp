@@ -1,7 +1,6 @@
 #include "comm/engine.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "base/immortal.hpp"
 #include "base/log.hpp"
@@ -29,12 +28,6 @@ std::shared_ptr<void> token_if_context_is_shared(const Resources& resources) {
 
 }  // namespace
 
-void wait_until_idle(Launcher& launcher, const Fault* fault) {
-  using namespace std::chrono_literals;
-  for (auto nap = 10us; !launcher.idle() && (fault == nullptr || !fault->raised()); nap = std::min(2 * nap, 2000us))
-    std::this_thread::sleep_for(nap);
-}
-
 Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device, const Settings& settings,
                const std::string& name, std::shared_ptr<Fault> fault)
     : name_(name),
@@ -45,7 +38,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
       tracer_(*control_, settings, name_),
       resources_(
           together(*control_, [&] { return std::make_unique<Resources>(*control_, device_, settings, *fault_); })),
-      windows_(*this) {
+      windows_(*resources_, [this]() -> Primitives& { return primitives(); }) {
   together(*control_, [&] {
     load_all_kernels(*device_);
     launcher_ = device_->make_launcher(settings);

@@ -84,7 +84,4 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::atomic<bool> suspended_ = false;
 };
 
-/// Waits until `launcher` is idle, or `fault` is raised.
-void wait_until_idle(Launcher& launcher, const Fault* fault = nullptr);
-
 }  // namespace tutti

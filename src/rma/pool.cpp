@@ -9,10 +9,10 @@ namespace {
 
 constexpr std::size_t kAlignment = kRowBytes;
 
-std::unique_ptr<Memory> allocate_alike(Engine& engine, std::size_t bytes) {
-  Control& control = engine.control();
-  auto memory = together(control, [&] { return engine.device().allocate_buffer(checked_size(bytes)); });
-  const std::vector<Bytes> sizes = control.all_gather(to_bytes(bytes), engine.fault());
+std::unique_ptr<Memory> allocate_alike(Resources& resources, std::size_t bytes, const Fault& fault) {
+  Control& control = resources.control;
+  auto memory = together(control, [&] { return resources.device.allocate_buffer(checked_size(bytes)); });
+  const std::vector<Bytes> sizes = control.all_gather(to_bytes(bytes), fault);
   for (int rank = 0; rank < control.size(); ++rank)
     if (sizes[rank] != sizes[0])
       fail(ncclInvalidArgument, "rank 0 asked for a pool of {} bytes, but rank {} for {}. All must ask for the same",
@@ -22,15 +22,16 @@ std::unique_ptr<Memory> allocate_alike(Engine& engine, std::size_t bytes) {
 
 }  // namespace
 
-Pool::Pool(Engine& engine, std::size_t bytes)
-    : engine_(engine),
+Pool::Pool(Resources& resources, Windows& windows, Launcher& launcher, std::size_t bytes, const Fault& fault)
+    : windows_(windows),
+      launcher_(launcher),
       bytes_(bytes),
-      memory_(allocate_alike(engine, bytes)),
-      window_(engine.windows().add(memory_->data(), bytes, WindowUse::Pool, engine.fault())) {}
+      memory_(allocate_alike(resources, bytes, fault)),
+      window_(windows.add(memory_->data(), bytes, WindowUse::Pool, fault)) {}
 
 Pool::~Pool() {
-  wait_until_idle(*engine_.launcher());
-  engine_.windows().forget(window_);
+  wait_until_idle(launcher_);
+  windows_.forget(window_);
 }
 
 tuttiBuffer_t Pool::allocate(std::size_t bytes) {

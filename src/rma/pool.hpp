@@ -2,7 +2,7 @@
 #pragma once
 #include <tutti/primitives.h>
 
-#include "comm/engine.hpp"
+#include "rma/windows.hpp"
 
 namespace tutti {
 
@@ -10,7 +10,7 @@ namespace tutti {
 class Pool {
  public:
   /// Collective.
-  Pool(Engine& engine, std::size_t bytes);
+  Pool(Resources& resources, Windows& windows, Launcher& launcher, std::size_t bytes, const Fault& fault);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -21,7 +21,8 @@ class Pool {
   tuttiBuffer_t get(int handle) const;
 
  private:
-  Engine& engine_;
+  Windows& windows_;
+  Launcher& launcher_;
   std::size_t bytes_;
   std::unique_ptr<Memory> memory_;
   ncclWindow_t window_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "comm/engine.hpp"
 #include "transport/bootstrap/together.hpp"
 
 namespace tutti {
@@ -16,18 +15,17 @@ std::uint64_t mixed(std::uint64_t digest, std::uint64_t value) {
 }  // namespace
 
 bool Windows::allow_direct() const {
-  const Resources& resources = engine_.resources();
-  return resources.control.size() > 1 && !resources.plan.levels && resources.memory.place() == Place::Device;
+  return resources_.control.size() > 1 && !resources_.plan.levels && resources_.memory.place() == Place::Device;
 }
 
 ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fault& fault) {
-  Control& control = engine_.control();
+  Control& control = resources_.control;
   auto window = together(control, [&] {
-    Primitives& primitives = engine_.primitives();
+    Primitives& primitives = primitives_();
     Symmetric memory(primitives, std::make_unique<Region>(primitives.rma(), base, bytes));
     return std::make_shared<Window>(Window{++added_, use, static_cast<std::byte*>(base), std::move(memory)});
   });
-  window->allocation_id = engine_.device().allocation_id(base);
+  window->allocation_id = resources_.device.allocation_id(base);
   if (allow_direct() && window->memory.is_mapped() &&
       std::ranges::all_of(control.all_gather(to_bytes(use != WindowUse::OneSided), fault), from_bytes<bool>))
     window->common_bytes = window->memory.least_bytes();
@@ -44,11 +42,10 @@ std::shared_ptr<Window> Windows::find(ncclWindow_t handle) const {
   return found->second;
 }
 
-std::shared_ptr<void> Windows::remove(ncclWindow_t handle) {
-  auto kept = std::make_shared<std::pair<std::shared_ptr<Engine>, std::shared_ptr<Window>>>(engine_.shared_from_this(),
-                                                                                            find(handle));
+std::shared_ptr<Window> Windows::remove(ncclWindow_t handle) {
+  std::shared_ptr<Window> window = find(handle);
   forget(handle);
-  return kept;
+  return window;
 }
 
 void Windows::forget(ncclWindow_t handle) {
@@ -62,7 +59,7 @@ std::optional<RegionInfo> Windows::info_of(const std::byte* start, std::size_t b
   for (const auto& [handle, window] : windows_) {
     const RegionInfo& info = window->memory.own().info();
     if (start >= info.base && start + bytes <= info.base + info.bytes &&
-        engine_.device().allocation_id(info.base) == window->allocation_id)
+        resources_.device.allocation_id(info.base) == window->allocation_id)
       return info;
   }
   return {};
@@ -76,7 +73,7 @@ const Window* Windows::holder(const std::byte* start, std::int64_t bytes) const 
     if (start >= window->base && start + bytes <= window->base + window->common_bytes &&
         (newest == nullptr || window->number > newest->number))
       newest = window.get();
-  return newest != nullptr && engine_.device().allocation_id(start) == newest->allocation_id ? newest : nullptr;
+  return newest != nullptr && resources_.device.allocation_id(start) == newest->allocation_id ? newest : nullptr;
 }
 
 std::optional<InWindows> Windows::place(const Call& call) const {
@@ -85,7 +82,7 @@ std::optional<InWindows> Windows::place(const Call& call) const {
   // A peer that pulled PreMulSum's input would not know its owner's scalar.
   if (windows_.empty() || call.signature.op == Op::PreMulSum || kind == Kind::Gather || kind == Kind::Scatter)
     return {};
-  const int rank = engine_.control().rank(), ranks = engine_.control().size();
+  const int rank = resources_.control.rank(), ranks = resources_.control.size();
   // The buffer that only a root has says nothing about the others.
   const Window* const source =
       from_root(kind) ? nullptr : holder(call.send, call.bytes() * (scatters(kind) ? ranks : 1));

@@ -1,6 +1,7 @@
 // Buffers that all ranks have registered together. Where the ranks form one clique and can map each other's, calls on
 // them may take the direct protocol.
 #pragma once
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -9,8 +10,6 @@
 #include "rma/symmetric.hpp"
 
 namespace tutti {
-
-class Engine;
 
 /// What a window means for the collectives on it.
 enum class WindowUse {
@@ -38,15 +37,17 @@ struct InWindows {
 /// Safe to use from any thread.
 class Windows {
  public:
-  explicit Windows(Engine& engine) : engine_(engine) {}
+  /// `primitives` makes them on first use.
+  Windows(Resources& resources, std::function<Primitives&()> primitives)
+      : resources_(resources), primitives_(std::move(primitives)) {}
 
   /// Whether collectives can use windows directly, provided that all ranks can map them.
   bool allow_direct() const;
 
   /// Collective.
   ncclWindow_t add(void* base, std::size_t bytes, WindowUse use, const Fault& fault);
-  /// Involves no peer. Kernels that are still running may need what it returns, which keeps the engine alive.
-  std::shared_ptr<void> remove(ncclWindow_t handle);
+  /// Involves no peer. Kernels that are still running may need what it returns, which must not outlive the Primitives.
+  std::shared_ptr<Window> remove(ncclWindow_t handle);
   /// The same, for when no kernel needs the window. It does nothing if there is none.
   void forget(ncclWindow_t handle);
   std::shared_ptr<Window> find(ncclWindow_t handle) const;
@@ -59,7 +60,8 @@ class Windows {
  private:
   const Window* holder(const std::byte* start, std::int64_t bytes) const;
 
-  Engine& engine_;
+  Resources& resources_;
+  std::function<Primitives&()> primitives_;
   std::uint64_t added_ = 0;
   mutable std::mutex mutex_;
   std::map<ncclWindow_t, std::shared_ptr<Window>> windows_;

@@ -3,6 +3,7 @@
 #include "comm/handles.hpp"
 #include "comm/user_memory.hpp"
 #include "shim/entry.hpp"
+#include "shim/objects.hpp"
 
 using namespace tutti;
 
@@ -56,7 +57,7 @@ ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win) {
     const auto communicator = look_up(comm);
     if (win == nullptr) return;
     const std::shared_ptr<Engine> engine = communicator->engine();
-    retire(engine->windows().remove(win), engine->launcher());
+    retire(std::make_shared<Held<Window>>(Held<Window>{engine, engine->windows().remove(win)}), engine->launcher());
   });
 }
 

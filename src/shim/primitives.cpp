@@ -186,7 +186,8 @@ ncclResult_t tuttiPoolCreate(ncclComm_t comm, size_t bytes, tuttiPool_t* pool) {
   return guarded([&] {
     cleared(pool, "pool");
     collectively(comm, "tuttiPoolCreate", [&](const auto& engine) {
-      *pool = kPools.add({engine, std::make_shared<Pool>(*engine, bytes)});
+      *pool = kPools.add({engine, std::make_shared<Pool>(engine->resources(), engine->windows(), *engine->launcher(),
+                                                         bytes, engine->fault())});
     });
   });
 }
