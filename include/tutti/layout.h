@@ -14,7 +14,7 @@ typedef struct {
   int hosts;
   int gpus;         /* On all hosts together. Ranks that share one count it once. */
   char link[32];    /* Within this host: "nvlink", "pcie", "host-memory", "shared-gpu", "cpu" or "none". */
-  char network[32]; /* Between hosts: "verbs", "tcp" or "none". */
+  char network[32]; /* Between hosts: a transport's name, such as "verbs" or "tcp", or "none". */
 } tuttiLayout_t;
 
 /* The communicator must have at least two ranks. */

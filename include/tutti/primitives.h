@@ -20,7 +20,12 @@ typedef struct tuttiPool* tuttiPool_t;
 typedef struct tuttiSegment* tuttiSegment_t;
 
 typedef enum { tuttiBackendDefault = 0, tuttiBackendCuda = 1, tuttiBackendHost = 2 } tuttiBackend_t;
-typedef enum { tuttiTransportMemory = 0, tuttiTransportVerbs = 1, tuttiTransportTcp = 2 } tuttiTransport_t;
+typedef enum {
+  tuttiTransportMemory = 0,
+  tuttiTransportVerbs = 1,
+  tuttiTransportTcp = 2,
+  tuttiTransportOther = 3 /* A network with no value of its own. tuttiCommGetLayout gives its name. */
+} tuttiTransport_t;
 /* Kernels can reach both. On the host backend they are the same. */
 typedef enum { tuttiPlaceDevice = 0, tuttiPlaceHost = 1 } tuttiPlace_t;
 typedef enum { tuttiHostToHost = 0, tuttiHostToDevice = 1, tuttiDeviceToDevice = 2 } tuttiSemaphoreKind_t;

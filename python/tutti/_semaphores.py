@@ -10,14 +10,31 @@ from tutti._memory import RegisteredMemory
 from tutti._resource import Resource, create, wait_in_slices
 
 
+class _Layout(ctypes.Structure):
+    _fields_ = (
+        ("device", ctypes.c_char * 256),
+        ("ranks", ctypes.c_int),
+        ("hosts", ctypes.c_int),
+        ("gpus", ctypes.c_int),
+        ("link", ctypes.c_char * 32),
+        ("network", ctypes.c_char * 32),
+    )
+
+
+def _network_of(comm: Communicator) -> str:
+    layout = _Layout()
+    call("tuttiCommGetLayout", comm._pointer, ctypes.byref(layout))
+    return str(layout.network, "ascii")
+
+
 class Connection(Resource):
     transport: str
-    """One of "memory", "verbs" and "tcp"."""
+    """Either "memory" or the name of the transport between hosts, such as "verbs" or "tcp"."""
 
     def __init__(self, comm: Communicator, peer: int) -> None:
         self.comm, self.peer = comm, peer
         self._handle = create(comm._pointer, "Connection", comm._pointer, as_int(peer, "peer"))
-        self.transport = ("memory", "verbs", "tcp")[ask_int("tuttiConnectionTransport", self._pointer)]
+        self.transport = "memory" if ask_int("tuttiConnectionTransport", self._pointer) == 0 else _network_of(comm)
 
 
 class HostPort(Resource):

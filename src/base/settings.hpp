@@ -12,7 +12,6 @@
 namespace tutti {
 
 enum class Backend { Cuda, Host };
-enum class NetworkKind { Verbs, Tcp };
 enum class AddressFamily { Ipv4, Ipv6 };
 
 /// How far apart two PCI devices are, nearest first. NCCL calls these LOC, PIX, PXB, PHB and SYS.
@@ -60,8 +59,9 @@ struct Settings {
   std::string comm_id;                         // NCCL_COMM_ID
   std::string socket_ifname;                   // NCCL_SOCKET_IFNAME
   std::optional<AddressFamily> socket_family;  // NCCL_SOCKET_FAMILY
-  std::optional<NetworkKind> net;              // NCCL_NET, when it is IB or Socket
-  std::string net_plugin;                      // NCCL_NET_PLUGIN, or any other NCCL_NET
+  std::string net;                             // NCCL_NET, else config.netName
+  bool net_from_config = false;                // True if it was the second
+  std::string net_plugin;                      // NCCL_NET_PLUGIN
   int max_net_peers = 512;                     // TUTTI_MAX_NET_PEERS
 
   bool ib_disable = false;                         // NCCL_IB_DISABLE

@@ -121,7 +121,7 @@ void store_gdr_level(Settings& settings, P2pLevel level) {
 }
 
 bool apply_net(Settings& settings, std::string_view written) {
-  choose_network(settings, written);
+  settings.net = written;
   return true;
 }
 
@@ -196,8 +196,9 @@ std::vector<Setting> make_table() {
        "Prefixes of the interfaces to use. A leading `^` excludes, and `=` asks for exact names."},
       {"NCCL_SOCKET_FAMILY", address_family(&S::socket_family), "Uses only IPv4, or only IPv6."},
       {"NCCL_NET",
-       {"IB or Socket", "", apply_net},
-       "Forces verbs or TCP between hosts. Any other name is taken for a plugin's. Overrides `config.netName`."},
+       {"a name such as IB or Socket", "", apply_net},
+       "Forces that transport between hosts. A name that none has is taken for a plugin's. Overrides "
+       "`config.netName`."},
       {"NCCL_NET_PLUGIN",
        {"any text", "", apply_net_plugin},
        "Plugins are not loaded. Anything but `none` gets a warning that names the transport used instead."},
@@ -242,11 +243,6 @@ std::vector<Setting> make_table() {
 }
 
 }  // namespace
-
-void choose_network(Settings& settings, std::string_view name) {
-  settings.net = look_up<NetworkKind>({{"IB", NetworkKind::Verbs}, {"Socket", NetworkKind::Tcp}}, name);
-  if (!settings.net) settings.net_plugin = name;
-}
 
 const std::vector<Setting>& setting_table() {
   struct Table {

@@ -43,9 +43,6 @@ Settings parse_settings(Variables& variables);
 /// The value that `variables` gives `setting`, respelt if it is odd, or else its default, with the origin "default".
 Variable value_in_effect(const Setting& setting, const Variables& variables);
 
-/// Acts on the name in NCCL_NET or config.netName.
-void choose_network(Settings& settings, std::string_view name);
-
 /// Prints `complaint`, once a process, and throws it as an ncclInvalidArgument. Many clients show only an error's code.
 [[noreturn]] void reject_setting(const std::string& complaint);
 

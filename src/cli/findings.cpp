@@ -66,26 +66,11 @@ class Examination {
     const NetworkSurvey survey = survey_network(settings_);
     for (const auto& [name, address] : survey.interfaces)
       found_.interfaces.push_back({name, describe(address), name == survey.socket_interface});
-    for (const Adapter& adapter : survey.rdma.adapters) {
-      const char* const fabric = adapter.link_layer == LinkLayer::InfiniBand ? "InfiniBand" : "RoCE";
-      found_.adapters.push_back(
-          {label(adapter), adapter.problem.empty() ? fabric : adapter.problem, adapter.problem.empty()});
-    }
-    const bool has_adapter = std::ranges::any_of(found_.adapters, &Findings::Part::usable);
-    found_.network = has_adapter && settings_.net != NetworkKind::Tcp ? "verbs" : "tcp";
-    found_.network_reason = settings_.net == NetworkKind::Tcp ? "NCCL_NET is Socket" : describe(survey.rdma);
-
-    if (!has_adapter && settings_.net == NetworkKind::Verbs) {
-      found_.network.clear();
-      found_.problems.push_back({true, "NCCL_NET is IB, but no adapter is usable", "Unset NCCL_NET to use TCP"});
-    } else if (!has_adapter && !found_.adapters.empty()) {
-      warn("no RDMA adapter is usable, so hosts will talk over TCP",
-           "Check the ports with ibv_devinfo, and NCCL_IB_HCA");
-    }
-    if (!survey.socket_problem.empty()) {
-      found_.network.clear();
-      found_.problems.push_back({true, survey.socket_problem, "Set NCCL_SOCKET_IFNAME to an interface that is up"});
-    }
+    for (const auto& [name, detail, usable] : survey.adapters) found_.adapters.push_back({name, detail, usable});
+    for (const auto& [is_error, what, fix] : survey.problems) found_.problems.push_back({is_error, what, fix});
+    found_.network = survey.transport;
+    found_.network_reason = survey.reason;
+    network_locks_memory_ = survey.locks_memory;
   }
 
   rlim_t note_limit(const char* name, rlim_t value) {
@@ -100,7 +85,7 @@ class Examination {
     if (note_limit("open_files", files.rlim_max) < kEnoughOpenFiles)  // Init raises the soft limit to this.
       warn(text("a process may open only {} files, which is few for a large job", files.rlim_max),
            "Raise `ulimit -Hn`: nofile in /etc/security/limits.conf, or docker run --ulimit nofile=65536");
-    if (note_limit("locked_bytes", locked.rlim_cur) < kEnoughLockedBytes && found_.network == "verbs")
+    if (note_limit("locked_bytes", locked.rlim_cur) < kEnoughLockedBytes && network_locks_memory_)
       warn(text("a process may lock only {} bytes, and RDMA needs locked memory", locked.rlim_cur),
            "Run `ulimit -l unlimited`, or docker run --ulimit memlock=-1");
   }
@@ -149,6 +134,7 @@ class Examination {
   bench::Processes processes_;
   Settings settings_;
   bool has_runtime_ = true;
+  bool network_locks_memory_ = false;
   Findings found_;
 };
 

@@ -42,7 +42,7 @@ struct Findings {
   std::vector<Pair> pairs;
   std::vector<Part> adapters;
   std::vector<Part> interfaces;  ///< Only the one that sockets would use counts as usable.
-  std::string network;           ///< "verbs" or "tcp", to another host like this one. Empty if there is no way.
+  std::string network;           ///< The transport to another host like this one. Empty if there is none.
   std::string network_reason;
   std::vector<Limit> limits;
   std::vector<Value> settings;

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/settings_table.hpp"
 #include "bench/environment.hpp"
+#include "transport/net/transport_factory.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -60,7 +61,7 @@ class HostCommunicator final : public bench::SideChannel {
   HostCommunicator(const bench::NcclApi& api, const Launch& launch, double seconds) : api_(api) {
     const bench::ScopedEnvironment plain({{"NCCL_COMM_ID", root_address(launch.size)},
                                           {"NCCL_COMM_BLOCKING", "1"},
-                                          {"NCCL_NET", "Socket"},
+                                          {"NCCL_NET", std::string(fallback_transport().net_name)},
                                           {"TUTTI_BACKEND", "host"},
                                           {"TUTTI_ALGO", ""},
                                           {"TUTTI_PROFILE", ""},

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/settings_table.hpp"
-
 namespace tutti {
 
 Settings configured(Settings environment, const Config& config) {
@@ -14,7 +12,10 @@ Settings configured(Settings environment, const Config& config) {
     settings.max_blocks = std::min(config.max_blocks, settings.max_blocks.value_or(config.max_blocks));
   if (!settings.is_set("NCCL_GRAPH_MIXING_SUPPORT")) settings.graph_mixing = config.graph_mixing;
   if (!settings.is_set("NCCL_LAUNCH_ORDER_IMPLICIT")) settings.launch_order_implicit = config.launch_order_implicit;
-  if (!settings.is_set("NCCL_NET") && !config.network.empty()) choose_network(settings, config.network);
+  if (!settings.is_set("NCCL_NET") && !config.network.empty()) {
+    settings.net = config.network;
+    settings.net_from_config = true;
+  }
   // The one number is InfiniBand's service level and RoCE's traffic class. Each keeps the bits that it has room for.
   if (config.traffic_class && !settings.is_set("NCCL_IB_SL")) settings.ib_service_level = *config.traffic_class & 0xF;
   if (config.traffic_class && !settings.is_set("NCCL_IB_TC")) settings.ib_traffic_class = *config.traffic_class & 0xFF;

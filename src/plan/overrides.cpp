@@ -25,12 +25,10 @@ const char* profile_name(LinkClass link) {
       return "host-memory";
     case LinkClass::Cpu:
       return "cpu";
-    case LinkClass::Verbs:
-      return "verbs";
-    case LinkClass::Tcp:
+    case LinkClass::Network:
       break;
   }
-  return "tcp";
+  return "none";
 }
 
 std::string cpu_model() {
@@ -89,7 +87,7 @@ Layout layout_of(const Resources& resources) {
           resources.topology.hosts,
           static_cast<int>(gpus.size()),
           resources.topology.neighbours.size() > 1 ? profile_name(resources.neighbour_link().kind) : "none",
-          resources.remote ? profile_name(resources.network_link()) : "none"};
+          resources.remote ? std::string(resources.remote->network().factory().name) : "none"};
 }
 
 Overrides::Overrides(const Resources& resources, const std::string& path, const Fault& fault) {

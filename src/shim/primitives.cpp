@@ -93,7 +93,7 @@ ncclResult_t tuttiConnectionTransport(tuttiConnection_t connection, tuttiTranspo
     const auto held = kConnections[connection];
     tuttiTransport_t& answer = required(transport, "transport") = tuttiTransportMemory;
     if (held->rma().is_neighbour(held->peer())) return;
-    answer = held->rma().network()->kind() == NetworkKind::Verbs ? tuttiTransportVerbs : tuttiTransportTcp;
+    answer = held->rma().network()->factory().api_value;
   });
 }
 

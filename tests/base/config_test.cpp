@@ -65,11 +65,13 @@ TEST(Config, LaunchOrderIsImplicitOnRequestAndTheVariableWins) {
 
 TEST(Config, NetNameChoosesTheNetworkUnlessNcclNetDoes) {
   const Change socket = with(&ncclConfig_t::netName, "socket");
-  EXPECT_EQ(settings_of(socket).net, NetworkKind::Tcp);
-  EXPECT_EQ(settings_of(socket, "NCCL_NET_PLUGIN=ofi").net, NetworkKind::Tcp);
-  EXPECT_EQ(settings_of(socket, "NCCL_NET=IB").net, NetworkKind::Verbs);
-  EXPECT_EQ(settings_of(socket, "NCCL_NET=gIB").net, std::nullopt);
-  EXPECT_EQ(settings_of(with(&ncclConfig_t::netName, "gIB")).net_plugin, "gIB");
+  EXPECT_EQ(settings_of(socket).net, "socket");
+  EXPECT_EQ(settings_of(socket, "NCCL_NET_PLUGIN=ofi").net, "socket");
+  EXPECT_EQ(settings_of(socket, "NCCL_NET=IB").net, "IB");
+  EXPECT_EQ(settings_of(socket, "NCCL_NET=gIB").net, "gIB");
+  EXPECT_EQ(settings_of(with(&ncclConfig_t::netName, "gIB")).net, "gIB");
+  EXPECT_TRUE(settings_of(socket).net_from_config);
+  EXPECT_FALSE(settings_of(socket, "NCCL_NET=IB").net_from_config);
 }
 
 TEST(Config, TrafficClassIsTheServiceLevelAndTheClassThatNoVariableSets) {

@@ -89,7 +89,7 @@ TEST(Settings, EachVariableReachesItsField) {
   EXPECT_EQ(settings.blocking, false);
   EXPECT_TRUE(settings.p2p_disable && settings.shm_disable && settings.ib_disable);
   EXPECT_EQ(settings.socket_family, AddressFamily::Ipv6);
-  EXPECT_EQ(settings.net, NetworkKind::Tcp);
+  EXPECT_EQ(settings.net, "socket");
   EXPECT_EQ(settings.gdr_level, PciDistance::HostBridge);
   EXPECT_EQ((std::vector{settings.max_net_peers, *settings.ib_gid_index, *settings.ib_traffic_class,
                          settings.ib_service_level, settings.ib_timeout, settings.ib_retry_count}),
@@ -135,7 +135,7 @@ TEST(Settings, ValuesFromNcclJobScriptsAreAccepted) {
   EXPECT_EQ(parse("NCCL_NET_GDR_LEVEL=5").gdr_level, PciDistance::System);
   EXPECT_TRUE(parse("NCCL_P2P_DISABLE=0\nNCCL_P2P_LEVEL=LOC").p2p_disable);
   EXPECT_FALSE(parse("NCCL_P2P_LEVEL=NVL").p2p_disable);
-  EXPECT_EQ(parse("NCCL_NET=gIB").net_plugin, "gIB");
+  EXPECT_EQ(parse("NCCL_NET=gIB").net, "gIB");
   EXPECT_EQ(parse("NCCL_NET_PLUGIN=none").net_plugin, "");
   EXPECT_TRUE(parse("NCCL_ALGO=;^:x\nNCCL_BUFFSIZE=lots\nNCCL_LL_BUFFSIZE=-2\nTORCH_NCCL_X=1").wide_packets);
 }

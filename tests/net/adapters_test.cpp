@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "expectations.hpp"
+#include "transport/net/verbs/factory.hpp"
 
 namespace tutti {
 namespace {
@@ -106,26 +107,15 @@ TEST(Adapters, GpuDirectNeedsTheDriverAndAnAdapterWithinTheLevel) {
   EXPECT_FALSE(allowed(true, kGpu, PciDistance::Same));
 }
 
-Agreement agree(const std::vector<NetworkInfo>& infos) {
-  return agree_on_network(infos, [](int rank) { return text("rank {}", rank); });
-}
-
-TEST(Agreement, VerbsNeedsOneLinkLayerOnEveryRank) {
-  const NetworkInfo roce{.link_layer = LinkLayer::Roce};
-  EXPECT_EQ(agree({roce, roce}).kind, NetworkKind::Verbs);
-  EXPECT_EQ(agree({{}, {}}).obstacle, "");
-  EXPECT_EQ(agree({roce, {}}).kind, NetworkKind::Tcp);
-  EXPECT_EQ(agree({roce, {}}).obstacle, "rank 1 has no usable RDMA adapter");
-  EXPECT_EQ(agree({roce, {.link_layer = LinkLayer::InfiniBand}}).obstacle,
-            "rank 1 is on InfiniBand but rank 0 is on RoCE");
-}
-
-TEST(Agreement, ADemandIsMetOrIsAnError) {
-  const NetworkInfo verbs{.demand = NetworkKind::Verbs, .link_layer = LinkLayer::Roce};
-  const NetworkInfo tcp{.demand = NetworkKind::Tcp};
-  EXPECT_EQ(agree({{.link_layer = LinkLayer::Roce}, tcp}).kind, NetworkKind::Tcp);
-  EXPECT_THROW(agree({verbs, tcp}), Error);
-  EXPECT_THROW(agree({verbs, {}}), Error);
+TEST(Adapters, AllRanksMustBeOnOneLinkLayer) {
+  const auto conflict = [](const std::vector<Bytes>& offers) {
+    return kVerbsFactory.conflict(offers, [](int rank) { return text("rank {}", rank); });
+  };
+  const Bytes roce = encode_verbs_offer({adapter("a", {}, LinkLayer::Roce)});
+  const Bytes infiniband = encode_verbs_offer({adapter("a")});
+  EXPECT_EQ(conflict({roce, roce}), "");
+  EXPECT_EQ(conflict({infiniband, encode_verbs_offer({adapter("b")})}), "");
+  EXPECT_EQ(conflict({roce, infiniband}), "rank 1 is on InfiniBand but rank 0 is on RoCE");
 }
 
 }  // namespace

@@ -19,7 +19,8 @@ using namespace std::chrono_literals;
 
 struct Wiring {
   const char* name;
-  std::array<const char*, 2> adapters{};  // Null for TCP.
+  const char* net;                        // NCCL_NET.
+  std::array<const char*, 2> adapters{};  // Each rank's NCCL_IB_HCA, for verbs.
   std::optional<AddressFamily> family;
 };
 
@@ -30,6 +31,7 @@ class Contract : public testing::TestWithParam<Wiring> {
   static Peer::Plan plan(int rank) {
     const char* const adapters = GetParam().adapters[rank];
     Peer::Plan plan{adapters != nullptr ? verbs_settings(adapters) : tcp_settings()};
+    plan.settings.net = GetParam().net;
     plan.settings.socket_family = GetParam().family;
     return plan;
   }
@@ -192,7 +194,7 @@ TEST_P(Contract, FlushedDataArrivesThoughItsProcessExitsAtOnce) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, pipe_ends[1], STDOUT_FILENO);
-  const std::array<const char*, 3> arguments{TUTTI_LEAVER, GetParam().adapters[1], nullptr};
+  const std::array<const char*, 4> arguments{TUTTI_LEAVER, GetParam().net, GetParam().adapters[1], nullptr};
   pid_t child = 0;
   ASSERT_EQ(posix_spawn(&child, arguments[0], &actions, nullptr, const_cast<char**>(arguments.data()), environ), 0);
   posix_spawn_file_actions_destroy(&actions);
@@ -217,13 +219,13 @@ TEST_P(Contract, FlushedDataArrivesThoughItsProcessExitsAtOnce) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Tcp, Contract,
-                         testing::Values(Wiring{"Ipv4", {}, AddressFamily::Ipv4},
-                                         Wiring{"Ipv6", {}, AddressFamily::Ipv6}),
+                         testing::Values(Wiring{"Ipv4", "Socket", {}, AddressFamily::Ipv4},
+                                         Wiring{"Ipv6", "Socket", {}, AddressFamily::Ipv6}),
                          testing::PrintToStringParamName());
 
 INSTANTIATE_TEST_SUITE_P(Verbs, Contract,
-                         testing::Values(Wiring{"OneRail", {"rxe0", "rxe1"}},
-                                         Wiring{"TwoRails", {"rxe0,rxe1", "rxe2,rxe3"}}),
+                         testing::Values(Wiring{"OneRail", "IB", {"rxe0", "rxe1"}},
+                                         Wiring{"TwoRails", "IB", {"rxe0,rxe1", "rxe2,rxe3"}}),
                          testing::PrintToStringParamName());
 
 }  // namespace

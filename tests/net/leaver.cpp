@@ -1,4 +1,4 @@
-// leaver [ADAPTERS]: prints a unique id, joins as rank 1 of 2, and exits the moment that its last put is flushed.
+// leaver NET [ADAPTERS]: prints a unique id, joins as rank 1 of 2, and exits the moment that its last put is flushed.
 // The first signal shows that the link is up; SIGUSR1 tells it to go on.
 #include <unistd.h>
 
@@ -15,7 +15,9 @@ int main(int argc, char** argv) {
   pthread_sigmask(SIG_BLOCK, &go, nullptr);
   alarm(120);
 
-  const Peer::Plan plan{argc > 1 ? verbs_settings(argv[1]) : tcp_settings()};
+  if (argc < 2) return 2;
+  Peer::Plan plan{argc > 2 ? verbs_settings(argv[2]) : tcp_settings()};
+  plan.settings.net = argv[1];
   const ncclUniqueId id = open_rendezvous(plan.settings);
   if (write(STDOUT_FILENO, &id, sizeof id) != sizeof id) return 1;
   Peer self(id, 1, 2, plan);

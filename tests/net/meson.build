@@ -12,6 +12,12 @@ net_test = executable('net_test', net_test_sources, link_with: net_peer, depende
 needs_adapters = 'Verbs/*:SoftRoce*'
 test('net', net_test, args: '--gtest_filter=-' + needs_adapters, depends: net_leaver, suite: 'net', timeout: 180)
 
+# It holds the whole library, entry points included, but for the list of transports.
+test('a third transport',
+     executable('third_transport_test', 'third_transport_test.cpp', link_with: net_peer, dependencies: [core_dep, gtest],
+                objects: libnccl.extract_all_objects(recursive: false)),
+     suite: 'net', timeout: 120)
+
 # softroce-run fetches the guest's kernel from Debian once, and shows the guest one folder.
 softroce_run = find_program('softroce-run')
 softroce_missing = have_verbs ? [] : ['infiniband/verbs.h']

@@ -22,7 +22,7 @@ Settings tcp_settings() {
 Settings verbs_settings(const std::string& adapters) {
   Settings settings = tcp_settings();
   settings.ib_disable = false;
-  settings.net = NetworkKind::Verbs;
+  settings.net = "IB";
   settings.ib_hca = adapters;
   settings.ib_timeout = 16;
   settings.ib_retry_count = 6;  // To Soft-RoCE, seven means for ever.

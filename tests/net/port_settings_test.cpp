@@ -91,7 +91,7 @@ TEST(SoftRocePartitions, QueuePairsJoinTheOneNamedByKeyOrElseByIndex) {
 TEST(SoftRocePartitions, APortThatLacksItIsNotUsed) {
   for (const Peer::Plan& plan : {in_partition(999, {}), in_partition(0, 0x5)})
     expect_all_refuse({plan, plan}, {"rxe0:1 (it lacks the partition that NCCL_IB_PKEY"});
-  EXPECT_EQ(start_peers({in_partition(999, 0xffff), in_partition(0, {})})[0]->network().kind(), NetworkKind::Verbs);
+  EXPECT_EQ(start_peers({in_partition(999, 0xffff), in_partition(0, {})})[0]->network().factory().name, "verbs");
 }
 
 }  // namespace

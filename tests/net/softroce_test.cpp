@@ -127,9 +127,9 @@ TEST_F(SoftRoce, DemandingVerbsWithNoUsableAdapterListsThoseFound) {
 
 TEST_F(SoftRoce, OneRankWithoutAnAdapterTakesAllToTcp) {
   Peer::Plan plan{verbs_settings("")};
-  plan.settings.net.reset();
+  plan.settings.net.clear();
   const Peers peers = start_peers({plan, {tcp_settings()}});
-  EXPECT_EQ(peers[0]->network().kind(), NetworkKind::Tcp);
+  EXPECT_EQ(peers[0]->network().factory().name, "tcp");
   EXPECT_TRUE(send(peers, 0, 1000));
 }
 
@@ -149,7 +149,9 @@ TEST_F(SoftRoce, RunningOutOfLockedMemorySaysWhichLimitToRaise) {
 
 TEST_F(SoftRoce, TheSurveyFindsTheIpv4AddressOfRoceVersionTwo) {
   const NetworkSurvey survey = survey_network(verbs_settings("rxe2"));
-  expect_mentions(describe(survey.rdma), {"rxe2:1 (RoCE, GID 1)"});
+  expect_mentions(survey.reason, {"rxe2:1 (RoCE, GID 1)"});
+  EXPECT_EQ(survey.transport, "verbs");
+  EXPECT_TRUE(survey.locks_memory);
   EXPECT_EQ(survey.socket_interface, "lo");
 }
 

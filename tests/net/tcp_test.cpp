@@ -254,8 +254,10 @@ TEST(Tcp, APutToDeregisteredMemoryIsDropped) {
 
 TEST(Tcp, ARankThatDemandsVerbsWithoutAnAdapterFailsAllRanksWithTheReason) {
   Peer::Plan demanding;
-  demanding.settings.net = NetworkKind::Verbs;
+  demanding.settings.net = "IB";
   expect_all_refuse({{}, demanding}, {"NCCL_NET is IB", "Found: none ("});
+  demanding.settings.net_from_config = true;
+  expect_all_refuse({{}, demanding}, {"config.netName is IB, but no RDMA adapter is usable"});
 }
 
 class DataPort : public testing::Test {

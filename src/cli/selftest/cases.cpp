@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "transport/net/transport_factory.hpp"
+
 namespace tutti::cli {
 namespace {
 
@@ -53,9 +55,10 @@ const std::vector<PathOverride>& local_overrides() {
   return overrides;
 }
 
-const std::vector<PathOverride>& network_overrides() {
-  static const std::vector<PathOverride> overrides{{{"NCCL_NET_GDR_LEVEL", "LOC"}}, {{"NCCL_NET", "Socket"}}};
-  return overrides;
+std::vector<PathOverride> network_overrides(std::string_view network) {
+  const TransportFactory& fallback = fallback_transport();
+  if (network == "none" || network == fallback.name) return {};
+  return {{{"NCCL_NET_GDR_LEVEL", "LOC"}}, {{"NCCL_NET", std::string(fallback.net_name)}}};
 }
 
 bench::Environment TestCase::settings() const {

@@ -51,7 +51,7 @@ void Runner::run_paths(const Harness& harness, const std::vector<PathOverride>& 
     if (local.contains("NCCL_SHM_DISABLE") && !tried.empty() && tried.front().hosts > 1) continue;
     const std::optional<Layout> layout = run_path(harness, local, tried);
     if (layout) tried.push_back(*layout);
-    for (PathOverride path : layout && layout->network == "verbs" ? network_overrides() : std::vector<PathOverride>()) {
+    for (PathOverride path : network_overrides(layout ? layout->network : "none")) {
       if (path.contains("NCCL_NET_GDR_LEVEL") && harness.machine().gpus == 0) continue;
       path.insert(local.begin(), local.end());
       run_path(harness, path, {});

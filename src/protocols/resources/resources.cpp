@@ -33,8 +33,8 @@ Link Resources::neighbour_link() const {
   return device.info().backend == Backend::Host ? LinkClass::Cpu : memory.links().slowest();
 }
 
-LinkClass Resources::network_link() const {
-  return remote && remote->network().kind() == NetworkKind::Verbs ? LinkClass::Verbs : LinkClass::Tcp;
+Link Resources::network_link() const {
+  return Link(&(remote ? remote->network().factory() : fallback_transport()).costs);
 }
 
 std::string Resources::describe() const {

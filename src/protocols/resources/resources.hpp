@@ -25,7 +25,7 @@ struct Resources {
 
   /// The slowest link between neighbours, and the link between hosts.
   Link neighbour_link() const;
-  LinkClass network_link() const;
+  Link network_link() const;
   std::string describe() const;
 
   Control& control;

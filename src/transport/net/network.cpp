@@ -1,36 +1,21 @@
 #include "transport/net/network.hpp"
 
-#include <atomic>
 #include <set>
 
-#include "base/log.hpp"
 #include "transport/bootstrap/socket.hpp"
+#include "transport/bootstrap/together.hpp"
 #include "transport/net/data_listener.hpp"
-#include "transport/net/tcp/tcp_transport.hpp"
-#include "transport/net/verbs/adapters.hpp"
-#include "transport/net/verbs/verbs_transport.hpp"
+#include "transport/net/selection.hpp"
 
 namespace tutti {
 namespace {
 
-/// What a rank finds out by itself, before it hears from the others.
-struct Preparation {
+/// A rank's data port.
+struct DataPort {
   std::string interface;
   Descriptor listener;
-  PciLocation gpu;
-  std::vector<Adapter> nearest;
   NetworkInfo info;
 };
-
-std::vector<Adapter> candidate_adapters(const Settings& settings, const PciLocation& gpu) {
-  if (settings.net == NetworkKind::Tcp) return {};
-  const AdapterSurvey survey = find_adapters(settings);
-  std::vector<Adapter> nearest = nearest_adapters(survey.adapters, gpu);
-  if (nearest.empty() && settings.net == NetworkKind::Verbs)
-    fail(ncclInvalidUsage, "NCCL_NET is IB, but no RDMA adapter is usable. Found: {}", describe(survey));
-  log::info("RDMA adapters: {}", describe(survey));
-  return nearest;
-}
 
 std::string interface_with(const Address& address) {
   for (const Interface& interface : list_interfaces())
@@ -39,40 +24,20 @@ std::string interface_with(const Address& address) {
 }
 
 /// Data takes the control plane's interface, which all ranks are known to reach.
-Preparation prepare(const Control& control, const DeviceInfo& device, const Settings& settings) {
+DataPort open_data_port(const Control& control, const Settings& settings) {
   Listener listener = listen_on(control.address());
-  Preparation mine{interface_with(control.address()), std::move(listener.socket)};
-  if (device.pci_name[0] != '\0') mine.gpu = locate_pci(text("/sys/bus/pci/devices/{}", device.pci_name.data()));
-  mine.nearest = candidate_adapters(settings, mine.gpu);
-  mine.info = {.address = listener.address,
-               .secret = Secret::random(),
-               .nearest_adapters = std::hash<std::string>()(describe(AdapterSurvey{mine.nearest})),
-               .demand = settings.net,
-               .link_layer = mine.nearest.empty() ? LinkLayer::None : mine.nearest.front().link_layer};
-  return mine;
-}
-
-/// The peers are about to wait for this rank's info, so they must hear if there will be none.
-Preparation prepare_or_abandon(Control& control, const DeviceInfo& device, const Settings& settings) {
-  try {
-    return prepare(control, device, settings);
-  } catch (...) {
-    control.abandon(current_error());
-    throw;
-  }
-}
-
-void warn_of_plugin_once(const Settings& settings, const std::string& transport) {
-  static std::atomic<bool> warned = false;
-  if (!settings.net_plugin.empty() && !warned.exchange(true))
-    log::alert(text("the network plugin {} is not used. The network is {}", quote(settings.net_plugin), transport));
+  const NetworkInfo info{.address = listener.address,
+                         .secret = Secret::random(),
+                         .requested = index_of_requested_transport(settings),
+                         .requested_by_config = settings.net_from_config ? 1 : 0};
+  return {interface_with(control.address()), std::move(listener.socket), info};
 }
 
 }  // namespace
 
 class Network::State {
  public:
-  State(Control& control, Device& device, Settings settings, Fault& fault, Preparation mine)
+  State(Control& control, Device& device, Settings settings, Fault& fault, DataPort mine)
       : settings_(std::move(settings)),
         interface_(mine.interface),
         infos_(exchange(control, mine.info, fault)),
@@ -81,8 +46,9 @@ class Network::State {
         probe_(control, mine.info.secret),
         context_{control, settings_, fault, *proxy_, regions_, probe_, infos_, interface_},
         client_{&fault, [this] { return poll(); }, [this] { tick(); }} {
-    open_transport(device, mine);
-    warn_of_plugin_once(settings_, transport_->describe());
+    auto [factory, transport] = select_transport(context_, device);
+    factory_ = factory;
+    transport_ = std::move(transport);
     const auto accept = [this](int peer, Descriptor socket) { transport_->accept(peer, std::move(socket)); };
     const auto lock = proxy_->lock();
     data_listener_ = std::make_unique<DataListener>(*proxy_, std::move(mine.listener), fault,
@@ -106,7 +72,7 @@ class Network::State {
   }
 
   const Transport& transport() const { return *transport_; }
-  NetworkKind kind() const { return kind_; }
+  const TransportFactory& factory() const { return *factory_; }
   ProxyQueue queue() const { return requests_.queue(); }
   ProxyQueue host_queue() const { return host_requests_.queue(); }
   void wake() const { proxy_->wake(); }
@@ -161,48 +127,6 @@ class Network::State {
     return infos;
   }
 
-  void open_transport(Device& device, const Preparation& mine) {
-    auto [kind, obstacle] = agree_on_network(infos_, [&](int rank) { return context_.control.describe(rank); });
-    if (kind == NetworkKind::Verbs) obstacle = open_verbs(device, mine);
-    kind_ = obstacle.empty() ? kind : NetworkKind::Tcp;
-    if (kind_ == NetworkKind::Tcp) transport_ = make_tcp_transport(context_);
-    if (!obstacle.empty() && context_.control.rank() == 0)
-      log::alert(text("the network is TCP, which is slower than verbs, because {}", obstacle));
-  }
-
-  /// Collective. Returns why some rank could not, in which case none uses verbs.
-  std::string open_verbs(Device& device, const Preparation& mine) {
-    std::string problem;
-    try {
-      const std::vector<Adapter> adapters = my_share_of(mine.nearest);
-      const bool gpudirect = may_use_gpudirect(device.info(), mine.gpu, adapters, settings_);
-      transport_ = make_verbs_transport(context_, device, adapters, gpudirect);
-    } catch (const Error& error) {
-      problem = text("{} {}", context_.control.describe(context_.control.rank()), error.what());
-    }
-    for (const Bytes& theirs : context_.control.all_gather(problem, context_.fault)) {
-      if (theirs.empty()) continue;
-      for (const NetworkInfo& info : infos_)
-        if (info.demand == NetworkKind::Verbs) fail(ncclSystemError, "NCCL_NET is IB, but {}", theirs);
-      return theirs;
-    }
-    return {};
-  }
-
-  std::vector<Adapter> my_share_of(std::span<const Adapter> nearest) const {
-    const Control& control = context_.control;
-    const int me = control.rank();
-    std::size_t position = 0;
-    std::size_t sharers = 0;
-    for (int rank = 0; rank < control.size(); ++rank) {
-      if (rank == me) position = sharers;
-      if (control.identity(rank).host == control.identity(me).host &&
-          infos_[rank].nearest_adapters == infos_[me].nearest_adapters)
-        ++sharers;
-    }
-    return share_of(nearest, position, sharers);
-  }
-
   void forget(RegionId region) {
     regions_.remove(region);
     transport_->deregister_region(region);
@@ -241,7 +165,7 @@ class Network::State {
   LivenessProbe probe_;
   NetContext context_;
   Proxy::Client client_;
-  NetworkKind kind_ = NetworkKind::Tcp;
+  const TransportFactory* factory_ = nullptr;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<DataListener> data_listener_;
   bool is_shut_down_ = false;
@@ -249,12 +173,12 @@ class Network::State {
 
 Network::Network(Control& control, Device& device, const Settings& settings, Fault& fault)
     : state_(std::make_unique<State>(control, device, settings, fault,
-                                     prepare_or_abandon(control, device.info(), settings))) {}
+                                     together(control, [&] { return open_data_port(control, settings); }))) {}
 
 Network::~Network() = default;
 
 std::string Network::describe() const { return state_->transport().describe(); }
-NetworkKind Network::kind() const { return state_->kind(); }
+const TransportFactory& Network::factory() const { return state_->factory(); }
 Place Network::payload_place() const { return state_->transport().payload_place(); }
 RegionId Network::register_region(const Memory& memory) { return state_->register_region(memory); }
 void Network::deregister_region(RegionId region) { state_->deregister_region(region); }

@@ -1,4 +1,4 @@
-// One rank's access to ranks on other hosts, over verbs or TCP.
+// One rank's access to ranks on other hosts.
 #pragma once
 #include <functional>
 #include <memory>
@@ -8,6 +8,7 @@
 #include "backend/device.hpp"
 #include "transport/bootstrap/control.hpp"
 #include "transport/net/regions.hpp"
+#include "transport/net/transport_factory.hpp"
 
 namespace tutti {
 
@@ -19,9 +20,10 @@ class Network {
   /// Waits for no peer. Afterwards nothing touches the registered memory.
   ~Network();
 
-  /// For the log, such as "verbs (mlx5_0:1, GPUDirect)" or "TCP (eth0)".
+  /// For the log: the transport and its devices.
   std::string describe() const;
-  NetworkKind kind() const;
+  /// Of the transport in use, with its names and costs.
+  const TransportFactory& factory() const;
 
   /// Where puts should come from and go to: the GPU if GPUDirect passed its self-test, else the host.
   /// Ranks may differ in this. Semaphores always live in host memory.
@@ -29,7 +31,7 @@ class Network {
 
   /// Lets routes read and write `memory`, which must outlive the Network or be deregistered first.
   RegionId register_region(const Memory& memory);
-  /// Deregister only what no peer will write to again, or just before the Network ends: over verbs, a write to
+  /// Deregister only what no peer will write to again, or just before the Network ends: over RDMA, a write to
   /// deregistered memory breaks the writer's link.
   void deregister_region(RegionId region);
 

@@ -1,4 +1,4 @@
-// The small one-sided interface that TCP and verbs both implement, and what they share.
+// The small one-sided interface that every transport implements, and what they share.
 #pragma once
 #include <string>
 #include <vector>
@@ -62,6 +62,7 @@ class Transport {
   /// Closes the connections that this rank made. No op or route follows, and no call of progress() or tick().
   virtual void shut_down() = 0;
 
+  /// Whether something that `peer` sent may still land. It must turn false soon after the peer has left.
   virtual bool may_deliver(int peer) const = 0;
 
   /// Only queues the op, so that progress() can send many at once. Each op's receipt is finished in the end.
@@ -70,6 +71,7 @@ class Transport {
   /// Returns whether it did anything.
   virtual bool progress() = 0;
 
+  /// Runs ten times a second, for time limits.
   virtual void tick() = 0;
 };
 

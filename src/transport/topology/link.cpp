@@ -78,7 +78,7 @@ PairLink more_cautious(const PairLink& one, const PairLink& other) {
 }  // namespace
 
 std::string_view name_of(LinkClass link) {
-  static constexpr std::array kNames{"shared GPU", "NVLink", "PCIe", "host memory", "CPU", "verbs", "TCP"};
+  static constexpr std::array kNames{"shared GPU", "NVLink", "PCIe", "host memory", "CPU", "network"};
   return kNames.at(static_cast<std::size_t>(link));
 }
 

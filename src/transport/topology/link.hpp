@@ -8,16 +8,21 @@
 namespace tutti {
 
 /// Between GPUs, the first four go from fastest to slowest.
-enum class LinkClass : std::uint8_t { SharedGpu, NvLink, Pcie, HostMemory, Cpu, Verbs, Tcp };
+enum class LinkClass : std::uint8_t { SharedGpu, NvLink, Pcie, HostMemory, Cpu, Network };
 
 std::string_view name_of(LinkClass link);
+
+struct LinkCosts;
 
 /// What joins a group of ranks. Rates are in bytes a microsecond.
 struct Link {
   Link(LinkClass kind, double rate = 0) : kind(kind), rate(rate) {}
+  /// Between hosts, over a transport that has these costs.
+  explicit Link(const LinkCosts* costs) : kind(LinkClass::Network), rate(0), network_costs(costs) {}
 
   LinkClass kind;
   double rate;  ///< Out of one rank, or into it. Zero for what is usual in the class.
+  const LinkCosts* network_costs = nullptr;
 };
 
 /// What joins two ranks. Trivially copyable. A rate of zero is not known.

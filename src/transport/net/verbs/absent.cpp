@@ -1,4 +1,4 @@
-// Takes the place of this folder in a build without libibverbs' headers.
+// Takes the place of the files that call libibverbs, in a build without its headers.
 #include "transport/net/verbs/verbs_transport.hpp"
 
 namespace tutti {

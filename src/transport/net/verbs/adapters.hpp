@@ -8,13 +8,15 @@
 #include <vector>
 
 #include "backend/device.hpp"
-#include "transport/net/peer_info.hpp"
 #include "transport/topology/pci.hpp"
 
 namespace tutti {
 
 /// The most adapters that one rank stripes over.
 inline constexpr std::size_t kMaxRails = 4;
+
+/// What kind of network an adapter is on. Verbs cannot cross from one kind to the other.
+enum class LinkLayer : std::uint8_t { None, InfiniBand, Roce };
 
 /// An entry of a port's address table.
 struct Gid {

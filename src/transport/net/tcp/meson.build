@@ -1,0 +1,1 @@
+core_sources += files('factory.cpp', 'frame.cpp', 'tcp_transport.cpp')
