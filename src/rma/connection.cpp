@@ -3,14 +3,22 @@
 #include <cstring>
 
 namespace tutti {
+namespace {
+
+PeerRegion exchange_inboxes(PeerConnection& connection, const Region& own) {
+  const auto theirs = from_bytes<RegionInfo>(connection.exchange("a port", to_bytes(own.info())));
+  return mapped_if_possible(connection.rma(), {connection.rma().control, theirs});
+}
+
+}  // namespace
 
 PeerConnection::PeerConnection(RmaContext& rma, const SignalPads& own, const SignalPads::Infos& theirs)
     : rma_(rma),
       watch_(rma.resources.context().watch),
       own_(own),
       peer_(theirs.host.rank),
-      host_pad_(rma, theirs.host),
-      device_pad_(rma, theirs.device) {
+      host_pad_(mapped_if_possible(rma, {rma.control, theirs.host})),
+      device_pad_(mapped_if_possible(rma, {rma.control, theirs.device})) {
   const bool reaches = rma.is_neighbour(peer_)
                            ? (signals_on_device(rma, peer_) ? device_pad_ : host_pad_).data() != nullptr
                            : own.host.info().net_region && theirs.host.net_region;
@@ -44,7 +52,7 @@ void PeerConnection::write(const PeerRegion& target, std::size_t target_offset, 
     return copy(target.data() + target_offset, from, bytes, source.info().on_host && target.info().on_host);
   if (try_network(source.info(), target, {.source = source_offset, .target = target_offset, .bytes = bytes})) return;
   quiet();
-  rma_.staged.write(target.address(target_offset), from, bytes);
+  rma_.staged.write(address_in(target, target_offset), from, bytes);
 }
 
 void PeerConnection::read(const Region& target, std::size_t target_offset, const PeerRegion& source,
@@ -56,7 +64,7 @@ void PeerConnection::read(const Region& target, std::size_t target_offset, const
   if (source.data() != nullptr)
     return copy(to, source.data() + source_offset, bytes, source.info().on_host && target.info().on_host);
   quiet();
-  rma_.staged.read(to, source.address(source_offset), bytes);
+  rma_.staged.read(to, address_in(source, source_offset), bytes);
 }
 
 void PeerConnection::store(const PeerRegion& target, std::size_t offset, std::uint64_t value) {
@@ -65,7 +73,7 @@ void PeerConnection::store(const PeerRegion& target, std::size_t offset, std::ui
   if (target.data() != nullptr) return store_release(reinterpret_cast<std::uint64_t*>(target.data() + offset), value);
   if (try_network(own_.host.info(), target, {.signal = offset, .value = value})) return;
   quiet();
-  rma_.staged.store(target.address(offset), value);
+  rma_.staged.store(address_in(target, offset), value);
 }
 
 void PeerConnection::signal(int slot, std::uint64_t value) {
@@ -80,7 +88,7 @@ void PeerConnection::quiet() {
   const std::size_t fence = rma_.control.rank() * sizeof(SignalSlot) + offsetof(SignalSlot, fence);
   const ProxyChannel channel = over_network(rma_.host_queue(), own_.host.info(), host_pad_.info());
   if (!channel.complete({.signal = fence, .value = due}, watch_, peer_)) rma_.fault.check();
-  rma_.await(peer_, -1, [&] { return rma_.staged.load(host_pad_.address(fence)) == due; });
+  rma_.await(peer_, -1, [&] { return rma_.staged.load(address_in(host_pad_, fence)) == due; });
   landed_ = due;
 }
 
@@ -135,7 +143,7 @@ HostPort::HostPort(PeerConnection& connection, std::shared_ptr<Region> outbox, s
     : connection_(connection),
       outbox_(std::move(outbox)),
       inbox_(std::move(inbox)),
-      remote_(connection.rma(), from_bytes<RegionInfo>(connection.exchange("a port", to_bytes(inbox_->info())))),
+      remote_(exchange_inboxes(connection, *inbox_)),
       handle_(connection.port(outbox_->info(), remote_)) {
   handle_.inbox = inbox_->data();
   handle_.inbox_bytes = inbox_->info().bytes;

@@ -40,6 +40,19 @@ void Primitives::quiet() {
   for (PeerConnection* const connection : all) connection->quiet();
 }
 
+SharedRegion Primitives::share(std::unique_ptr<RmaRegion> own) {
+  SharedRegion region(rma_.control, std::move(own), rma_.fault);
+  const Topology& topology = rma_.resources.topology;
+  for (const int rank : topology.neighbours) {
+    region.of(rank) = mapped_if_possible(rma_, std::move(region.of(rank)));
+    connection(rank);
+  }
+  if (topology.hosts > 1 || !region.maps(topology.neighbours)) rma_.staged.prepare_for_kernels();
+  rma_.control.all_gather({}, rma_.fault);
+  region.own()->withdraw();
+  return region;
+}
+
 int Primitives::take_slot() {
   const std::lock_guard lock(mutex_);
   if (slots_taken_ == rma_.control.size() + kMaxSemaphores)
@@ -53,11 +66,6 @@ DeviceSemaphore Primitives::waiting(int peer, int slot, bool signalled_by_host) 
   return {.channel = {.semaphores = &slot_of(on_device ? pads_.device : pads_.host, slot).inbound, .peer = peer},
           .consumed = &slot_of(pads_.device, slot).consumed,
           .watch = rma_.resources.context().watch};
-}
-
-std::size_t Primitives::gpu_bytes() const {
-  const Memory& pad = *pads_.device.memory();
-  return pad.on_gpu() ? pad.size() : 0;
 }
 
 }  // namespace tutti

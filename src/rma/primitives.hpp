@@ -1,6 +1,7 @@
 // One rank's semaphores and connections. A communicator makes this on first use, so a plain one pays nothing.
 #pragma once
 #include "rma/connection.hpp"
+#include "transport/memory/shared_region.hpp"
 
 namespace tutti {
 
@@ -18,6 +19,9 @@ class Primitives {
   /// Waits until everything that the host has written has landed.
   void quiet();
 
+  /// Collective. Afterwards no use of it needs to map or allocate anything, which could wait for a running kernel.
+  SharedRegion share(std::unique_ptr<RmaRegion> own);
+
   int take_slot();
   /// The half of a semaphore that polls and waits. It needs nothing of the peer.
   DeviceSemaphore waiting(int peer, int slot, bool signalled_by_host) const;
@@ -26,7 +30,7 @@ class Primitives {
   const std::uint64_t* broken() const { return rma_.resources.context().broken; }
   Kernel kernel() const { return kernel_; }
 
-  std::size_t gpu_bytes() const;
+  std::size_t gpu_bytes() const { return pads_.device.gpu_bytes(); }
 
  private:
   RmaContext rma_;

@@ -18,18 +18,18 @@ void check_ids(int first, int count) {
 
 Segment::Segment(Primitives& primitives, std::size_t bytes, Place place)
     : primitives_(primitives),
-      memory_(primitives, std::make_unique<Region>(primitives.rma(), bytes, place)),
-      notifications_(primitives,
-                     std::make_unique<Region>(primitives.rma(), TUTTI_NOTIFICATIONS * sizeof(Word), Place::Host)) {}
+      memory_(primitives.share(std::make_unique<RmaRegion>(primitives.rma(), bytes, place))),
+      notifications_(primitives.share(
+          std::make_unique<RmaRegion>(primitives.rma(), TUTTI_NOTIFICATIONS * sizeof(Word), Place::Host))) {}
 
 void Segment::write(std::size_t offset, int peer, std::size_t peer_offset, std::size_t bytes) {
   PeerConnection& connection = primitives_.connection(peer);
-  connection.write(memory_.of(peer), peer_offset, memory_.own(), offset, bytes);
+  connection.write(memory_.of(peer), peer_offset, *memory_.own(), offset, bytes);
 }
 
 void Segment::read(std::size_t offset, int peer, std::size_t peer_offset, std::size_t bytes) {
   PeerConnection& connection = primitives_.connection(peer);
-  connection.read(memory_.own(), offset, memory_.of(peer), peer_offset, bytes);
+  connection.read(*memory_.own(), offset, memory_.of(peer), peer_offset, bytes);
 }
 
 void Segment::notify(int peer, int id, std::uint64_t value) {
@@ -42,7 +42,7 @@ void Segment::notify(int peer, int id, std::uint64_t value) {
 std::optional<Segment::Notification> Segment::wait(int peer, int first, int count, double seconds) {
   if (peer != TUTTI_ANY_RANK) primitives_.rma().check_peer(peer);
   check_ids(first, count);
-  auto* const words = reinterpret_cast<Word*>(notifications_.own().data());
+  auto* const words = reinterpret_cast<Word*>(notifications_.own()->data());
   std::optional<Notification> taken;
   primitives_.rma().await(peer, seconds, [&] {
     for (int id = first; id < first + count && !taken; ++id) {

@@ -1,6 +1,6 @@
 // Memory on every rank that the others write and read from the host, with notifications, in the manner of GASPI.
 #pragma once
-#include "rma/symmetric.hpp"
+#include "rma/primitives.hpp"
 
 namespace tutti {
 
@@ -10,7 +10,7 @@ class Segment {
   /// Collective.
   Segment(Primitives& primitives, std::size_t bytes, Place place);
 
-  std::byte* data() const { return memory_.own().data(); }
+  std::byte* data() const { return memory_.own()->data(); }
 
   void write(std::size_t offset, int peer, std::size_t peer_offset, std::size_t bytes);
   void read(std::size_t offset, int peer, std::size_t peer_offset, std::size_t bytes);
@@ -25,8 +25,8 @@ class Segment {
 
  private:
   Primitives& primitives_;
-  Symmetric memory_;
-  Symmetric notifications_;
+  SharedRegion memory_;
+  SharedRegion notifications_;
 };
 
 }  // namespace tutti

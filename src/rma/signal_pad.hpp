@@ -1,7 +1,7 @@
 // A signal pad is an array of slots, one for each semaphore. A rank has one pad in host memory, which is the only kind
 // that the network can signal, and one in device memory. A semaphore has the same slot in both.
 #pragma once
-#include "rma/region.hpp"
+#include "rma/rma_region.hpp"
 
 namespace tutti {
 
@@ -24,8 +24,8 @@ struct SignalPads {
   };
   Infos infos() const { return {host.info(), device.info()}; }
 
-  Region host;
-  Region device;
+  RmaRegion host;
+  RmaRegion device;
 };
 
 template <class AnyRegion>

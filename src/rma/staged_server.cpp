@@ -37,10 +37,9 @@ void BounceBuffer::write(std::byte* to, std::string_view payload) {
 StagedRmaServer::StagedRmaServer(Device& device, int rank, int ranks, Describe describe)
     : device_(device), rank_(rank), describe_(std::move(describe)), bounce_buffer_(device, ranks) {}
 
-std::uint64_t StagedRmaServer::register_region(std::span<std::byte> memory, bool on_host) {
+void StagedRmaServer::register_region(std::uint64_t region, std::span<std::byte> memory, bool on_host) {
   const std::lock_guard lock(mutex_);
-  registrations_[++last_number_] = {memory, on_host, device_.allocation_id(memory.data())};
-  return last_number_;
+  registrations_[region] = {memory, on_host, device_.allocation_id(memory.data())};
 }
 
 void StagedRmaServer::deregister_region(std::uint64_t region) {

@@ -46,8 +46,8 @@ class StagedRmaServer {
 
   StagedRmaServer(Device& device, int rank, int ranks, Describe describe);
 
-  /// Lets peers reach `memory`, under the number returned. Numbers are never reused.
-  std::uint64_t register_region(std::span<std::byte> memory, bool on_host);
+  /// Lets peers reach `memory`, under a number that is never reused.
+  void register_region(std::uint64_t region, std::span<std::byte> memory, bool on_host);
   /// Returns once no peer is touching it.
   void deregister_region(std::uint64_t region);
 
@@ -70,7 +70,6 @@ class StagedRmaServer {
 
   std::mutex mutex_;  // Guards all that follows.
   std::map<std::uint64_t, Registration> registrations_;
-  std::uint64_t last_number_ = 0;
   std::map<int, std::deque<Bytes>> messages_;
 };
 

@@ -22,12 +22,13 @@ ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fa
   Control& control = resources_.control;
   auto window = together(control, [&] {
     Primitives& primitives = primitives_();
-    Symmetric memory(primitives, std::make_unique<Region>(primitives.rma(), base, bytes));
+    SharedRegion memory = primitives.share(std::make_unique<RmaRegion>(primitives.rma(), base, bytes));
     return std::make_shared<Window>(Window{++added_, use, static_cast<std::byte*>(base), std::move(memory)});
   });
   window->allocation_id = resources_.device.allocation_id(base);
-  if (allow_direct() && window->memory.is_mapped() &&
-      std::ranges::all_of(control.all_gather(to_bytes(use != WindowUse::OneSided), fault), from_bytes<bool>))
+  const bool offers_direct =
+      use != WindowUse::OneSided && allow_direct() && window->memory.maps(resources_.topology.neighbours);
+  if (std::ranges::all_of(control.all_gather(to_bytes(offers_direct), fault), from_bytes<bool>))
     window->common_bytes = window->memory.least_bytes();
   auto* const handle = reinterpret_cast<ncclWindow_t>(window.get());
   const std::lock_guard lock(mutex_);
@@ -57,7 +58,7 @@ void Windows::forget(ncclWindow_t handle) {
 std::optional<RegionInfo> Windows::info_of(const std::byte* start, std::size_t bytes) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [handle, window] : windows_) {
-    const RegionInfo& info = window->memory.own().info();
+    const RegionInfo& info = window->memory.own()->info();
     if (start >= info.base && start + bytes <= info.base + info.bytes &&
         resources_.device.allocation_id(info.base) == window->allocation_id)
       return info;

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "algos/direct.hpp"
-#include "rma/symmetric.hpp"
+#include "rma/primitives.hpp"
 
 namespace tutti {
 
@@ -22,7 +22,7 @@ struct Window {
   std::uint64_t number;  ///< The same on all ranks.
   WindowUse use;
   std::byte* base;
-  Symmetric memory;
+  SharedRegion memory;
 
   std::uint64_t allocation_id = 0;
   std::size_t common_bytes = 0;  ///< What every rank has. Zero if collectives cannot use the window directly.

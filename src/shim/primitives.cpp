@@ -106,7 +106,7 @@ ncclResult_t tuttiMemoryAllocate(ncclComm_t comm, size_t bytes, tuttiPlace_t pla
     cleared(memory, "memory");
     const auto engine = engine_of(comm);
     *memory =
-        kMemories.add({engine, std::make_shared<Region>(engine->primitives().rma(), bytes, checked_place(place))});
+        kMemories.add({engine, std::make_shared<RmaRegion>(engine->primitives().rma(), bytes, checked_place(place))});
   });
 }
 
@@ -115,7 +115,7 @@ ncclResult_t tuttiMemoryRegister(ncclComm_t comm, void* address, size_t bytes, t
     cleared(memory, "memory");
     required(static_cast<char*>(address), "address");
     const auto engine = engine_of(comm);
-    *memory = kMemories.add({engine, std::make_shared<Region>(engine->primitives().rma(), address, bytes)});
+    *memory = kMemories.add({engine, std::make_shared<RmaRegion>(engine->primitives().rma(), address, bytes)});
   });
 }
 

@@ -12,11 +12,12 @@ void fuzz(std::string_view input) {
   std::vector<std::uint64_t> words(4);
   HostDevice device;
   StagedRmaServer server(device, 0, 2, [](int rank) { return std::to_string(rank); });
-  server.register_region(bytes, false);
-  server.register_region(std::as_writable_bytes(std::span(words)), true);
+  server.register_region(1, bytes, false);
+  server.register_region(2, std::as_writable_bytes(std::span(words)), true);
   {
     std::vector<std::byte> freed(100);
-    server.deregister_region(server.register_region(freed, true));
+    server.register_region(3, freed, true);
+    server.deregister_region(3);
   }
 
   check(server.answer(1, input).size() <= bytes.size());

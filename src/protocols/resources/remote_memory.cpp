@@ -7,13 +7,15 @@ RemoteMemory::RemoteMemory(Control& control, Device& device, const Settings& set
     : plan_(plan),
       first_level_box_(plan.levels->box_offset(1, 0)),
       inbox_bytes_(plan.network_inbox_bytes()),
-      network_(control, device, settings, fault),
-      rank_(control.rank()) {
-  payload_ = device.allocate(plan.network_bytes(), network_.payload_place());
+      network_(control, device, settings, fault) {
+  const auto share = [&](std::size_t bytes, Place place) {
+    auto own = std::make_unique<Region>(control, device, bytes, place);
+    own->register_with(network_);
+    return SharedRegion(control, std::move(own), fault);
+  };
   const std::size_t semaphores = ring_offsets(plan.all_network_rings()).semaphore + MailboxPlan::kSemaphores;
-  signals_ = device.allocate(semaphores * sizeof(std::uint64_t), Place::Host);
-  const Regions own{network_.register_region(*payload_), network_.register_region(*signals_)};
-  for (const Bytes& theirs : control.all_gather(to_bytes(own), fault)) regions_.push_back(from_bytes<Regions>(theirs));
+  payload_ = share(plan.network_bytes(), network_.payload_place());
+  signals_ = share(semaphores * sizeof(std::uint64_t), Place::Host);
 }
 
 RemoteMemory::Offsets RemoteMemory::level_offsets(std::size_t box, int set) const {
@@ -33,12 +35,14 @@ RemoteMemory::Offsets RemoteMemory::mailbox_offsets(int level, int other) const 
 }
 
 Channel RemoteMemory::connector(int peer, Offsets here, Offsets there) {
-  return {.outbox = payload_->data() + inbox_bytes_ + here.box,
-          .inbox = payload_->data() + here.box,
+  return {.outbox = payload_.own()->data() + inbox_bytes_ + here.box,
+          .inbox = payload_.own()->data() + here.box,
           .signals = nullptr,
-          .semaphores = reinterpret_cast<std::uint64_t*>(signals_->data()) + here.semaphore,
+          .semaphores = reinterpret_cast<std::uint64_t*>(signals_.own()->data()) + here.semaphore,
           .peer = peer,
-          .route = network_.route({peer, regions_[rank_].payload, regions_[peer].payload, regions_[peer].signals}),
+          .route = network_.route({peer, payload_.own()->info().net_region.value(),
+                                   payload_.of(peer).info().net_region.value(),
+                                   signals_.of(peer).info().net_region.value()}),
           .outbox_offset = inbox_bytes_ + here.box,
           .inbox_offset = there.box,
           .signal_offset = there.semaphore * sizeof(std::uint64_t)};

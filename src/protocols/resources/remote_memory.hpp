@@ -4,7 +4,7 @@
 #include <tutti/channel.hpp>
 
 #include "protocols/resources/memory_plan.hpp"
-#include "transport/net/network.hpp"
+#include "transport/memory/shared_region.hpp"
 
 namespace tutti {
 
@@ -14,7 +14,7 @@ class RemoteMemory {
   RemoteMemory(Control& control, Device& device, const Settings& settings, const MemoryPlan& plan, Fault& fault);
 
   Network& network() { return network_; }
-  std::size_t gpu_bytes() const { return payload_->on_gpu() ? payload_->size() : 0; }
+  std::size_t gpu_bytes() const { return payload_.gpu_bytes(); }
 
   /// Where one end of a connector keeps its box and its semaphores. All ranks lay these out alike.
   struct Offsets {
@@ -30,19 +30,12 @@ class RemoteMemory {
   Channel connector(int peer, Offsets here, Offsets there);
 
  private:
-  struct Regions {
-    RegionId payload;
-    RegionId signals;
-  };
-
   const MemoryPlan& plan_;
   std::size_t first_level_box_;  // Level 0 never leaves a host, so its boxes are left out.
   std::size_t inbox_bytes_;
-  std::unique_ptr<Memory> payload_;  // The inboxes, then an outbox for each.
-  std::unique_ptr<Memory> signals_;
-  Network network_;               // After the memory, so that the proxy lets go of it first.
-  std::vector<Regions> regions_;  // By rank.
-  int rank_;
+  SharedRegion payload_;  // The inboxes, then an outbox for each.
+  SharedRegion signals_;
+  Network network_;  // After the memory, so that the proxy lets go of it first.
 };
 
 }  // namespace tutti

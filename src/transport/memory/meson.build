@@ -1,3 +1,3 @@
 core_sources += files(
-  'peer_memory.cpp', 'probe.cpp',
+  'peer_memory.cpp', 'probe.cpp', 'region.cpp', 'shared_region.cpp',
 )

@@ -31,16 +31,20 @@ PeerMemory::PeerMemory(Control& control, Device& device, const Topology& topolog
 }
 
 PeerMemory::Outcome PeerMemory::connect(bool attempt, const Fault& fault) {
-  ++generation_;
-  if (attempt) allocate();
-  control_.all_gather({}, fault);
+  if (attempt) regions_ = {};
+  for (const Place where : kPlaces) {
+    SharedRegion region(control_, attempt ? allocate(where) : nullptr, fault);
+    if (attempt) in(where) = std::move(region);
+  }
   Trouble trouble = attempt ? map_neighbours(fault) : Trouble{};
   const std::vector<Bytes> unmapped = control_.all_gather(trouble.encoded(), fault);
-  for (const Place where : kPlaces) control_.withdraw(key(where));
   const bool probes =
       attempt && std::ranges::all_of(topology_.neighbours, [&](int rank) { return unmapped[rank].empty(); });
-  for (const Place where : kPlaces)
-    if (probes && in(where)[self_]) probe_in(where).store_and_load();
+  for (const Place where : kPlaces) {
+    if (in(where).own() == nullptr) continue;
+    in(where).own()->withdraw();
+    if (probes) probe_in(where).store_and_load();
+  }
   control_.all_gather({}, fault);
   if (probes) trouble = check_probes();
   const bool is_last_resort = trouble.place == Place::Host;
@@ -59,14 +63,12 @@ bool PeerMemory::uses(Place where, int neighbour) const {
   return false;
 }
 
-void PeerMemory::allocate() {
-  const std::size_t neighbours = topology_.neighbours.size();
-  for (const Place where : kPlaces) in(where) = Mappings(neighbours);
-  for (const Place where : kPlaces) {
-    if (bytes_ == 0 || !uses(where, self_)) continue;
-    const auto& memory = in(where)[self_] = device_.allocate(Probe::with_room(bytes_, neighbours), where);
-    control_.publish(key(where), to_bytes(memory->size()), memory->share());
-  }
+/// Null if this rank needs nothing there.
+std::unique_ptr<Region> PeerMemory::allocate(Place where) const {
+  if (bytes_ == 0 || !uses(where, self_)) return nullptr;
+  auto own = std::make_unique<Region>(control_, device_, Probe::with_room(bytes_, topology_.neighbours.size()), where);
+  own->publish();
+  return own;
 }
 
 PeerMemory::Trouble PeerMemory::map_neighbours(const Fault& fault) {
@@ -74,15 +76,18 @@ PeerMemory::Trouble PeerMemory::map_neighbours(const Fault& fault) {
     for (const int rank : topology_.neighbours) {
       const int neighbour = topology_.neighbour_index(rank);
       if (neighbour == self_ || !uses(where, neighbour)) continue;
-      const Control::Published shared = control_.look_up(rank, key(where), fault);
-      try {
-        in(where)[neighbour] = device_.map(shared.descriptor, from_bytes<std::size_t>(shared.value), where);
-      } catch (const Error& error) {
-        return {text("no access to rank {}'s memory: {}", rank, error.what()), where, links_.between(self_, neighbour)};
-      }
+      if (const std::optional<Error> error = in(where).of(rank).map(control_, device_, fault))
+        return {text("no access to rank {}'s memory: {}", rank, error->what()), where,
+                links_.between(self_, neighbour)};
     }
   }
   return {};
+}
+
+Probe PeerMemory::probe_in(Place where) const {
+  std::vector<std::byte*> memory;
+  for (const int rank : topology_.neighbours) memory.push_back(of(rank, where));
+  return {device_, std::move(memory), self_, bytes_, control_.hash()};
 }
 
 PeerMemory::Trouble PeerMemory::check_probes() {
@@ -118,39 +123,12 @@ bool PeerMemory::avoid_troubled_links(const std::vector<Bytes>& troubles) {
   return any;
 }
 
-std::size_t PeerMemory::gpu_bytes() const {
-  const Memory* const memory = in(Place::Device)[self_].get();
-  return memory != nullptr && memory->on_gpu() ? memory->size() : 0;
-}
-
 void PeerMemory::release(std::size_t bytes_to_keep) {
-  for (const Place where : kPlaces) {
-    if (!in(where)[self_]) continue;
-    std::vector<std::byte>& kept = kept_[static_cast<int>(where)];
-    kept.resize(bytes_to_keep);
-    device_.copy(kept.data(), in(where)[self_]->data(), kept.size());
-    for (const auto& mapping : in(where))
-      if (mapping) mapping->release();
-  }
+  for (SharedRegion& region : regions_) region.release(device_, bytes_to_keep);
 }
 
 void PeerMemory::restore(const Fault& fault) {
-  ++generation_;
-  for (const Place where : kPlaces) {
-    Memory* const memory = in(where)[self_].get();
-    if (memory == nullptr) continue;
-    const std::vector<std::byte> kept = std::exchange(kept_[static_cast<int>(where)], {});
-    memory->restore({});
-    device_.copy(memory->data(), kept.data(), kept.size());
-    control_.publish(key(where), {}, memory->share());
-  }
-  control_.all_gather({}, fault);
-  for (const Place where : kPlaces)
-    for (const int rank : topology_.neighbours)
-      if (const auto& mapping = in(where)[topology_.neighbour_index(rank)]; mapping && rank != control_.rank())
-        mapping->restore(control_.look_up(rank, key(where), fault).descriptor);
-  control_.all_gather({}, fault);
-  for (const Place where : kPlaces) control_.withdraw(key(where));
+  for (SharedRegion& region : regions_) region.restore(control_, device_, fault);
 }
 
 }  // namespace tutti

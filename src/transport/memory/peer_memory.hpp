@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "transport/memory/probe.hpp"
+#include "transport/memory/shared_region.hpp"
 #include "transport/topology/topology.hpp"
 
 namespace tutti {
@@ -21,11 +22,13 @@ class PeerMemory {
   Place place_for(int rank) const { return links_.between(self_, topology_.neighbour_index(rank)).place(); }
 
   /// A neighbour's memory, or this rank's own.
-  std::byte* of(int rank, Place where) const { return in(where)[topology_.neighbour_index(rank)]->data(); }
+  std::byte* of(int rank, Place where) const { return in(where).of(rank).data(); }
   std::byte* of(int rank) const { return of(rank, place()); }
   /// That on the GPU, if this rank has any there.
-  const Memory& own() const { return *in(in(Place::Device)[self_] ? Place::Device : Place::Host)[self_]; }
-  std::size_t gpu_bytes() const;
+  const Memory& own() const {
+    return *in(in(Place::Device).own() != nullptr ? Place::Device : Place::Host).own()->memory();
+  }
+  std::size_t gpu_bytes() const { return in(Place::Device).gpu_bytes(); }
 
   /// Collective, once no kernel is running on any rank. Gives the memory back, keeping its addresses and a copy of
   /// its first `bytes_to_keep`.
@@ -36,10 +39,8 @@ class PeerMemory {
  private:
   static constexpr std::array kPlaces{Place::Device, Place::Host};
 
-  /// By neighbour, and null for those that this rank does not reach there.
-  using Mappings = std::vector<std::unique_ptr<Memory>>;
-  Mappings& in(Place where) { return mappings_[static_cast<int>(where)]; }
-  const Mappings& in(Place where) const { return mappings_[static_cast<int>(where)]; }
+  SharedRegion& in(Place where) { return regions_[static_cast<int>(where)]; }
+  const SharedRegion& in(Place where) const { return regions_[static_cast<int>(where)]; }
 
   struct Trouble;
   /// Whether all went well on this host, and on all hosts.
@@ -50,12 +51,11 @@ class PeerMemory {
   /// Collective. `attempt` is false on a host that has succeeded already, while another tries again.
   Outcome connect(bool attempt, const Fault& fault);
   bool uses(Place where, int neighbour) const;
-  void allocate();
+  std::unique_ptr<Region> allocate(Place where) const;
   Trouble map_neighbours(const Fault& fault);
-  Probe probe_in(Place where) const { return {device_, in(where), self_, bytes_, control_.hash()}; }
+  Probe probe_in(Place where) const;
   Trouble check_probes();
   bool avoid_troubled_links(const std::vector<Bytes>& troubles);
-  std::string key(Place where) const { return text("memory/{}/{}", generation_, static_cast<int>(where)); }
 
   Control& control_;
   Device& device_;
@@ -63,9 +63,7 @@ class PeerMemory {
   int self_;  // Among the neighbours.
   std::size_t bytes_;
   LinkTable links_;
-  int generation_ = 0;
-  std::array<Mappings, kPlaces.size()> mappings_;
-  std::array<std::vector<std::byte>, kPlaces.size()> kept_;
+  std::array<SharedRegion, kPlaces.size()> regions_;
 };
 
 }  // namespace tutti

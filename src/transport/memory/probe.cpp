@@ -31,13 +31,12 @@ std::size_t Probe::with_room(std::size_t bytes, std::size_t ranks) {
   return end_of(bytes, ranks) + (kAreas - 1) * ranks * kRowBytes;
 }
 
-Probe::Probe(Device& device, std::span<const std::unique_ptr<Memory>> memory, int self, std::size_t bytes,
-             std::uint64_t seed)
-    : device_(device), memory_(memory), self_(self), end_(end_of(bytes, memory.size())), seed_(seed) {}
+Probe::Probe(Device& device, std::vector<std::byte*> memory, int self, std::size_t bytes, std::uint64_t seed)
+    : device_(device), memory_(std::move(memory)), self_(self), end_(end_of(bytes, memory_.size())), seed_(seed) {}
 
 std::byte* Probe::row(int owner, Area area, int rank) const {
   const std::size_t start = area == kFirst ? 0 : end_ + (area - kLast) * memory_.size() * kRowBytes;
-  return memory_[owner]->data() + start + std::ptrdiff_t{rank} * kRowBytes;
+  return memory_[owner] + start + std::ptrdiff_t{rank} * kRowBytes;
 }
 
 std::vector<std::uint64_t> Probe::pattern(int rank) const {
@@ -49,7 +48,7 @@ std::vector<std::uint64_t> Probe::pattern(int rank) const {
 std::vector<int> Probe::peers() const {
   std::vector<int> peers;
   for (int rank = 0; rank < std::ssize(memory_); ++rank)
-    if (rank != self_ && memory_[rank]) peers.push_back(rank);
+    if (rank != self_ && memory_[rank] != nullptr) peers.push_back(rank);
   return peers;
 }
 

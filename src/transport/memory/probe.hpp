@@ -1,7 +1,6 @@
 // Peer access can be advertised and yet stores vanish or loads fail (ACS, an IOMMU), and a copy engine may take another
 // route than a kernel. So at init a kernel stores a row in each peer's first and last pages, and loads it back.
 #pragma once
-#include <span>
 #include <vector>
 
 #include "backend/device.hpp"
@@ -17,8 +16,7 @@ class Probe {
   static std::size_t with_room(std::size_t bytes, std::size_t ranks);
 
   /// `memory` has each rank's, of that size, or null where there is none to try. This rank's is `memory[self]`.
-  Probe(Device& device, std::span<const std::unique_ptr<Memory>> memory, int self, std::size_t bytes,
-        std::uint64_t seed);
+  Probe(Device& device, std::vector<std::byte*> memory, int self, std::size_t bytes, std::uint64_t seed);
 
   void store_and_load() const;
 
@@ -38,7 +36,7 @@ class Probe {
   std::vector<int> peers() const;
 
   Device& device_;
-  std::span<const std::unique_ptr<Memory>> memory_;
+  std::vector<std::byte*> memory_;
   int self_;
   std::size_t end_;
   std::uint64_t seed_;

@@ -1,0 +1,106 @@
+#include "transport/memory/region.hpp"
+
+#include <atomic>
+
+#include "base/limits.hpp"
+
+namespace tutti {
+namespace {
+
+/// The user's host memory, in the form that the network registers.
+class BorrowedMemory : public Memory {
+ public:
+  BorrowedMemory(std::byte* data, std::size_t size) : data_(data), size_(size) {}
+
+  std::byte* data() const override { return data_; }
+  std::size_t size() const override { return size_; }
+  bool on_gpu() const override { return false; }
+  Descriptor share() const override { return {}; }
+  void release() override {}
+  void restore(const Descriptor& /*shared*/) override {}
+
+ private:
+  std::byte* data_;
+  std::size_t size_;
+};
+
+std::string key_of(const RegionInfo& info) { return text("region/{}", info.number); }
+
+std::uint64_t next_number() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+}  // namespace
+
+std::size_t checked_size(std::size_t bytes) {
+  if (bytes == 0 || bytes > kMostBytes)
+    fail(ncclInvalidArgument, "the size is {}; it must be from 1 to {} bytes", bytes, kMostBytes);
+  return bytes;
+}
+
+void check_within(const RegionInfo& region, std::size_t offset, std::size_t bytes) {
+  if (offset > region.bytes || bytes > region.bytes - offset)
+    fail(ncclInvalidArgument, "{} bytes at offset {} lie outside the {} bytes of rank {}", bytes, offset, region.bytes,
+         region.rank);
+}
+
+Region::Region(Control& control, Device& device, std::size_t bytes, Place place)
+    : control_(control),
+      memory_(device.allocate(checked_size(bytes), place)),
+      info_{.rank = control.rank(),
+            .place = place,
+            .on_host = !memory_->on_gpu(),
+            .number = next_number(),
+            .bytes = bytes,
+            .base = memory_->data(),
+            .allocation_bytes = memory_->size()} {}
+
+Region::Region(Control& control, Device& device, void* base, std::size_t bytes)
+    : control_(control),
+      info_{.rank = control.rank(),
+            .place = Place::Device,
+            .on_host = device.info().backend == Backend::Host,
+            .number = next_number(),
+            .bytes = checked_size(bytes),
+            .base = static_cast<std::byte*>(base)} {
+  if (info_.on_host) memory_ = std::make_unique<BorrowedMemory>(info_.base, bytes);
+  std::optional<Allocation> allocation = device.share_allocation(base);
+  if (!allocation || info_.base + bytes > allocation->base + allocation->bytes) return;
+  info_.offset = info_.base - allocation->base;
+  info_.allocation_bytes = allocation->bytes;
+  users_allocation_ = std::move(allocation->shared);
+}
+
+Region::~Region() { withdraw(); }
+
+void Region::publish() {
+  if (info_.allocation_bytes > 0)
+    control_.publish(key_of(info_), {}, users_allocation_ ? std::move(users_allocation_) : memory_->share());
+}
+
+void Region::withdraw() { control_.withdraw(key_of(info_)); }
+
+PeerRegion::PeerRegion(const Control& control, const RegionInfo& info)
+    : info_(info), data_(info.rank == control.rank() ? info.base : nullptr) {}
+
+std::optional<Error> PeerRegion::map(Control& control, Device& device, const Fault& fault) {
+  const Descriptor shared = control.look_up(info_.rank, key_of(info_), fault).descriptor;
+  try {
+    mapping_ = device.map(shared, info_.allocation_bytes, info_.place);
+  } catch (const Error& error) {
+    return error;
+  }
+  data_ = mapping_->data() + info_.offset;
+  return {};
+}
+
+void PeerRegion::release() {
+  if (mapping_) mapping_->release();
+}
+
+void PeerRegion::restore(Control& control, const Fault& fault) {
+  if (mapping_) mapping_->restore(control.look_up(info_.rank, key_of(info_), fault).descriptor);
+}
+
+}  // namespace tutti

@@ -1,0 +1,84 @@
+// A range of one rank's memory that others reach, as its owner and as a peer see it.
+#pragma once
+#include "backend/device.hpp"
+#include "transport/bootstrap/control.hpp"
+#include "transport/net/network.hpp"
+
+namespace tutti {
+
+/// What a peer needs to know of a region. Trivially copyable.
+struct RegionInfo {
+  int rank;
+  Place place;
+  bool on_host;          ///< On the host backend, whatever its place.
+  std::uint64_t number;  ///< Never reused in the owner's process.
+  std::size_t bytes;
+  std::byte* base;                     ///< In the owner's process.
+  std::size_t offset;                  ///< In the allocation.
+  std::size_t allocation_bytes;        ///< Zero if the allocation cannot be mapped.
+  std::optional<RegionId> net_region;  ///< If the network can reach it.
+};
+
+/// An ncclInvalidArgument unless `bytes` is a size that memory could have.
+std::size_t checked_size(std::size_t bytes);
+
+/// An ncclInvalidArgument unless the range lies within `region`.
+void check_within(const RegionInfo& region, std::size_t offset, std::size_t bytes);
+
+/// No peer reaches it until it is published or registered.
+class Region {
+ public:
+  /// Allocates zeroed memory.
+  Region(Control& control, Device& device, std::size_t bytes, Place place);
+  /// The user's memory, of any kind.
+  Region(Control& control, Device& device, void* base, std::size_t bytes);
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  virtual ~Region();
+
+  const RegionInfo& info() const { return info_; }
+  std::byte* data() const { return info_.base; }
+  /// Null for the user's memory on the cuda backend.
+  Memory* memory() const { return memory_.get(); }
+  /// What Tutti has allocated on the GPU for it.
+  std::size_t gpu_bytes() const { return memory_ && memory_->on_gpu() ? memory_->size() : 0; }
+
+  /// Lets neighbours map it, if it can be mapped. That holds a file descriptor until withdraw().
+  void publish();
+  void withdraw();
+  /// It must have a memory(). The caller ends the Network first, or deregisters `net_region`.
+  void register_with(Network& network) { info_.net_region = network.register_region(*memory_); }
+
+ private:
+  Control& control_;
+  std::unique_ptr<Memory> memory_;
+  Descriptor users_allocation_;  // Until it is published.
+  RegionInfo info_;
+};
+
+/// Any rank's region, this one's included.
+class PeerRegion {
+ public:
+  /// Of a rank that has none.
+  PeerRegion() = default;
+  PeerRegion(const Control& control, const RegionInfo& info);
+
+  const RegionInfo& info() const { return info_; }
+  /// Null for another rank's, unless it has been mapped.
+  std::byte* data() const { return data_; }
+
+  /// For a neighbour's, which its owner must keep published meanwhile. Returns the device's error if it cannot map the
+  /// memory, and throws if the owner has gone.
+  std::optional<Error> map(Control& control, Device& device, const Fault& fault);
+
+  /// As Memory's. They do nothing unless it has been mapped.
+  void release();
+  void restore(Control& control, const Fault& fault);
+
+ private:
+  RegionInfo info_{};
+  std::unique_ptr<Memory> mapping_;
+  std::byte* data_ = nullptr;
+};
+
+}  // namespace tutti
