@@ -1,48 +1,18 @@
 #include "comm/handles.hpp"
 
-#include <pthread.h>
-
-#include <forward_list>
-#include <shared_mutex>
 #include <thread>
-#include <unordered_map>
 
-#include "base/immortal.hpp"
+#include "base/handle_table.hpp"
 
 namespace tutti {
-namespace {
-
-struct Table {
-  std::shared_mutex mutex;  // Never held across a wait, so a client's watchdog thread is never held up.
-  std::unordered_map<ncclComm_t, std::shared_ptr<Communicator>> live;
-};
-
-struct Handles {
-  /// A forked child has none of its parent's threads, so it must never run their owners' destructors.
-  Handles() {
-    pthread_atfork(nullptr, nullptr, [] { immortal<Handles>().table = &immortal<Handles>().tables.emplace_front(); });
-  }
-
-  std::forward_list<Table> tables{1};
-  Table* table = &tables.front();
-  std::atomic<std::uintptr_t> last = 0x7407'7100'0000;
-};
-
-Table& table() { return *immortal<Handles>().table; }
-
-}  // namespace
 
 ncclComm_t make_handle(std::shared_ptr<Communicator> communicator) {
-  auto* const handle = reinterpret_cast<ncclComm_t>(immortal<Handles>().last += 64);  // NOLINT(*-int-to-ptr)
-  const std::lock_guard lock(table().mutex);
-  table().live[handle] = std::move(communicator);
-  return handle;
+  return static_cast<ncclComm_t>(handle_table::add(std::move(communicator)));
 }
 
 std::shared_ptr<Communicator> try_look_up(ncclComm_t handle) {
-  const std::shared_lock lock(table().mutex);
-  const auto found = table().live.find(handle);
-  return found == table().live.end() ? nullptr : found->second;
+  if (handle_table::is_inherited(handle)) return nullptr;
+  return handle_table::find<std::shared_ptr<Communicator>>(handle).value_or(nullptr);
 }
 
 std::shared_ptr<Communicator> look_up(ncclComm_t handle) {
@@ -70,10 +40,6 @@ std::shared_ptr<Communicator> look_up_idle(ncclComm_t handle) {
   return communicator;
 }
 
-void forget_handle(ncclComm_t handle) {
-  std::unique_lock lock(table().mutex);
-  const auto released_after_unlocking = table().live.extract(handle);
-  lock.unlock();
-}
+void forget_handle(ncclComm_t handle) { handle_table::remove(handle); }
 
 }  // namespace tutti

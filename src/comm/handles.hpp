@@ -1,5 +1,4 @@
-// An ncclComm_t is a number that is never reused and never dereferenced, so a destroyed or foreign one is an error
-// rather than a crash. Whoever has looked one up keeps the communicator alive, even if another thread aborts it.
+// Handles to communicators. Whoever has looked one up keeps the communicator alive, even if another thread aborts it.
 #pragma once
 #include "comm/communicator.hpp"
 

@@ -2,10 +2,17 @@
 
 #include <algorithm>
 
+#include "base/handle_table.hpp"
 #include "transport/bootstrap/together.hpp"
 
 namespace tutti {
 namespace {
+
+/// What the handle table holds. Only its owner may keep a window alive, since it must end before its Primitives.
+struct WindowEntry {
+  const Windows* owner;
+  std::weak_ptr<Window> window;
+};
 
 std::uint64_t mixed(std::uint64_t digest, std::uint64_t value) {
   digest = (digest ^ value) * 0x9e3779b97f4a7c15;
@@ -13,6 +20,10 @@ std::uint64_t mixed(std::uint64_t digest, std::uint64_t value) {
 }
 
 }  // namespace
+
+Windows::~Windows() {
+  for (const auto& [handle, window] : windows_) handle_table::remove(handle);
+}
 
 bool Windows::allow_direct() const {
   return resources_.control.size() > 1 && !resources_.plan.levels && resources_.memory.place() == Place::Device;
@@ -30,17 +41,20 @@ ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fa
       use != WindowUse::OneSided && allow_direct() && window->memory.maps(resources_.topology.neighbours);
   if (std::ranges::all_of(control.all_gather(to_bytes(offers_direct), fault), from_bytes<bool>))
     window->common_bytes = window->memory.least_bytes();
-  auto* const handle = reinterpret_cast<ncclWindow_t>(window.get());
+  auto* const handle = static_cast<ncclWindow_t>(handle_table::add(WindowEntry{this, window}));
   const std::lock_guard lock(mutex_);
   windows_[handle] = std::move(window);
   return handle;
 }
 
 std::shared_ptr<Window> Windows::find(ncclWindow_t handle) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = windows_.find(handle);
-  if (found == windows_.end()) fail(ncclInvalidArgument, "win is not a window of this communicator");
-  return found->second;
+  const std::optional<WindowEntry> entry = handle_table::find<WindowEntry>(handle);
+  std::shared_ptr<Window> window = entry && entry->owner == this ? entry->window.lock() : nullptr;
+  if (!window)
+    fail(ncclInvalidArgument, "win is not a window of this communicator: {}",
+         entry && entry->owner != this ? "another one registered it"
+                                       : "it has been deregistered, or was never registered");
+  return window;
 }
 
 std::shared_ptr<Window> Windows::remove(ncclWindow_t handle) {
@@ -50,6 +64,7 @@ std::shared_ptr<Window> Windows::remove(ncclWindow_t handle) {
 }
 
 void Windows::forget(ncclWindow_t handle) {
+  handle_table::remove(handle);
   std::unique_lock lock(mutex_);
   const auto released_after_unlocking = windows_.extract(handle);
   lock.unlock();

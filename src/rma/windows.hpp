@@ -40,6 +40,7 @@ class Windows {
   /// `primitives` makes them on first use.
   Windows(Resources& resources, std::function<Primitives&()> primitives)
       : resources_(resources), primitives_(std::move(primitives)) {}
+  ~Windows();
 
   /// Whether collectives can use windows directly, provided that all ranks can map them.
   bool allow_direct() const;

@@ -1,11 +1,6 @@
-// A handle to a primitive is a number that is never reused and never dereferenced, as an ncclComm_t is.
+// Handles to the primitives' objects.
 #pragma once
-#include <unistd.h>
-
-#include <shared_mutex>
-#include <unordered_map>
-
-#include "base/immortal.hpp"
+#include "base/handle_table.hpp"
 #include "comm/engine.hpp"
 
 namespace tutti {
@@ -19,59 +14,30 @@ struct Held {
   Object* operator->() const { return object.get(); }
 };
 
-inline std::uintptr_t next_handle_number() {
-  static std::atomic<std::uintptr_t> last = 0x7407'7200'0000;
-  return last += 64;
-}
-
-/// All of the process's objects of one kind. Safe to use from any thread.
+/// The handle table's entries of one kind.
 template <class Handle, class Object>
 class Objects {
  public:
   /// `argument` names such a handle in errors.
   explicit constexpr Objects(const char* argument) : argument_(argument) {}
 
-  Handle add(Held<Object> held) const {
-    const auto handle = reinterpret_cast<Handle>(next_handle_number());  // NOLINT(*-int-to-ptr)
-    const std::lock_guard lock(table().mutex);
-    table().live.emplace(handle, Entry{std::move(held), getpid()});
-    return handle;
-  }
+  Handle add(Held<Object> held) const { return static_cast<Handle>(handle_table::add(std::move(held))); }
 
   Held<Object> operator[](Handle handle) const {
-    const std::shared_lock lock(table().mutex);
-    return find(handle)->second.held;
+    std::optional<Held<Object>> held = handle_table::find<Held<Object>>(handle);
+    if (!held)
+      fail(ncclInvalidArgument, "{} is {}", argument_,
+           handle == nullptr ? "NULL" : "not a live handle: it has been destroyed, or is of another kind");
+    return std::move(*held);
   }
 
-  /// A forked child has none of its parent's threads, so it must never run their owners' destructors.
   void destroy(Handle handle) const {
     if (handle == nullptr) return;
-    std::unique_lock lock(table().mutex);
-    const auto found = find(handle);
-    if (found->second.maker != getpid()) return;
-    const auto released_after_unlocking = table().live.extract(found);
-    lock.unlock();
+    const Held<Object> checked = (*this)[handle];
+    handle_table::remove(handle);
   }
 
  private:
-  struct Entry {
-    Held<Object> held;
-    pid_t maker;
-  };
-  struct Table {
-    std::shared_mutex mutex;
-    std::unordered_map<Handle, Entry> live;
-  };
-  static Table& table() { return immortal<Table>(); }
-
-  auto find(Handle handle) const {
-    const auto found = table().live.find(handle);
-    if (found == table().live.end())
-      fail(ncclInvalidArgument, "{} is {}", argument_,
-           handle == nullptr ? "NULL" : "not a live handle: it has been destroyed, or is of another kind");
-    return found;
-  }
-
   const char* argument_;
 };
 

@@ -1,4 +1,5 @@
 // Every wait ends on an abort, or when the peer has gone.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <thread>
@@ -77,6 +78,25 @@ TEST(Endings, ObjectsOutliveTheirCommunicatorButThePeerHearsOfItsEnd) {
     }
     rank.barrier();
   });
+}
+
+TEST(Endings, AForkedChildThatTidiesUpLeavesItsParentsObjectsAlone) {
+  Job job(spread(1));
+  tuttiMemory_t memory = nullptr;
+  NCCL_OK(tuttiMemoryAllocate(job[0].comm, 8, tuttiPlaceHost, &memory));
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    void* address = nullptr;
+    int ranks = 0;
+    const bool is_kept =
+        tuttiMemoryDestroy(memory) == ncclSuccess && tuttiMemoryAddress(memory, &address) == ncclSuccess;
+    _exit(is_kept && ncclCommCount(job[0].comm, &ranks) == ncclInvalidArgument ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  NCCL_OK(tuttiMemoryDestroy(memory));
 }
 
 class Kill : public testing::TestWithParam<int> {};

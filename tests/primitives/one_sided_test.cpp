@@ -113,6 +113,37 @@ SCENARIO(OneSided, BadArgumentsAreNamed) {
   window.close();
 }
 
+SCENARIO(Handles, OfADeregisteredWindowNeverNameANewOne) {
+  std::vector<ncclWindow_t> stale;
+  for (int turn = 0; turn < 16; ++turn) {  // An allocator reuses an address well within these.
+    const Window window(rank, 64, MemoryKind::Plain);
+    for (ncclWindow_t handle : stale) {
+      void* address = nullptr;
+      EXPECT_NE(handle, window.handle);
+      EXPECT_TRUE(refused(ncclWinGetUserPtr(rank.comm, handle, &address), ncclInvalidArgument, "deregistered"));
+    }
+    window.close();
+    EXPECT_TRUE(refused(ncclCommWindowDeregister(rank.comm, window.handle), ncclInvalidArgument, "deregistered"));
+    stale.push_back(window.handle);
+  }
+}
+
+SCENARIO(Handles, OfAnotherKindOrCommunicatorAreRefused) {
+  const Window window(rank, 64, MemoryKind::Plain);
+  ncclComm_t other = nullptr;
+  NCCL_OK(ncclCommSplit(rank.comm, rank.index, 0, &other, nullptr));
+  void* address = nullptr;
+  const auto bad = [](ncclResult_t result, const char* words) { return refused(result, ncclInvalidArgument, words); };
+  EXPECT_TRUE(bad(ncclCommWindowDeregister(other, window.handle), "another one registered it"));
+  EXPECT_TRUE(bad(ncclCommWindowDeregister(other, reinterpret_cast<ncclWindow_t>(other)), "not a window"));
+  EXPECT_TRUE(bad(ncclCommDestroy(reinterpret_cast<ncclComm_t>(window.handle)), "not a live communicator"));
+  EXPECT_TRUE(bad(tuttiMemoryDestroy(reinterpret_cast<tuttiMemory_t>(window.handle)), "of another kind"));
+  NCCL_OK(ncclWinGetUserPtr(rank.comm, window.handle, &address));
+  EXPECT_EQ(address, window.at(0, 0).data);
+  NCCL_OK(ncclCommDestroy(other));
+  window.close();
+}
+
 TEST(OneSided, SignalsNeedNoWindowEvenFromOneThreadOrAlone) {
   for (const int ranks : job_sizes({1, 2})) {
     Job job(spread(ranks));
