@@ -49,7 +49,7 @@ class Launcher {
   /// Whether every launch so far has ended, and every replay of a graph that may hold events. Safe from any thread.
   virtual bool idle() = 0;
 
-  /// Turns on has_backlog(), which needs a zeroed word of Place::Host memory.
+  /// Turns on has_backlog(), which needs a zeroed word of Place::Host memory. Only the first call counts.
   virtual void count_backlog_in(std::uint64_t* word) = 0;
   /// Whether a kernel may run at any moment, because one is queued or a graph holds one. It does not call CUDA, which
   /// can block, so it is safe on a thread that kernels wait for.

@@ -82,7 +82,7 @@ Engine::~Engine() {
 Primitives& Engine::primitives() {
   const std::lock_guard lock(making_primitives_);
   fault_->check();
-  if (!primitives_) primitives_ = std::make_unique<Primitives>(*resources_, *fault_);
+  if (!primitives_) primitives_ = std::make_unique<Primitives>(*resources_, *launcher_, *fault_);
   return *primitives_;
 }
 

@@ -9,8 +9,8 @@ constexpr const char* kSignalPadsKey = "signal pads";
 
 }  // namespace
 
-Primitives::Primitives(Resources& resources, Fault& fault)
-    : rma_(resources, fault),
+Primitives::Primitives(Resources& resources, Launcher& launcher, Fault& fault)
+    : rma_(resources, launcher, fault),
       pads_(rma_, (rma_.control.size() + kMaxSemaphores) * sizeof(SignalSlot)),
       kernel_(rma_.device.kernel(one_sided_module, "one_sided")),
       slots_taken_(rma_.control.size()) {

@@ -9,7 +9,7 @@ namespace tutti {
 class Primitives {
  public:
   /// Waits for no peer.
-  Primitives(Resources& resources, Fault& fault);
+  Primitives(Resources& resources, Launcher& launcher, Fault& fault);
 
   RmaContext& rma() { return rma_; }
   const SignalPads& pads() const { return pads_; }

@@ -4,12 +4,12 @@
 
 namespace tutti {
 
-RmaContext::RmaContext(Resources& resources, Fault& fault)
+RmaContext::RmaContext(Resources& resources, Launcher& launcher, Fault& fault)
     : control(resources.control),
       device(resources.device),
       resources(resources),
       fault(fault),
-      staged(control, device, fault) {}
+      staged(resources, launcher, fault) {}
 
 RouteId RmaContext::route(const Network::Route& route) {
   const std::lock_guard lock(mutex_);

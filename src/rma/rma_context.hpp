@@ -8,7 +8,7 @@ namespace tutti {
 /// Safe to use from any thread.
 class RmaContext {
  public:
-  RmaContext(Resources& resources, Fault& fault);
+  RmaContext(Resources& resources, Launcher& launcher, Fault& fault);
 
   bool is_neighbour(int rank) const { return resources.topology.is_neighbour(rank); }
   /// Whether neighbours can map each other's GPU memory.

@@ -7,13 +7,14 @@
 
 namespace tutti {
 
-StagedRmaClient::StagedRmaClient(Control& control, Device& device, Fault& fault)
-    : control_(control),
-      device_(device),
+StagedRmaClient::StagedRmaClient(Resources& resources, Launcher& launcher, Fault& fault)
+    : control_(resources.control),
+      device_(resources.device),
+      launcher_(launcher),
+      backlog_word_(resources.workspace->backlog_word()),
       fault_(fault),
-      bounce_buffer_(device, control.size()),
-      server_(device, control.rank(), control.size(), [&control](int rank) { return control.describe(rank); }) {
-  if (control.size() == 1) return;
+      bounce_buffer_(device_, control_.size()),
+      server_(device_, control_.rank(), control_.size(), [this](int rank) { return control_.describe(rank); }) {
   control_.serve(Topic::Rma, [this](int from, const Bytes& request) { return server_.answer(from, request); });
 }
 
@@ -78,7 +79,8 @@ ProxyChannel StagedRmaClient::proxy_channel(int peer, std::uint64_t region) {
 
 void StagedRmaClient::wake() {
   const std::lock_guard lock(mutex_);
-  woken_ = true;
+  launcher_.count_backlog_in(backlog_word_);
+  counts_backlog_ = woken_ = true;
   wakeup_.notify_one();
 }
 
@@ -100,6 +102,8 @@ void StagedRmaClient::serve_kernels() {
       }
       if (std::exchange(woken_, false))
         backoff.note_work(Clock::now());
+      else if (counts_backlog_ && launcher_.has_backlog())
+        wakeup_.wait_for(lock, kShortestNap);
       else
         wakeup_.wait_for(lock, std::max(kShortestNap, backoff.nap(Clock::now())));
     }

@@ -5,8 +5,8 @@
 #include <thread>
 #include <tutti/relay.hpp>
 
+#include "protocols/resources/resources.hpp"
 #include "rma/staged_server.hpp"
-#include "transport/bootstrap/control.hpp"
 #include "transport/net/request_ring.hpp"
 
 namespace tutti {
@@ -14,7 +14,7 @@ namespace tutti {
 /// Safe to use from any thread. Each call has taken effect at the peer when it returns.
 class StagedRmaClient {
  public:
-  StagedRmaClient(Control& control, Device& device, Fault& fault);
+  StagedRmaClient(Resources& resources, Launcher& launcher, Fault& fault);
   ~StagedRmaClient();
 
   StagedRmaServer& server() { return server_; }
@@ -37,7 +37,8 @@ class StagedRmaClient {
   void prepare_for_kernels();
   /// Lets kernels ask for writes to a peer's region. A request's source is an address. The first call starts a thread.
   ProxyChannel proxy_channel(int peer, std::uint64_t region);
-  /// Ends that thread's nap.
+  /// Call before the launcher begins a kernel that will use a channel, from the thread that launches. It ends the
+  /// serving thread's nap, and from then on keeps the naps short whenever the launcher has a backlog.
   void wake();
 
  private:
@@ -48,6 +49,8 @@ class StagedRmaClient {
 
   Control& control_;
   Device& device_;
+  Launcher& launcher_;
+  std::uint64_t* backlog_word_;
   Fault& fault_;
   BounceBuffer bounce_buffer_;
   StagedRmaServer server_;
@@ -57,6 +60,7 @@ class StagedRmaClient {
   std::optional<RequestRing> requests_;
   std::vector<RemoteAddress> routes_;
   bool woken_ = false;
+  bool counts_backlog_ = false;  // Counting slows every launch, so it starts only when it is needed.
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -1,4 +1,9 @@
 // ncclPutSignal, ncclSignal and ncclWaitSignal.
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <thread>
+
 #include "scenario.hpp"
 
 namespace tutti::test {
@@ -159,6 +164,54 @@ TEST(OneSided, SignalsNeedNoWindowEvenFromOneThreadOrAlone) {
       NCCL_OK(tuttiCommFlush(rank.comm));
     });
   }
+}
+
+/// How often each thread that serves staged puts has gone to sleep, by its folder in /proc.
+std::map<std::string, long> naps_of_staging_threads() {
+  std::map<std::string, long> naps;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::ifstream status(task.path() / "status");
+    std::string word;
+    if (!(status >> word >> word) || word != "tutti-rma") continue;
+    while (status >> word)
+      if (word == "voluntary_ctxt_switches:") status >> naps[task.path()];
+  }
+  return naps;
+}
+
+TEST(Staging, StaysAlertThroughAnyPauseWhileWorkIsQueuedAndRestsWhenNoneIs) {
+  const auto of_other_jobs = naps_of_staging_threads();
+  const auto naps = [&] {
+    long sum = 0;
+    for (const auto& [thread, count] : naps_of_staging_threads()) sum += of_other_jobs.contains(thread) ? 0 : count;
+    return sum;
+  };
+  const auto naps_late_in_a_pause = [&] {
+    std::this_thread::sleep_for(300ms);
+    const long before = naps();
+    std::this_thread::sleep_for(300ms);
+    return naps() - before;
+  };
+  long while_queued = 0, while_idle = 0, in_all = 0;
+  Job(spread(2)).run([&](Rank& rank) {
+    const Window window(rank, 64, MemoryKind::Plain);
+    if (rank.index == 0) {
+      NCCL_OK(window.put(rank.array(pattern(64, 1)), 1, 0));
+      NCCL_OK(wait_for(rank, 1));  // Stays queued until rank 1 has measured.
+    } else if (rank.index == 1) {
+      NCCL_OK(wait_for(rank, 0));
+      EXPECT_EQ(rank.read(window.at(0, 64)), pattern(64, 1));
+      while_queued = naps_late_in_a_pause();
+      NCCL_OK(ncclSignal(0, 0, 0, 0, rank.comm, rank.stream));
+      while_idle = naps_late_in_a_pause();
+      in_all = naps();
+    }
+    NCCL_OK(tuttiCommFlush(rank.comm));
+    window.close();
+  });
+  if (in_all == 0) GTEST_SKIP() << "this system does not count a thread's context switches";
+  EXPECT_GT(while_queued, 60);
+  EXPECT_LT(while_idle, 30);  // Each nap is 16 ms.
 }
 
 }  // namespace

@@ -159,7 +159,9 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     return !unrecorded_ && driver().cuEventQuery(order_.get()) != CUDA_ERROR_NOT_READY;
   }
 
-  void count_backlog_in(std::uint64_t* word) override { ended_ = word; }
+  void count_backlog_in(std::uint64_t* word) override {
+    if (ended_ == nullptr) ended_ = word;  // Otherwise another thread may be reading it.
+  }
 
   bool has_backlog() const override { return live_graphs_.use_count() > 1 || load_relaxed(ended_) != issued_; }
 
