@@ -179,7 +179,7 @@ class LevelsChannel {
   /// Thread m of the block speaks to member m.
   TUTTI_HD bool deliver(int height, std::uint64_t round, const ChannelNotes::Exchange& exchange) {
     const Level& level = view_.level[height];
-    const Watch& watch = arguments_.context.watch;
+    const AbortHandle& watch = arguments_.context.watch;
     const int semaphore = channel_ * StagedMesh::kSemaphoreSpacing;
     const auto thread_each_other = [&](const auto& visit) {
       for (int member = Block::thread(); member < level.members; member += Block::threads())
@@ -215,7 +215,7 @@ class LevelsChannel {
     }
   }
 
-  // The workspace and the boxes hold whole units. Saying so leaves the code for untidy rows out of their copies.
+  // The workspace and the boxes hold whole units. Saying so leaves the code for unaligned rows out of their copies.
   template <class Byte>
   TUTTI_HD static Byte* aligned(Byte* address) {
     return static_cast<Byte*>(__builtin_assume_aligned(address, kSliceUnit));

@@ -17,7 +17,7 @@ TUTTI_HD bool one_shot(Protocol& protocol, const Call& call, const Flow& flow, c
   const int tile_bytes = call.tile_rows * kPayload, lap_bytes = call.channels * tile_bytes;
 
   for (std::int64_t at = protocol.channel() * tile_bytes; at < call.bytes(); at += lap_bytes) {
-    const int left = within_horizon(call.bytes() - at);
+    const int left = clamp_span(call.bytes() - at);
     const int rows = divide_up(lesser(tile_bytes, left), kPayload);
     const Rows input(call.send + at, left, tile_bytes, flow.send_stride);
     const Rows output(call.recv + at, left, tile_bytes, flow.recv_stride);

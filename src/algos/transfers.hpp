@@ -11,7 +11,7 @@ namespace tutti {
 /// tells it to give way if they show no sign of running, by being logged or by waiting for a peer.
 class Lookout {
  public:
-  /// Call at each look at the Watch. A look takes longer for a warp with more `tasks`.
+  /// Call at each look at the AbortHandle. A look takes longer for a warp with more `tasks`.
   TUTTI_HD bool sees_no_collective(const Context& context, int tasks) {
     const auto logged = static_cast<std::uint32_t>(load_relaxed(context.log.counters));
     bool quiet = logged == logged_;
@@ -113,7 +113,7 @@ class TransferKernel {
     const bool holds_on = has_one_task_a_warp(grid, arguments) && !attendance.is_heir();
     BlockSet blocks = attendance.inherit();
     blocks.add(BlockSet(grid.block));
-    Patience patience;
+    SpinWait spin;
     Lookout lookout;
     for (bool looks = holds_on;;) {
       Turn lap = Turn::Finished;
@@ -128,8 +128,8 @@ class TransferKernel {
                       }));
       }
       if (lap == Turn::Finished || lap == Turn::Stopped) return lap == Turn::Finished;
-      if (lap == Turn::Moved) patience = {};
-      looks = holds_on || patience.wears_thin();
+      if (lap == Turn::Moved) spin = {};
+      looks = holds_on || spin.should_check_abort();
       if (!looks) continue;
       if (!Warp::all(!context.watch.stopped())) return false;
       if (is_beside ? arguments.may_be_in_the_way &&
@@ -205,15 +205,15 @@ class TransferKernel {
     }
 
     Turn turn = Turn::HeldUp;
-    for (Patience patience;;) {
+    for (SpinWait spin;;) {
       if (offset < bytes || offset == 0) {
         const int move = ring.fit(static_cast<int>(lesser<std::int64_t>(left_in_piece, bytes - offset)));
         if (!(sends ? ring.try_send(data + offset, move) : ring.try_receive(data + offset, move))) {
-          if (!manner.holds_on || patience.wears_thin()) break;
+          if (!manner.holds_on || spin.should_check_abort()) break;
           continue;
         }
         turn = Turn::Moved;
-        patience = {};
+        spin = {};
         offset += move;
         left_in_piece -= move;
         if (left_in_piece == 0) {
@@ -258,9 +258,9 @@ struct GateKernel {
 
   TUTTI_HD static void run(const Grid& /*grid*/, const Arguments& arguments) {
     constexpr int kLooks = 8;
-    Patience patience;
+    SpinWait spin;
     for (int looks = 0; looks < kLooks && load_relaxed(&arguments.flags->started_beside) == 0;)
-      if (patience.wears_thin()) ++looks;
+      if (spin.should_check_abort()) ++looks;
   }
 };
 

@@ -25,7 +25,7 @@ TUTTI_HD bool two_shot(Protocol& protocol, const Call& call, const Flow& flow, c
   const int lap_bytes = call.channels * tile_bytes;
 
   for (std::int64_t at = protocol.channel() * tile_bytes; at < call.bytes(); at += lap_bytes) {
-    const int left = within_horizon(call.bytes() - at);
+    const int left = clamp_span(call.bytes() - at);
     const int rows = divide_up(lesser(slice_bytes, left), kPayload);
     const Rows input(call.send + at, left, tile_bytes), output(call.recv + at, left, tile_bytes);
     // With a root, no member has rows for the same peer on both crossings, so the two share a round.
@@ -37,7 +37,7 @@ TUTTI_HD bool two_shot(Protocol& protocol, const Call& call, const Flow& flow, c
 
     const auto load = [&](Step step, bool own, Others others) {
       // Staged kernels have no registers to spare for loading a shard in one wave.
-      batch.template load</*kOneBlock=*/Protocol::kOneStep>(clique, own, others, step,
+      batch.template load</*kOneShard=*/Protocol::kOneStep>(clique, own, others, step,
                                                             [&](int owner) { return input.after(first_row(owner)); });
       batch.prepare(own, others, step, reducer);
     };

@@ -52,7 +52,7 @@ class Attendance {
 
   /// Whether inherit() has anything to give.
   TUTTI_HD bool is_heir() const {
-    const std::uint64_t seen = Warp::share(on_arrival());
+    const std::uint64_t seen = Warp::broadcast(on_arrival());
     return seen != 0 && is_complete(seen);
   }
 
@@ -64,7 +64,7 @@ class Attendance {
       do seen = load_relaxed(tally());
       while (!is_complete(seen) && !replace(seen, seen + 1));
     }
-    if (is_complete(Warp::share(seen))) return false;
+    if (is_complete(Warp::broadcast(seen))) return false;
     Warp::sync();
     if (Warp::thread() == 0) store_release(departures() + seen % 256, grid_.block + 1);
     return true;
@@ -75,7 +75,7 @@ class Attendance {
   TUTTI_HD BlockSet inherit() const {
     BlockSet blocks;
     if (!is_heir()) return blocks;
-    const std::uint64_t left = Warp::share(on_arrival());
+    const std::uint64_t left = Warp::broadcast(on_arrival());
     for (std::uint64_t i = 0, entry = 0; i < left; ++i) {
       while ((entry = load_acquire(departures() + i)) == 0) continue;  // Its warp is running, and about to write it.
       blocks.add(BlockSet(static_cast<int>(entry) - 1));

@@ -56,11 +56,11 @@ class Batch {
     each(others, step, [&](Row&, int other, int depth) { visit(own_[depth], other, depth); });
   }
 
-  /// Loads the rows of `others`, and the own ones if `own`. `source(rank)` gives each member's, all equally tidy.
-  /// For `kOneBlock`, see Rows::load_together.
-  template <bool kOneBlock = false, class Source>
+  /// Loads the rows of `others`, and the own ones if `own`. `source(rank)` gives each member's, all equally aligned.
+  /// For `kOneShard`, see Rows::load_together.
+  template <bool kOneShard = false, class Source>
   TUTTI_HD void load(Clique clique, bool own, Others others, Step step, const Source& source) {
-    source(clique.rank).template load_together<kMaxPeers, kOneBlock>([&](const auto& visit) {
+    source(clique.rank).template load_together<kMaxPeers, kOneShard>([&](const auto& visit) {
       if (own)
         each_own(step, [&](Row& row, int depth) { visit(source(clique.rank).after(step.first + depth), row, depth); });
       each(others, step, [&](Row& row, int other, int depth) {
@@ -71,16 +71,16 @@ class Batch {
 
   template <class Format>
   TUTTI_HD void store_own(Step step, const Rows<Format>& target) {
-    target.access([&](auto tidy) {
-      each_own(step, [&](Row& row, int depth) { target.after(step.first + depth).store(row, tidy); });
+    target.access([&](auto aligned) {
+      each_own(step, [&](Row& row, int depth) { target.after(step.first + depth).store(row, aligned); });
     });
   }
 
   template <class Target>
   TUTTI_HD void store(Others others, Step step, bool store_own, const Target& target) {
-    target(0).access([&](auto tidy) {
+    target(0).access([&](auto aligned) {
       each_outgoing(others, step, store_own,
-                    [&](Row& row, int other, int depth) { target(other).after(step.first + depth).store(row, tidy); });
+                    [&](Row& row, int other, int depth) { target(other).after(step.first + depth).store(row, aligned); });
     });
   }
 

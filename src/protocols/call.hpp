@@ -49,9 +49,9 @@ struct Clique {
 struct Context {
   int rank;
   int ranks;
-  Watch watch;
+  AbortHandle watch;
   CallLog log;
-  std::uint64_t* broken;      ///< In device memory, so it is cheap to read. Set after Watch::stop, by host or kernel.
+  std::uint64_t* broken;      ///< In device memory, so it is cheap to read. Set after AbortHandle::stop, by host or kernel.
   std::uint64_t* failures;    ///< In device memory. Counts the warps that have given up.
   std::uint64_t* attendance;  ///< In device memory. See Attendance.
 };

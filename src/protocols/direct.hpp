@@ -71,8 +71,8 @@ class DirectRound {
   TUTTI_HD bool await_part(int sender, int part) const {
     bool heard = true;
     if (Block::thread() == 0)
-      for (Patience patience; heard && load_acquire(semaphore(context().rank, sender) + 2) < after_round(part);)
-        heard = patience.keep_waiting(context().watch, sender);
+      for (SpinWait spin; heard && load_acquire(semaphore(context().rank, sender) + 2) < after_round(part);)
+        heard = spin.keep_waiting(context().watch, sender);
     return Block::all(heard);
   }
 
@@ -95,12 +95,12 @@ class DirectRound {
 
   /// No peer can pass a meeting without this rank, so a semaphore never runs ahead of `expected`.
   TUTTI_HD bool await(int which, std::uint64_t expected, int placement_bits) const {
-    const Watch& watch = context().watch;
+    const AbortHandle& watch = context().watch;
     bool heard = true;
     each_peer([&](int peer) {
-      Patience patience;
+      SpinWait spin;
       for (std::uint64_t seen; heard && (seen = load_acquire(semaphore(context().rank, peer) + which)) != expected;) {
-        if (!patience.wears_thin()) continue;
+        if (!spin.should_check_abort()) continue;
         if ((seen ^ expected) >> placement_bits == 0)
           watch.report_disagreement_with(peer);
         else

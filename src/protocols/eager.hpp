@@ -74,14 +74,14 @@ class EagerProtocol {
 
   TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) const {
     const std::byte* const slots = mesh_.inbox + buffer_offset(round);
-    for (Patience patience;;) {
+    for (SpinWait spin;;) {
       Poll<Format> poll(round.number);
       batch.each(from, step, [&](Row& row, int other, int depth) {
         poll.fetch(row, slots + other * kSenderBytes + depth * kRowBytes);
       });
       batch.each(from, step, [&](const Row& row, int, int) { poll.inspect(row); });
       if (poll.is_complete()) break;
-      if (!patience.wears_thin()) continue;
+      if (!spin.should_check_abort()) continue;
       from.thread_each([&](int other) {
         if (!Format::is_arriving(slots + other * kSenderBytes, round.number))
           context_.watch.report_waiting_for(clique().rank_of(other));
@@ -107,9 +107,9 @@ class EagerProtocol {
     bool going = !broken_;
     to.thread_each([&](int other) {
       std::uint64_t& known = mesh_.known_credits[slot_ * kMaxPeers + other];
-      for (Patience patience; known + mesh_.buffers_per_channel < round.number && going;) {
+      for (SpinWait spin; known + mesh_.buffers_per_channel < round.number && going;) {
         known = load_ordered(mesh_.credits + other * Mesh::kCreditWords + slot_ * Mesh::kCreditSpacing);
-        going = patience.keep_waiting(context_.watch, clique().rank_of(other));
+        going = spin.keep_waiting(context_.watch, clique().rank_of(other));
       }
     });
     return Warp::all(going);

@@ -79,7 +79,7 @@ class PacketProtocol {
 
   TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) {
     const std::byte* const slots = mesh_.inbox + buffer_offset(round);
-    for (Patience patience;;) {
+    for (SpinWait spin;;) {
       // Issue every load before testing any, to pay one memory latency rather than one a peer.
       Poll<Format> poll(round.number);
       batch.each(from, step, [&](Row& row, int other, int depth) {
@@ -88,7 +88,7 @@ class PacketProtocol {
       round.hear.without(from).thread_each([&](int other) { poll.require(has_token(slots, other, round)); });
       batch.each(from, step, [&](const Row& row, int, int) { poll.inspect(row); });
       if (poll.is_complete()) break;
-      if (!patience.wears_thin()) continue;
+      if (!spin.should_check_abort()) continue;
       report_missing(slots, round);
       if (!Warp::all(!context_.watch.stopped())) return false;
     }

@@ -18,7 +18,7 @@ class Poison {
       store_relaxed(context.broken, 1);
       earlier = fetch_add_local(context.failures, 1);
     }
-    if (Warp::share(earlier) != 0) return;
+    if (Warp::broadcast(earlier) != 0) return;
     warp_group_ = {0, 1};
 #ifdef __CUDA_ARCH__
     for (int millisecond = 0; millisecond < kSettleMilliseconds; ++millisecond) __nanosleep(1000000);

@@ -75,7 +75,7 @@ class RingEnd {
 class PlainRing : public RingEnd {
  public:
   TUTTI_HD PlainRing(const Channel& connector, RingShape shape, int channel, std::uint64_t position,
-                     ProxyQueue::Ticket ticket, const ProxyQueue& queue, const Watch& watch)
+                     ProxyQueue::Ticket ticket, const ProxyQueue& queue, const AbortHandle& watch)
       : RingEnd(channel, position),
         connector_(connector),
         queue_(queue),
@@ -113,12 +113,12 @@ class PlainRing : public RingEnd {
 
   TUTTI_HD void post(const Channel::Notice& notice) {
     Warp::sync();
-    ticket_ = Warp::share(Warp::thread() == 0 ? connector_.post(notice, queue_, watch_) : 0);
+    ticket_ = Warp::broadcast(Warp::thread() == 0 ? connector_.post(notice, queue_, watch_) : 0);
   }
 
   const Channel& connector_;
   const ProxyQueue& queue_;
-  const Watch& watch_;
+  const AbortHandle& watch_;
   int piece_rows_;
   ProxyQueue::Ticket ticket_;
 };

@@ -46,8 +46,8 @@ struct PlantedKernel {
   TUTTI_HD static void await_last_block(const Grid& grid, std::uint64_t* flag, std::uint64_t* heard) {
     if (grid.block == grid.blocks - 1) store_release(flag, 1);
     if (grid.block != 0) return;
-    for (Patience patience; load_acquire(flag) == 0;)
-      if (patience.wears_thin()) return;
+    for (SpinWait spin; load_acquire(flag) == 0;)
+      if (spin.should_check_abort()) return;
     *heard = 1;
   }
 };
