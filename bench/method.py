@@ -83,7 +83,14 @@ def eager(setup: Setup) -> list[Run]:
 
 def tcp(setup: Setup) -> list[Run]:
     sockets = {"NCCL_NET": "Socket"}
-    return [Run(both(setup), n, SIZES[:-1], ("--hosts", "2"), processes=True, environment=sockets) for n in (4, 8)]
+    flags = ("--hosts", "2", "-O", ",".join(OPERATIONS))
+    return [Run(both(setup), ranks, SIZES[:5], flags, processes=True, environment=sockets) for ranks in (4, 8)]
+
+
+def levels(setup: Setup) -> list[Run]:
+    """On 16 threads NCCL does not finish 1 MiB, so the larger sizes are held against Tutti's own on 8."""
+    alone = {"tutti": str(setup.tutti)}
+    return [Run(both(setup), 16, SIZES[:3]), Run(alone, 16, SIZES[3:6]), Run(alone, 8, SIZES[:6])]
 
 
 def footprint(setup: Setup) -> list[Run]:
@@ -109,7 +116,8 @@ def host(setup: Setup) -> list[Run]:
 
 
 SECTIONS: dict[str, Callable[[Setup], list[Run]]] = {
-    section.__name__: section for section in (grid, between, windows, blocks, types, footprint, tuner, eager, tcp, host)
+    section.__name__: section
+    for section in (grid, between, windows, levels, blocks, types, footprint, tuner, eager, tcp, host)
 }
 
 

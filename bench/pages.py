@@ -82,6 +82,7 @@ TABLES: dict[str, Callable[[Section], str]] = {
     "grid": comparison("nccl", "best"),
     "between": comparison("nccl"),
     "windows": comparison("nccl"),
+    "levels": comparison("nccl"),
     "blocks": comparison("nccl"),
     "eager": comparison("nccl"),
     "tcp": comparison("nccl"),

@@ -56,6 +56,17 @@ def six_operations(section: Section) -> Figures:
     return speed_up([cell for cell in section.where(OPERATIONS) if cell.counts_in_means])
 
 
+def on_sixteen_ranks(section: Section) -> Figures:
+    return speed_up([cell for cell in section.where(("all_reduce",), most=16 * KIB) if cell.ranks == 16])
+
+
+def over_twice_eight_ranks(section: Section) -> Figures:
+    """Twice the ranks on one GPU move twice the bytes through its memory."""
+    times = {cell.ranks: cell.times.get("tutti") for cell in section.where(("all_reduce",), 64 * MIB)}
+    sixteen, eight = times.get(16), times.get(8)
+    return [sixteen / eight / 2 if sixteen and eight else None]
+
+
 def memory(section: Section, alone: bool) -> Figures:
     entries = section.footprints("tutti").items()
     return [entry["gpu_bytes_per_rank"] / MIB for ranks, entry in entries if (ranks == 1) == alone]
@@ -106,6 +117,10 @@ TARGETS = (
         1.05,
         upper=True,
     ),
+    Target("16 ranks, all-reduce at 1 and 16 KiB: least speed-up", "levels", on_sixteen_ranks, 5),
+    Target("16 ranks, all-reduce at 64 MiB: time over twice that of 8", "levels", over_twice_eight_ranks, 1.4, upper=True),
+    Target("Two hosts, six operations: mean speed-up", "tcp", six_operations, 2.2, mean=True),
+    Target("Two hosts, six operations: least speed-up", "tcp", lambda s: speed_up(s.cells), 1),
     Target("All-reduce over TCP: mean speed-up", "tcp", all_reduce(), 1.5, mean=True),
     Target("All-reduce over TCP: least speed-up", "tcp", all_reduce(), 0.9),
     Target("Host all-reduce: mean speed-up over Open MPI", "host", all_reduce(rival="mpi"), 1, mean=True),

@@ -6,6 +6,7 @@ namespace tutti {
 
 /// A call as one rank sees it.
 struct Flow {
+  Kind kind;
   Clique clique;
   bool rooted;
   bool sends;
@@ -17,8 +18,9 @@ struct Flow {
   std::int64_t recv_stride;
   bool in_place;  ///< The shard that this rank sends itself is already where it belongs.
 
-  TUTTI_HD Flow(Kind kind, const Call& call, Clique clique)
-      : clique(clique),
+  TUTTI_HD Flow(Kind kind, const Call& call, Clique ranks)
+      : kind(kind),
+        clique(ranks),
         rooted(has_root(kind)),
         sends(!from_root(kind) || clique.rank == call.signature.peer),
         receives(!to_root(kind) || clique.rank == call.signature.peer),
@@ -30,17 +32,10 @@ struct Flow {
         in_place(call.send + clique.rank * send_stride == call.recv + clique.rank * recv_stride) {}
 };
 
-// A kernel that knows its collective and its rank count at compile time has almost no conditions left. That matters on
-// a GPU, where a thread would meet them for every 16 bytes, and not on a CPU, where it meets them for every 512.
+// Knowing the collective at compile time removes conditions, as knowing the clique's size does. See protocol.hpp.
 
 struct AnyKind {
   TUTTI_HD static Kind kind(const Call& call) { return call.signature.kind; }
-};
-
-template <int kMost>
-struct UpTo {
-  static constexpr int kWidth = kMost;
-  TUTTI_HD static Clique clique(const Context& context) { return {context.rank, context.ranks}; }
 };
 
 #ifdef __CUDACC__
@@ -48,18 +43,9 @@ template <Kind kKind>
 struct Always {
   TUTTI_HD static constexpr Kind kind(const Call& /*call*/) { return kKind; }
 };
-
-template <int kRanks>
-struct Exactly {
-  static constexpr int kWidth = kRanks;
-  TUTTI_HD static Clique clique(const Context& context) { return {context.rank, kRanks}; }
-};
 #else
 template <Kind>
 using Always = AnyKind;
-
-template <int kRanks>
-using Exactly = UpTo<kRanks>;
 #endif
 
 }  // namespace tutti

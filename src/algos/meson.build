@@ -1,10 +1,11 @@
 core_sources += files(
-  'catalogue.cpp', 'rooted_tree.cpp',
+  'clique_plan.cpp', 'copy.cpp', 'levels/plan.cpp', 'list.cpp', 'one_sided.cpp', 'pairs/pairs.cpp',
+  'pairs/transfer_launch.cpp', 'tree/tree.cpp',
 )
 
 module_sources = []
 fat_binaries = []
-foreach module : ['other_ranks', 'ranks8', 'ranks4', 'ranks2', 'levels', 'narrow', 'transfers', 'solo', 'one_sided',
+foreach module : ['other_ranks', 'ranks8', 'ranks4', 'ranks2', 'levels', 'transfers', 'copy', 'one_sided',
                   'probe']
   source = files('kernels' / module + '_module.cpp')
   module_sources += source

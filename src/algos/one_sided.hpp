@@ -7,17 +7,19 @@
 
 namespace tutti {
 
+struct OneSidedArguments {
+  const std::uint64_t* broken;
+  Port port;
+  std::uint64_t target = 0;
+  std::uint64_t source = 0;
+  std::uint64_t bytes = 0;
+  DeviceSemaphore semaphore;
+  bool signals = false;  ///< Only in a launch of one block, since blocks do not wait for each other.
+  std::uint64_t awaits = 0;
+};
+
 struct OneSidedKernel {
-  struct Arguments {
-    const std::uint64_t* broken;
-    Port port;
-    std::uint64_t target = 0;
-    std::uint64_t source = 0;
-    std::uint64_t bytes = 0;
-    DeviceSemaphore semaphore;
-    bool signals = false;  ///< Only in a launch of one block, since blocks do not wait for each other.
-    std::uint64_t awaits = 0;
-  };
+  using Arguments = OneSidedArguments;
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& call) {
     grid.pdl_wait();
@@ -33,6 +35,6 @@ struct OneSidedKernel {
   }
 };
 
-extern const Module one_sided_module;
+extern const KernelVariant one_sided_kernel[];
 
 }  // namespace tutti

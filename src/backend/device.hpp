@@ -117,8 +117,9 @@ class Device : public std::enable_shared_from_this<Device> {
   /// Differs between allocations that have had the same address. Zero for memory that is not known.
   virtual std::uint64_t allocation_id(const void* address) = 0;
 
-  /// Loads every kernel of `module` if need be. Do that at init, because loading can wait for a running kernel.
-  virtual Kernel kernel(const Module& module, std::string_view name) = 0;
+  /// Loads every kernel of `module`, unless that has been done. Do it at init, because loading can wait for a running
+  /// kernel.
+  virtual void load(const Module& module) = 0;
 
   virtual std::shared_ptr<Launcher> make_launcher(const Settings& settings) = 0;
 };

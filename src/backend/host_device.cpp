@@ -76,8 +76,7 @@ class HostLauncher : public Launcher {
  private:
   /// One block at a time, which every kernel allows for.
   static void run(const Launch& launch) {
-    for (int block = 0; block < launch.blocks; ++block)
-      static_cast<const HostKernel*>(launch.kernel)->run({block, launch.blocks}, launch.arguments);
+    for (int block = 0; block < launch.blocks; ++block) launch.kernel->run({block, launch.blocks}, launch.arguments);
   }
 
   std::atomic<int> running_ = 0;
@@ -106,11 +105,6 @@ std::uint64_t HostDevice::allocation_id(const void* address) {
   std::uint64_t id = 0;
   HostBuffer::find(address, [&](const HostBuffer& buffer) { id = buffer.id(); });
   return id;
-}
-
-Kernel HostDevice::kernel(const Module& module, std::string_view name) {
-  if (const HostKernel* kernel = module.find(name)) return kernel;
-  fail(ncclInternalError, "there is no kernel named {}", name);
 }
 
 std::shared_ptr<Launcher> HostDevice::make_launcher(const Settings& /*settings*/) {

@@ -20,14 +20,12 @@ class HostDevice : public Device {
 
   void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
   void start_copy(void* to, const void* from, std::size_t bytes) override;
-  void run(Kernel kernel, const void* arguments) override {
-    static_cast<const HostKernel*>(kernel)->run({0, 1}, arguments);
-  }
+  void run(Kernel kernel, const void* arguments) override { kernel->run({0, 1}, arguments); }
   PeerAccess access_to(const DeviceInfo& /*peer*/) const override { return {}; }
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override;
   std::optional<Allocation> share_allocation(const void* address) override;
   std::uint64_t allocation_id(const void* address) override;
-  Kernel kernel(const Module& module, std::string_view name) override;
+  void load(const Module& /*module*/) override {}
   std::shared_ptr<Launcher> make_launcher(const Settings& settings) override;
 
  private:

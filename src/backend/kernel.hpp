@@ -1,7 +1,6 @@
 // A kernel is a class with `Arguments` and `static void run(const Grid&, const Arguments&)`. A module is a file that
 // lists kernels; nvcc compiles it to a fat binary, and the C++ compiler to a table of host functions.
 #pragma once
-#include <string_view>
 #include <tutti/team.hpp>
 
 namespace tutti {
@@ -9,12 +8,6 @@ namespace tutti {
 /// No block takes more than half a multiprocessor's registers, which leaves room for other work beside it.
 inline constexpr int kMaxWarpsPerBlock = 16;
 inline constexpr int kBlocksPerMultiprocessor = 2;
-
-/// A kernel that needs more registers for each thread declares a smaller `kWarps`.
-template <class Kernel>
-inline constexpr int kMostWarps = kMaxWarpsPerBlock;
-template <class Kernel>
-requires(Kernel::kWarps > 0) inline constexpr int kMostWarps<Kernel> = Kernel::kWarps;
 
 /// One warp among those that share a piece of work.
 struct WarpGroup {
@@ -66,34 +59,30 @@ class BlockShared {
 #endif
 };
 
-/// The whole block calls it, and syncs before it reads `to`.
+/// Copies the first `bytes`. The whole block calls it, and syncs before it reads `to`.
 template <class T>
-TUTTI_HD void copy_in_block(T& to, const T& from) {
-#ifdef __CUDA_ARCH__
+TUTTI_HD void copy_in_block(T& to, const T& from, int bytes) {
   static_assert(alignof(T) >= sizeof(std::uint64_t));
-  for (unsigned i = Block::thread(); i < sizeof(T) / sizeof(std::uint64_t); i += Block::threads())
+#ifdef __CUDA_ARCH__
+  for (int i = Block::thread(); i < bytes / 8; i += Block::threads())
     reinterpret_cast<std::uint64_t*>(&to)[i] = reinterpret_cast<const std::uint64_t*>(&from)[i];
 #else
-  to = from;
+  if (Block::thread() == 0) __builtin_memcpy(&to, &from, bytes);
 #endif
 }
 
-struct HostKernel {
-  const char* name;
+/// One compiled variant of a kernel. A kernel's variants form an array, which ends with a null symbol.
+struct KernelVariant {
   const char* symbol;  ///< In the fat binary. Profilers take `^nccl.*Kernel` for communication.
   void (*run)(const Grid& grid, const void* arguments);
+  int serves;  ///< Which calls, for whoever chooses among the variants.
 };
 
-struct Module {
-  const void* fat_binary;     ///< Null in a build without CUDA.
-  const HostKernel* kernels;  ///< Ends with a null name.
+using Kernel = const KernelVariant*;
 
-  /// Null if there is none of that name.
-  const HostKernel* find(std::string_view name) const {
-    for (const HostKernel* kernel = kernels; kernel->name != nullptr; ++kernel)
-      if (kernel->name == name) return kernel;
-    return nullptr;
-  }
+struct Module {
+  const void* fat_binary;  ///< Null in a build without CUDA.
+  const Kernel* kernels;   ///< Ends with null.
 };
 
 template <class Kernel>
@@ -103,27 +92,35 @@ void run_on_host(const Grid& grid, const void* arguments) {
 
 }  // namespace tutti
 
+// TUTTI_MODULE(module, KERNELS) defines `module_module`, and for each kernel an array `name_kernel`. Users declare
+// those extern, so a misspelt kernel does not link.
+//   KERNELS(X) must call X(name, VARIANTS, arguments...) for each kernel.
+//   VARIANTS(X, name, arguments...) must call X(symbol, serves, class) for each variant.
 // clang-format off
+#define TUTTI_ONE_VARIANT(X, name, ...) X(name, 0, __VA_ARGS__)
+
 #ifdef __CUDACC__
-#define TUTTI_BEGIN_MODULE(module)
-#define TUTTI_KERNEL(name, ...) \
-  extern "C" __global__ void __launch_bounds__(kMostWarps<__VA_ARGS__> * 32, kBlocksPerMultiprocessor) \
-  ncclTuttiKernel_##name(const __grid_constant__ __VA_ARGS__::Arguments arguments) { \
+#define TUTTI_VARIANT(symbol, serves, ...) \
+  extern "C" __global__ void __launch_bounds__(kMaxWarpsPerBlock * 32, kBlocksPerMultiprocessor) \
+  ncclTuttiKernel_##symbol(const __grid_constant__ __VA_ARGS__::Arguments arguments) { \
     __VA_ARGS__::run({static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x), Block::warp()}, arguments); \
   }
-#define TUTTI_END_MODULE(module)
+#define TUTTI_KERNEL(name, VARIANTS, ...) VARIANTS(TUTTI_VARIANT, name, __VA_ARGS__)
+#define TUTTI_MODULE(module, KERNELS) KERNELS(TUTTI_KERNEL)
 #else
 #ifdef TUTTI_CUDA
 #define TUTTI_FAT_BINARY(module) fat_binary_##module
 #else
 #define TUTTI_FAT_BINARY(module) nullptr
 #endif
-#define TUTTI_BEGIN_MODULE(module) \
+#define TUTTI_VARIANT(symbol, serves, ...) {"ncclTuttiKernel_" #symbol, run_on_host<__VA_ARGS__>, serves},
+#define TUTTI_KERNEL(name, VARIANTS, ...) \
+  extern const KernelVariant name##_kernel[] = {VARIANTS(TUTTI_VARIANT, name, __VA_ARGS__) {}};
+#define TUTTI_KERNEL_NAME(name, ...) name##_kernel,
+#define TUTTI_MODULE(module, KERNELS) \
+  KERNELS(TUTTI_KERNEL) \
   extern "C" const char fat_binary_##module[]; \
-  constexpr HostKernel module##_kernels[] = {
-#define TUTTI_KERNEL(name, ...) {#name, "ncclTuttiKernel_" #name, run_on_host<__VA_ARGS__>},
-#define TUTTI_END_MODULE(module) \
-  {nullptr, nullptr}}; \
+  constexpr Kernel module##_kernels[] = {KERNELS(TUTTI_KERNEL_NAME) nullptr}; \
   extern const Module module##_module = {TUTTI_FAT_BINARY(module), module##_kernels};
 #endif
 // clang-format on

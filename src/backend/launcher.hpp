@@ -9,7 +9,6 @@
 
 namespace tutti {
 
-using Kernel = const void*;
 using Streams = std::span<const cudaStream_t>;
 
 struct Launch {

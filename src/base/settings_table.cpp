@@ -185,7 +185,7 @@ std::vector<Setting> make_table() {
 
       {"NCCL_P2P_DISABLE", nccl_flag(&S::p2p_disable), "Reaches GPUs of the same host through pinned host memory."},
       {"NCCL_P2P_LEVEL", level("any path that works", store_p2p_level),
-       "LOC is the same as NCCL_P2P_DISABLE=1. The rest have no effect."},
+       "How far apart two GPUs may be to use peer access. LOC is the same as NCCL_P2P_DISABLE=1."},
       {"NCCL_SHM_DISABLE", nccl_flag(&S::shm_disable), "Uses the network where ranks would have shared host memory."},
       {"NCCL_HOSTID", any_text(&S::host_id, "any text"), "Ranks with different values count as different hosts."},
 

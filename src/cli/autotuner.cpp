@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <set>
+#include <utility>
 
-#include "algos/catalogue.hpp"
+#include "algos/list.hpp"
 #include "bench/limits.hpp"
 #include "bench/measure.hpp"
 #include "cli/commands.hpp"
@@ -79,10 +80,11 @@ void Autotuner::run(const Progress& progress) {
   for (const std::string& name : algorithms)
     time_candidate({name}, false, progress, [&](const Trial& trial) { return trial.model_choice.algorithm == name; });
   for (const Algorithm& algorithm : kAlgorithms) {
+    if (!algorithm.is_tunable) continue;
     const Candidate candidate{std::string(algorithm.name)};
     const auto is_other = [&](const Trial& trial) {
       return !trial.model_choice.algorithm.empty() && trial.model_choice != candidate &&
-             algorithm.performs(trial.kind, harness_.machine().ranks);
+             algorithm.may_serve(trial.kind);
     };
     time_candidate(candidate, needs_windows(algorithm.name), progress, is_other);
     algorithms.insert(candidate.algorithm);

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/thread.hpp"
+#include "plan/tuner.hpp"
 
 namespace tutti {
 namespace {

@@ -42,18 +42,13 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
   together(*control_, [&] {
     load_all_kernels(*device_);
     launcher_ = device_->make_launcher(settings);
-    if (control_->size() == 1) {
-      collectives_ = make_solo_collectives(*device_);
-      return;
-    }
+    planner_ = std::make_unique<Planner>(*resources_, settings.profile, *fault_);
+    if (control_->size() == 1) return;  // The rest is about peers.
     if (resources_->remote) {
       launcher_->count_backlog_in(resources_->workspace->backlog_word());
       resources_->remote->network().stay_alert_while([this] { return launcher_->has_backlog(); });
     }
     in_shared_context_ = token_if_context_is_shared(*resources_);
-    rings_ = std::make_unique<Rings>(*resources_, *fault_);
-    collectives_ = resources_->plan.levels ? make_level_collectives(*resources_, *rings_)
-                                           : make_mesh_collectives(*resources_, *rings_, windows_);
     control_->all_gather({}, *fault_);
     const Context& context = resources_->context();
     Watchdog::Subject subject{
@@ -95,24 +90,18 @@ void Engine::submit(const Submission& submission) {
   const std::lock_guard lock(launching_);
   fault_->check();
   if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended; call ncclCommResume first");
-  if (log::enabled(LogLevel::Info)) log_choices(submission);
-  const Tracer::Span span(tracer_, *this, submission);
-
-  for (const Work& work : submission.collectives) collectives_->prepare(work);
-  const std::vector<Work> copies = rings_ ? std::vector<Work>() : copies_to_self(submission.transfers, 0);
-  if (rings_) connect_transfers(*rings_, submission.transfers, RingSet::Sends);
-  std::optional<OneSidedLaunches> one_sided;
-  if (!submission.one_sided.empty()) one_sided.emplace(primitives(), windows_, submission.one_sided);
+  const bool has_one_sided = !submission.one_sided.empty();
+  const PlannedSubmission planned(*planner_, windows_, submission,
+                                  has_one_sided ? connect_one_sided(primitives(), windows_, submission.one_sided)
+                                                : std::vector<OneSidedArguments>());
+  if (log::enabled(LogLevel::Info)) log_plans(planned);
+  const Tracer::Span span(tracer_, planned);
+  planned.prepare();
   if (resources_->remote) resources_->remote->network().wake();
 
   launcher_->begin(submission.streams, needed_by_graphs());
   try {
-    if (one_sided) one_sided->launch_signals(*launcher_);
-    for (const Work& work : submission.collectives)
-      if (work.on_launch != nullptr) launcher_->mark(work.on_launch);
-    launch_collectives_and_transfers(submission);
-    if (!copies.empty()) collectives_->launch(copies, *launcher_);
-    if (one_sided) one_sided->launch_waits(*launcher_);
+    planned.enqueue({control_->rank(), control_->size()}, may_use_more_streams(), *launcher_);
   } catch (...) {
     launcher_->end();
     throw;
@@ -121,17 +110,7 @@ void Engine::submit(const Submission& submission) {
 
   // On the host the kernels have run by now, so the call itself can say that they were cut short.
   if (device_->info().backend != Backend::Host) return;
-  if (one_sided || load_relaxed(resources_->context().failures) != 0) fault_->check();
-}
-
-void Engine::launch_collectives_and_transfers(const Submission& submission) {
-  if (!rings_ || submission.transfers.empty()) return collectives_->launch(submission.collectives, *launcher_);
-  TransferLaunch transfers(*rings_, submission.transfers, RingSet::Sends);
-  const bool in_turn = submission.collectives.empty() ||
-                       submission.transfers_depend_on_collectives({control_->rank(), control_->size()});
-  if (!in_turn) transfers.start(*launcher_, may_use_more_streams());
-  collectives_->launch(submission.collectives, *launcher_);
-  in_turn ? transfers.launch(*launcher_) : transfers.finish(*launcher_);
+  if (has_one_sided || load_relaxed(resources_->context().failures) != 0) fault_->check();
 }
 
 int Engine::most_blocks_on_gpu() const {
@@ -154,19 +133,12 @@ std::shared_ptr<void> Engine::needed_by_graphs() {
   return resources_->workspace;
 }
 
-Estimate Engine::estimate(const Work& work) const {
-  const Signature& call = work.call.signature;
-  if (!rings_ || !is_transfer(call.kind)) return collectives_->estimate(work);
-  const LinkCosts& costs = costs_of(resources_->topology.is_neighbour(call.peer) ? resources_->neighbour_link()
-                                                                                 : resources_->network_link());
-  return {"pairs", 1, costs.launch + costs.crossing + static_cast<double>(call.bytes) / costs.link_rate};
-}
-
-void Engine::log_choices(const Submission& submission) {
-  for (const Work& work : submission.collectives) {
-    const Estimate choice = estimate(work);
-    if (logged_choices_.emplace(work.call.signature.kind, choice.algorithm).second)
-      log::info("{}: {} uses {} on {} blocks", name_, describe(work.call.signature), choice.algorithm, choice.blocks);
+void Engine::log_plans(const PlannedSubmission& planned) {
+  for (const PlannedCall& one : planned.collectives()) {
+    const Signature& call = one.work.call.signature;
+    const std::string_view algorithm = one.plan.algorithm->name;
+    if (logged_plans_.emplace(call.kind, algorithm).second)
+      log::info("{}: {} uses {} on {} blocks", name_, describe(call), algorithm, one.plan.blocks.count);
   }
 }
 

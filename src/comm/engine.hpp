@@ -4,9 +4,8 @@
 #include <mutex>
 #include <set>
 
-#include "comm/submission.hpp"
+#include "comm/planned_submission.hpp"
 #include "comm/trace.hpp"
-#include "comm/transfer_launch.hpp"
 #include "rma/windows.hpp"
 #include "watchdog/watchdog.hpp"
 
@@ -34,9 +33,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Null until then.
   Primitives* primitives_in_use() const;
 
-  /// Puts and signals go first; then collectives, in order, with all sends and receives beside them; then the waits.
+  /// Plans the calls and launches them.
   void submit(const Submission& submission);
-  Estimate estimate(const Work& work) const;
+  /// What submit() would do with it.
+  Plan plan(const Work& work) const { return plan_call(*planner_, windows_, work).plan; }
   /// The most blocks that the ranks on this GPU have running at once.
   int most_blocks_on_gpu() const;
   bool may_use_more_streams() const;
@@ -59,8 +59,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
  private:
   std::shared_ptr<void> needed_by_graphs();
-  void launch_collectives_and_transfers(const Submission& submission);
-  void log_choices(const Submission& submission);
+  void log_plans(const PlannedSubmission& planned);
 
   // In the order in which each needs those before it.
   std::string name_;
@@ -75,12 +74,11 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::unique_ptr<Primitives> primitives_;
   Windows windows_;
   std::shared_ptr<void> in_shared_context_;
-  std::unique_ptr<Rings> rings_;
-  std::unique_ptr<Collectives> collectives_;
+  std::unique_ptr<Planner> planner_;
   std::unique_ptr<Watchdog> watchdog_;
 
   std::mutex launching_;
-  std::set<std::pair<Kind, std::string_view>> logged_choices_;
+  std::set<std::pair<Kind, std::string_view>> logged_plans_;
   std::atomic<bool> suspended_ = false;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 #include <map>
 
-#include "comm/collectives.hpp"
+#include "algos/plan.hpp"
 
 namespace tutti {
 

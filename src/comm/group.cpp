@@ -221,9 +221,9 @@ double Group::simulate_end() {
   double longest = 0;
   for (const Part& part : contents ? std::span<const Part>(contents->parts) : std::span<const Part>()) {
     double collectives = 0, transfers = 0;
-    for (const Work& work : part.submission.collectives) collectives += part.engine->estimate(work).microseconds;
+    for (const Work& work : part.submission.collectives) collectives += part.engine->plan(work).microseconds;
     for (const Work& work : part.submission.transfers)
-      transfers = std::max(transfers, part.engine->estimate(work).microseconds);
+      transfers = std::max(transfers, part.engine->plan(work).microseconds);
     longest = std::max(longest, collectives + transfers);
   }
   return longest;

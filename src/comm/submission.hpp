@@ -1,5 +1,5 @@
 #pragma once
-#include "comm/collectives.hpp"
+#include "algos/plan.hpp"
 #include "rma/one_sided.hpp"
 
 namespace tutti {

@@ -4,7 +4,7 @@
 
 #include "base/json.hpp"
 #include "base/log.hpp"
-#include "comm/engine.hpp"
+#include "comm/planned_submission.hpp"
 #include "comm/trace_file.hpp"
 #include "protocols/names.hpp"
 
@@ -14,46 +14,46 @@ namespace {
 constexpr std::string_view kGroupName = "Group";
 
 /// A literal, so it ends with a zero.
-std::string_view title_of(const Work& work) { return name_of(work.call.signature.kind); }
+std::string_view title_of(const PlannedCall& planned) { return name_of(planned.work.call.signature.kind); }
 std::string_view title_of(const OneSided& call) {
   return call.awaits > 0 ? "WaitSignal" : call.window != nullptr ? "PutSignal" : "Signal";
 }
 
-std::uint64_t bytes_of(const Work& work) { return work.call.signature.bytes; }
+std::uint64_t bytes_of(const PlannedCall& planned) { return planned.work.call.signature.bytes; }
 std::uint64_t bytes_of(const OneSided& call) { return call.bytes; }
 
-std::size_t calls_in(const Submission& submission) {
-  return submission.collectives.size() + submission.transfers.size() + submission.one_sided.size();
+std::size_t calls_in(const PlannedSubmission& submission) {
+  return submission.collectives().size() + submission.transfers().size() + submission.calls().one_sided.size();
 }
 
 template <class Visit>
-void for_each_call(const Submission& submission, const Visit& visit) {
-  for (const Work& work : submission.collectives) visit(work);
-  for (const Work& work : submission.transfers) visit(work);
-  for (const OneSided& call : submission.one_sided) visit(call);
+void for_each_call(const PlannedSubmission& submission, const Visit& visit) {
+  for (const PlannedCall& call : submission.collectives()) visit(call);
+  for (const PlannedCall& call : submission.transfers()) visit(call);
+  for (const OneSided& call : submission.calls().one_sided) visit(call);
 }
 
 /// `collectives` counts those that have been traced.
-JsonOutput arguments(const Engine& engine, const Work& work, std::uint64_t& collectives) {
-  const Signature& call = work.call.signature;
-  const Estimate choice = engine.estimate(work);
+JsonOutput arguments(const PlannedCall& planned, std::uint64_t& collectives) {
+  const Signature& call = planned.work.call.signature;
+  const Plan& plan = planned.plan;
   JsonOutput json{{"bytes", call.bytes},
                   {"count", call.bytes / size_of(call.type)},
                   {"type", name_of(call.type)},
-                  {"algorithm", choice.algorithm},
-                  {"model_us", std::round(choice.microseconds * 100.0) / 100}};
+                  {"algorithm", plan.algorithm->name},
+                  {"model_us", std::round(plan.microseconds * 100.0) / 100}};
   if (is_transfer(call.kind)) {
     json["peer"] = call.peer;
     return json;
   }
   if (reduces(call.kind)) json["op"] = name_of(call.op);
   if (has_root(call.kind)) json["root"] = call.peer;
-  json["blocks"] = choice.blocks;
+  json["blocks"] = plan.blocks.count;
   json["call"] = ++collectives;
   return json;
 }
 
-JsonOutput arguments(const Engine& /*engine*/, const OneSided& call, std::uint64_t& /*collectives*/) {
+JsonOutput arguments(const OneSided& call, std::uint64_t& /*collectives*/) {
   if (call.awaits > 0) return {{"peer", call.peer}, {"signals", call.awaits}};
   return {{"peer", call.peer}, {"bytes", call.bytes}};
 }
@@ -77,7 +77,7 @@ Tracer::Tracer(const Control& control, const Settings& settings, const std::stri
   file_->append(label("process_name", name) + ",\n" + label("thread_name", control.describe(control.rank())));
 }
 
-void Tracer::begin(const Submission& submission) {
+void Tracer::begin(const PlannedSubmission& submission) {
   if (calls_in(submission) == 1)
     for_each_call(submission, [&](const auto& call) { nvtx_.push(title_of(call).data(), bytes_of(call)); });
   else
@@ -85,17 +85,17 @@ void Tracer::begin(const Submission& submission) {
   began_ = std::chrono::system_clock::now();
 }
 
-void Tracer::end(const Engine& engine, const Submission& submission) noexcept {
+void Tracer::end(const PlannedSubmission& submission) noexcept {
   const Time ended = std::chrono::system_clock::now();
   nvtx_.pop();
   try {
-    if (file_ != nullptr) file_->append(events(engine, submission, ended));
+    if (file_ != nullptr) file_->append(events(submission, ended));
   } catch (const std::exception&) {
     file_ = nullptr;  // Out of memory. The call itself has been launched, so it must not fail now.
   }
 }
 
-std::string Tracer::events(const Engine& engine, const Submission& submission, Time ended) {
+std::string Tracer::events(const PlannedSubmission& submission, Time ended) {
   const auto event = [&](std::string_view name, Time from, Time to, JsonOutput details) {
     const std::chrono::duration<double, std::micro> duration = std::max(from, to) - from;  // The clock may be set back.
     return dump_at(from.time_since_epoch(), {{"dur", duration.count()},
@@ -109,16 +109,15 @@ std::string Tracer::events(const Engine& engine, const Submission& submission, T
   const auto calls = static_cast<std::int64_t>(calls_in(submission));
   std::string all;
   if (calls == 1) {
-    for_each_call(submission, [&](const auto& call) {
-      all = event(title_of(call), began_, ended, arguments(engine, call, collectives_));
-    });
+    for_each_call(submission,
+                  [&](const auto& call) { all = event(title_of(call), began_, ended, arguments(call, collectives_)); });
     return all;
   }
   all = event(kGroupName, began_, ended, {{"calls", calls}});
   std::int64_t done = 0;
   for_each_call(submission, [&](const auto& call) {
     const Time at = began_ + (ended - began_) * done++ / calls;  // Perfetto would nest events that share a moment.
-    all += ",\n" + event(title_of(call), at, at, arguments(engine, call, collectives_));
+    all += ",\n" + event(title_of(call), at, at, arguments(call, collectives_));
   });
   return all;
 }

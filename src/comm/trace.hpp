@@ -9,12 +9,9 @@
 namespace tutti {
 
 class Control;
-class Engine;
+class PlannedSubmission;
 class TraceFile;
-struct OneSided;
 struct Settings;
-struct Submission;
-struct Work;
 
 /// One thread at a time may use it.
 class Tracer {
@@ -24,29 +21,27 @@ class Tracer {
   /// Lasts for as long as a submission is being launched.
   class Span {
    public:
-    Span(Tracer& tracer, const Engine& engine, const Submission& submission)
-        : tracer_(tracer), engine_(engine), submission_(submission) {
+    Span(Tracer& tracer, const PlannedSubmission& submission) : tracer_(tracer), submission_(submission) {
       if (tracer_.watched()) tracer_.begin(submission_);
     }
     Span(const Span&) = delete;
     Span& operator=(const Span&) = delete;
     ~Span() {
-      if (tracer_.watched()) tracer_.end(engine_, submission_);
+      if (tracer_.watched()) tracer_.end(submission_);
     }
 
    private:
     Tracer& tracer_;
-    const Engine& engine_;
-    const Submission& submission_;
+    const PlannedSubmission& submission_;
   };
 
  private:
   using Time = std::chrono::system_clock::time_point;
 
   bool watched() const { return file_ != nullptr || nvtx_.attached(); }
-  void begin(const Submission& submission);
-  void end(const Engine& engine, const Submission& submission) noexcept;
-  std::string events(const Engine& engine, const Submission& submission, Time ended);
+  void begin(const PlannedSubmission& submission);
+  void end(const PlannedSubmission& submission) noexcept;
+  std::string events(const PlannedSubmission& submission, Time ended);
 
   Nvtx nvtx_;
   TraceFile* file_ = nullptr;

@@ -1,22 +1,18 @@
-// How long an algorithm should take, from what it moves and over what.
+// How long a plan should take, from what it moves and over what.
 #pragma once
-#include "algos/catalogue.hpp"
+#include "algos/load.hpp"
 #include "transport/topology/link_costs.hpp"
 
 namespace tutti {
 
-/// One way to run a call.
-struct Attempt {
-  const Algorithm& algorithm;
-  Kind kind;
-  int ranks;
-  std::int64_t bytes;  ///< Of one shard of the message.
-  std::int64_t tiles;  ///< That a channel handles one after another.
-  int max_blocks;
-  bool overlaps;  ///< The launch may start before the one before it has ended.
-};
+/// A communicator's slowest links.
+struct CostModel {
+  LinkCosts in_host;
+  LinkCosts network;
+  bool on_cpu;  ///< One thread does all the waiting and all the moving.
 
-/// In microseconds.
-double predict(const Attempt& attempt, Link link);
+  /// In microseconds. A launch that `overlaps` may start before the one before it has ended.
+  double predict(const Load& load, int ranks, bool overlaps) const;
+};
 
 }  // namespace tutti

@@ -1,3 +1,3 @@
 core_sources += files(
-  'cost.cpp', 'overrides.cpp', 'profile.cpp', 'tuner.cpp',
+  'cost.cpp', 'overrides.cpp', 'planner.cpp', 'profile.cpp', 'tuner.cpp',
 )

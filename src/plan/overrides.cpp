@@ -104,16 +104,12 @@ Overrides::Overrides(const Resources& resources, const std::string& path, const 
   for (const Rule& rule : rules_) preferred_.push_back(algorithm_named(rule.algorithm));
 }
 
-TuningQuery Overrides::applied_to(TuningQuery query) const {
+Overrides::Choice Overrides::find(const PlanRequest& request) const {
   const auto rule = std::ranges::find_if(rules_, [&](const Rule& one) {
-    return one.kind == query.kind && one.in_windows == query.in_windows && one.min_bytes <= query.bytes &&
-           query.bytes <= one.max_bytes;
+    return one.kind == request.kind && one.in_windows == request.in_windows && one.min_bytes <= request.bytes &&
+           request.bytes <= one.max_bytes;
   });
-  if (rule == rules_.end()) return query;
-  query.preferred = preferred_[rule - rules_.begin()];
-  if (rule->max_blocks > 0 && (query.max_blocks == 0 || rule->max_blocks < query.max_blocks))
-    query.max_blocks = rule->max_blocks;
-  return query;
+  return rule == rules_.end() ? Choice{} : Choice{preferred_[rule - rules_.begin()], rule->max_blocks};
 }
 
 }  // namespace tutti

@@ -2,9 +2,9 @@
 #pragma once
 #include <vector>
 
+#include "algos/plan.hpp"
 #include "base/fault.hpp"
 #include "plan/profile.hpp"
-#include "plan/tuner.hpp"
 
 namespace tutti {
 
@@ -18,8 +18,12 @@ class Overrides {
   /// Collective. Rank 0 alone reads its `path`, so ranks cannot disagree. If it is malformed, they all throw.
   Overrides(const Resources& resources, const std::string& path, const Fault& fault);
 
-  /// `query`, with the preference and the cap of the rule that covers it, if one does.
-  TuningQuery applied_to(TuningQuery query) const;
+  struct Choice {
+    const Algorithm* algorithm = nullptr;
+    int max_blocks = 0;
+  };
+  /// What the rule that covers `request` asks for, if one does.
+  Choice find(const PlanRequest& request) const;
 
  private:
   std::vector<Rule> rules_;

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "algos/catalogue.hpp"
+#include "algos/list.hpp"
 
 namespace tutti {
 
@@ -39,12 +39,6 @@ struct Rule {
 
   bool operator==(const Rule&) const = default;
 };
-
-/// Null if this release has none of that name.
-inline const Algorithm* algorithm_named(std::string_view name) {
-  const auto found = std::ranges::find(kAlgorithms, name, &Algorithm::name);
-  return found == kAlgorithms.end() ? nullptr : &*found;
-}
 
 /// The rules for one layout. No two of them cover the same call.
 struct Tuning {

@@ -4,18 +4,10 @@
 
 namespace tutti {
 
-/// Some consecutive rows of a tile, the part of a message that a channel handles in one round.
+/// The rows of a slice that a warp holds at once: some from `first`, of the `rows` that are left.
 struct Step {
   int first;
   int rows;
-};
-
-/// A round, or a part of one. Over a whole round each member of a clique tells every other, and hears from it, once.
-struct Round {
-  std::uint64_t number;
-  Others tell;
-  Others hear;
-  bool is_last_part = true;
 };
 
 /// Always eight rows, so that as many loads are in flight in a small clique as in a large one. All indices are
@@ -76,11 +68,24 @@ class Batch {
     });
   }
 
+  /// Stores the rows of each of `others` at `target(other)`.
   template <class Target>
-  TUTTI_HD void store(Others others, Step step, bool store_own, const Target& target) {
+  TUTTI_HD void store(Others others, Step step, const Target& target) {
+    store_outgoing(others, step, /*send_own=*/false, target);
+  }
+
+  /// Stores the own rows there instead.
+  template <class Target>
+  TUTTI_HD void store_own(Others others, Step step, const Target& target) {
+    store_outgoing(others, step, /*send_own=*/true, target);
+  }
+
+  template <class Target>
+  TUTTI_HD void store_outgoing(Others others, Step step, bool send_own, const Target& target) {
     target(0).access([&](auto aligned) {
-      each_outgoing(others, step, store_own,
-                    [&](Row& row, int other, int depth) { target(other).after(step.first + depth).store(row, aligned); });
+      each_outgoing(others, step, send_own, [&](Row& row, int other, int depth) {
+        target(other).after(step.first + depth).store(row, aligned);
+      });
     });
   }
 

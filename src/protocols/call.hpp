@@ -8,7 +8,7 @@
 
 namespace tutti {
 
-/// The most ranks in a clique: a fully connected group.
+/// The most ranks in a clique, this one included.
 inline constexpr int kMaxPeers = 8;
 
 /// A set of a clique's other members. They are numbered in rank order, leaving out this rank.
@@ -22,6 +22,18 @@ class Others {
   TUTTI_HD constexpr Others without(Others some) const { return Others(bits_ & ~some.bits_); }
   TUTTI_HD constexpr Others when(bool condition) const { return Others(condition ? bits_ : 0); }
 
+  /// Those for which `test(other)` holds. The whole warp calls it, and thread i tests other i.
+  template <class Test>
+  TUTTI_HD static Others where(const Test& test) {
+#ifdef __CUDA_ARCH__
+    return Others(__ballot_sync(~0U, Warp::thread() < kMaxPeers - 1 && test(Warp::thread())));
+#else
+    unsigned bits = 0;
+    for (int other = 0; other < kMaxPeers - 1; ++other) bits |= test(other) ? 1U << other : 0;
+    return Others(bits);
+#endif
+  }
+
   /// Has thread i of the warp call `visit(i)`, if it is one of them.
   template <class Visit>
   TUTTI_HD void thread_each(const Visit& visit) const {
@@ -34,7 +46,7 @@ class Others {
   unsigned bits_ = 0;
 };
 
-/// A rank's place in its clique.
+/// A clique of `ranks` members, as member `rank` sees it.
 struct Clique {
   int rank;
   int ranks;
@@ -51,7 +63,7 @@ struct Context {
   int ranks;
   AbortHandle watch;
   CallLog log;
-  std::uint64_t* broken;      ///< In device memory, so it is cheap to read. Set after AbortHandle::stop, by host or kernel.
+  std::uint64_t* broken;  ///< In device memory, so it is cheap to read. Set after AbortHandle::stop, by host or kernel.
   std::uint64_t* failures;    ///< In device memory. Counts the warps that have given up.
   std::uint64_t* attendance;  ///< In device memory. See Attendance.
 };
@@ -76,8 +88,14 @@ inline constexpr std::int64_t kEagerBytes = 128 << 10;
 
 TUTTI_HD constexpr bool is_eager(Kind kind, std::int64_t bytes) { return has_root(kind) && bytes <= kEagerBytes; }
 
-/// Eager is one shot over the EagerProtocol.
-enum class Shape : std::uint8_t { OneShot, TwoShot, Eager };
+/// Packet and Line are the packet protocol's two formats.
+enum class ProtocolKind : std::uint8_t { Packet, Line, Eager, Staged, Direct };
+
+TUTTI_HD constexpr bool uses_packets(ProtocolKind protocol) { return protocol <= ProtocolKind::Eager; }
+
+/// How the top clique, which may be the only one, exchanges a tile: whole with every member, or by way of the owners of
+/// its slices. The kernels that serve any call know these two shapes and no others.
+enum class Shape : std::uint8_t { OneShot, TwoShot, Other };
 
 /// One collective call.
 struct Call {
@@ -90,6 +108,7 @@ struct Call {
   std::uint16_t channels = 1;
   std::uint16_t tile_rows = 1;  ///< How many rows a channel sends each peer in a round.
   bool scalar_is_address = false;
+  ProtocolKind protocol = ProtocolKind::Staged;
   Shape shape = Shape::OneShot;
   std::uint8_t blocks = 1;  ///< Of the launch that it would have alone,
   std::uint8_t warps = 1;   ///< and in each of them.

@@ -15,6 +15,7 @@ enum class Kind : std::uint8_t {
   Scatter,
   Send,
   Recv,
+  OneSided,  ///< Never logged.
 };
 
 /// The first five are ncclRedOp_t's.
@@ -24,7 +25,8 @@ enum class Op : std::uint8_t { Sum, Prod, Max, Min, Avg, PreMulSum };
 enum class Type : std::uint8_t { I8, U8, I32, U32, I64, U64, F16, F32, F64, Bf16, E4m3, E5m2 };
 
 TUTTI_HD constexpr bool reduces(Kind kind) { return kind <= Kind::Reduce; }
-TUTTI_HD constexpr bool is_transfer(Kind kind) { return kind >= Kind::Send; }
+TUTTI_HD constexpr bool is_collective(Kind kind) { return kind < Kind::Send; }
+TUTTI_HD constexpr bool is_transfer(Kind kind) { return kind == Kind::Send || kind == Kind::Recv; }
 TUTTI_HD constexpr bool has_root(Kind kind) {
   return kind == Kind::Reduce || kind == Kind::Broadcast || kind == Kind::Gather || kind == Kind::Scatter;
 }

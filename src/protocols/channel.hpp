@@ -13,6 +13,12 @@ struct ChannelSlot {
 
   TUTTI_HD bool exists() const { return index >= 0; }
 
+  /// Where blocks are channels, except for a spare first one, which logs.
+  TUTTI_HD static ChannelSlot of_block(const Grid& grid, bool has_spare) {
+    const int index = grid.block - (has_spare ? 1 : 0);
+    return {index, index, grid.warp_in_block};
+  }
+
   /// For protocols whose channels are warps. If the call has a warp to spare it is the first, which logs.
   TUTTI_HD static ChannelSlot of_warp(const Call& call, int block, int warp) {
     constexpr unsigned kHand = 4;  // Neighbouring channels share cache lines.

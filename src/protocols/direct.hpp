@@ -1,8 +1,17 @@
-// The direct protocol: ranks read and write each other's registered windows between two semaphore rounds.
+// The direct protocol: each block is a channel. Between an opening and a closing barrier, the members of a clique read
+// and write each other's registered windows.
 #pragma once
-#include "protocols/call.hpp"
+#include "protocols/protocol.hpp"
 
 namespace tutti {
+
+/// Where a call's buffers lie on every member of a clique.
+struct Placement {
+  const std::byte* inputs[kMaxPeers];  ///< Each member's send buffer, for a reduction.
+  std::byte* outputs[kMaxPeers];       ///< Each member's receive buffer, for a copy or an all-reduce.
+  std::int64_t address_bits;           ///< All of those addresses or-ed together, to tell how they are aligned.
+  std::uint32_t digest;                ///< Of the windows and offsets, which all members must share.
+};
 
 struct DirectMesh {
   /// A channel's semaphores for one peer: opening, closing, and parts delivered.
@@ -10,110 +19,126 @@ struct DirectMesh {
   /// The opening signal carries the placement's digest below the round number.
   static constexpr int kPlacementBits = 20;
 
-  std::uint64_t* semaphores[kMaxPeers];  ///< Each rank's: [channel][sender]. Peers write them.
-  std::uint64_t* rounds;                 ///< One a channel, in device memory.
+  std::uint64_t* semaphores[kMaxPeers];  ///< Each member's: [channel][sender]. Peers write them.
+  std::uint64_t* rounds;                 ///< One a channel.
+  int ranks[kMaxPeers];                  ///< Each member's, in the communicator.
+  Clique clique;
+  Placement placement;  ///< Of the present call.
 };
 
-/// Where a call's buffers lie on every rank.
-struct Placement {
-  const std::byte* inputs[kMaxPeers];  ///< Each rank's send buffer, for a reduction.
-  std::byte* outputs[kMaxPeers];       ///< Each rank's receive buffer, for a copy or an all-reduce.
-  std::int64_t skew;                   ///< All of those addresses or-ed together, to tell how they are aligned.
-  std::uint32_t digest;                ///< Of the windows and offsets, which all ranks must share.
-};
-
-struct DirectArguments {
-  Context context;
-  bool trigger;
-  Call call;
-  DirectMesh mesh;
-  Placement placement;
-};
-
-/// A channel's two meetings with the same channel of every peer.
-class DirectRound {
+/// A call is one round.
+template <class Size>
+class DirectProtocol {
  public:
-  TUTTI_HD DirectRound(const DirectArguments& arguments, int channel)
-      : arguments_(arguments), channel_(channel), round_(arguments.mesh.rounds[channel] + 1) {}
+  using Mesh = DirectMesh;
+  using Batch = tutti::Batch<Size::kWidth>;
+  static constexpr bool kChannelsAreWarps = false;
+
+  TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
+    return {mesh.rounds[slot.index], Block::all(load_relaxed(context.broken) == 0)};
+  }
+
+  TUTTI_HD DirectProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,
+                          PdlTrigger trigger = {})
+      : context_(context),
+        mesh_(mesh),
+        slot_(slot),
+        round_(state.rounds + 1),
+        healthy_(state.healthy),
+        trigger_(trigger) {}
+
+  TUTTI_HD void save_state() const {
+    if (Block::thread() == 0) mesh_.rounds[slot_.index] = round_;
+  }
+
+  TUTTI_HD Clique clique() const { return Size::of(mesh_.clique); }
+  TUTTI_HD const Placement& placement() const { return mesh_.placement; }
+
+  /// This warp among those of all the call's channels.
+  TUTTI_HD WarpGroup warp_group(const Call& call) const {
+    return {slot_.index * Block::warps() + slot_.warp, call.channels * Block::warps()};
+  }
 
   /// A peer that has arrived has finished its earlier kernels, whose ends have published its buffers. So the signal
   /// needs no fence of its own.
-  TUTTI_HD bool open() const {
-    if (!Block::all(load_relaxed(context().broken) == 0)) return false;
-    const std::uint64_t greeting = after_round(arguments_.placement.digest);
+  TUTTI_HD bool open() {
+    if (!healthy_) return false;
+    const std::uint64_t greeting = after_round(placement().digest);
     each_peer([&](int peer) {
 #ifdef __CUDA_ARCH__
-      store_relaxed(semaphore(peer, context().rank), greeting);
+      store_relaxed(semaphore(peer, self()), greeting);
 #else
-      store_release(semaphore(peer, context().rank), greeting);
+      store_release(semaphore(peer, self()), greeting);
 #endif
     });
-    if (await(0, greeting, DirectMesh::kPlacementBits)) return true;
+    if (await(0, greeting, Mesh::kPlacementBits)) {
+      trigger_.heard_from_all();
+      return true;
+    }
     // Take the greeting back, or a late peer would write to a buffer that our caller has gone on to use.
-    each_peer([&](int peer) { store_release(semaphore(peer, context().rank), 0); });
+    each_peer([&](int peer) { store_release(semaphore(peer, self()), 0); });
     return false;
   }
 
   /// Afterwards all writes to this rank have landed, and no peer is still reading its input.
   TUTTI_HD bool close() const {
     Block::sync();
-    each_peer([&](int peer) { store_release(semaphore(peer, context().rank) + 1, round_); });
-    if (Block::thread() == 0) arguments_.mesh.rounds[channel_] = round_;
+    each_peer([&](int peer) { store_release(semaphore(peer, self()) + 1, round_); });
     return await(1, round_, 0);
   }
 
-  /// Between the meetings, a rank may tell the others that it has written parts 1 to `part` of something.
+  /// Between the barriers, a member may tell the others that it has written parts 1 to `part` of something.
   TUTTI_HD void announce_part(int part) const {
     Block::sync();
-    each_peer([&](int peer) { store_release(semaphore(peer, context().rank) + 2, after_round(part)); });
+    each_peer([&](int peer) { store_release(semaphore(peer, self()) + 2, after_round(part)); });
   }
 
   TUTTI_HD bool await_part(int sender, int part) const {
     bool heard = true;
     if (Block::thread() == 0)
-      for (SpinWait spin; heard && load_acquire(semaphore(context().rank, sender) + 2) < after_round(part);)
-        heard = spin.keep_waiting(context().watch, sender);
+      for (SpinWait spin; heard && load_acquire(semaphore(self(), sender) + 2) < after_round(part);)
+        heard = spin.keep_waiting(context_.watch, mesh_.ranks[sender]);
     return Block::all(heard);
   }
 
  private:
-  TUTTI_HD std::uint64_t after_round(std::uint32_t low_bits) const {
-    return round_ << DirectMesh::kPlacementBits | low_bits;
-  }
-
-  TUTTI_HD const Context& context() const { return arguments_.context; }
+  TUTTI_HD int self() const { return mesh_.clique.rank; }
+  TUTTI_HD std::uint64_t after_round(std::uint32_t low_bits) const { return round_ << Mesh::kPlacementBits | low_bits; }
 
   TUTTI_HD std::uint64_t* semaphore(int owner, int sender) const {
-    return arguments_.mesh.semaphores[owner] + (channel_ * kMaxPeers + sender) * DirectMesh::kWordsPerPair;
+    return mesh_.semaphores[owner] + (slot_.index * kMaxPeers + sender) * Mesh::kWordsPerPair;
   }
 
   template <class Visit>
   TUTTI_HD void each_peer(const Visit& visit) const {
-    for (int peer = Block::thread(); peer < context().ranks; peer += Block::threads())
-      if (peer != context().rank) visit(peer);
+    for (int peer = Block::thread(); peer < clique().ranks; peer += Block::threads())
+      if (peer != self()) visit(peer);
   }
 
-  /// No peer can pass a meeting without this rank, so a semaphore never runs ahead of `expected`.
+  /// No peer can pass a barrier without this rank, so a semaphore never runs ahead of `expected`.
   TUTTI_HD bool await(int which, std::uint64_t expected, int placement_bits) const {
-    const AbortHandle& watch = context().watch;
+    const AbortHandle& watch = context_.watch;
     bool heard = true;
     each_peer([&](int peer) {
       SpinWait spin;
-      for (std::uint64_t seen; heard && (seen = load_acquire(semaphore(context().rank, peer) + which)) != expected;) {
+      for (std::uint64_t seen; heard && (seen = load_acquire(semaphore(self(), peer) + which)) != expected;) {
         if (!spin.should_check_abort()) continue;
         if ((seen ^ expected) >> placement_bits == 0)
-          watch.report_disagreement_with(peer);
+          watch.report_disagreement_with(mesh_.ranks[peer]);
         else
-          watch.report_waiting_for(peer);
+          watch.report_waiting_for(mesh_.ranks[peer]);
         heard = !watch.stopped();
       }
     });
     return Block::all(heard);
   }
 
-  const DirectArguments& arguments_;
-  int channel_;
+  const Context& context_;
+  const Mesh& mesh_;
+  ChannelSlot slot_;
   std::uint64_t round_;
+  bool healthy_;
+  PdlTrigger trigger_;
 };
 
 }  // namespace tutti

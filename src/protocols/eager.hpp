@@ -3,8 +3,7 @@
 #pragma once
 #include <tutti/packet.hpp>
 
-#include "protocols/batch.hpp"
-#include "protocols/channel.hpp"
+#include "protocols/protocol.hpp"
 
 namespace tutti {
 
@@ -21,15 +20,16 @@ struct EagerMesh {
   std::uint64_t* credit_out[kMaxPeers - 1];  ///< And of its credits.
   const std::byte* inbox;                    ///< Peers write it.
   const std::uint64_t* credits;              ///< The last round that each peer has finished. Peers write them.
-  std::uint64_t* rounds;         ///< One a channel, in device memory so that a replayed graph advances them.
+  std::uint64_t* rounds;                     ///< One a channel.
   std::uint64_t* known_credits;  ///< [channel][other], beside the rounds: the credits as they were last read.
   int channels_per_block;
   int buffers_per_channel;  ///< A power of two.
+  Clique clique;
 
   TUTTI_HD static constexpr int sender_bytes(int depth) { return kBuffers * depth * kRowBytes; }
 };
 
-/// A channel's state for one call. Every rank counts every round, whether or not it has a part in it.
+/// Every rank counts every round, whether or not it has a part in it.
 template <class Size>
 class EagerProtocol {
  public:
@@ -37,25 +37,32 @@ class EagerProtocol {
   using Mesh = EagerMesh;
   using Batch = tutti::Batch<Size::kWidth>;
   static constexpr bool kOneStep = true;
+  static constexpr bool kOverlaps = false;
   static constexpr bool kChannelsAreWarps = true;
 
-  /// It never hears from all peers, so it does not hand over.
-  TUTTI_HD EagerProtocol(const Context& context, const Mesh& mesh, ChannelSlot channel, PdlTrigger /*trigger*/)
-      : context_(context),
-        mesh_(mesh),
-        channel_(channel.index),
-        slot_(channel.block * mesh.channels_per_block + channel.warp),
-        round_(mesh.rounds[slot_]),
-        broken_(load_relaxed(context.broken) != 0) {}
+  TUTTI_HD static int slot_of(const Mesh& mesh, ChannelSlot slot) {
+    return slot.block * mesh.channels_per_block + slot.warp;
+  }
 
-  TUTTI_HD ~EagerProtocol() {
-    if (Warp::thread() == 0) mesh_.rounds[slot_] = round_;
+  TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
+    return {mesh.rounds[slot_of(mesh, slot)], load_relaxed(context.broken) == 0};
+  }
+
+  /// It never hears from all peers, so it does not trigger.
+  TUTTI_HD EagerProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,
+                         PdlTrigger /*trigger*/)
+      : context_(context), mesh_(mesh), channel_(slot.index), slot_(slot_of(mesh, slot)), state_(state) {}
+
+  TUTTI_HD void save_state() const {
+    if (Warp::thread() == 0) mesh_.rounds[slot_] = state_.rounds;
     Warp::sync();
   }
 
   TUTTI_HD int channel() const { return channel_; }
-  TUTTI_HD Clique clique() const { return Size::clique(context_); }
-  TUTTI_HD Round open_round() { return {++round_}; }
+  TUTTI_HD Clique clique() const { return Size::of(mesh_.clique); }
+  TUTTI_HD std::uint64_t rounds() const { return state_.rounds; }  ///< Opened so far.
+  TUTTI_HD Round round(std::uint64_t number) const { return {number}; }
+  TUTTI_HD Round open_round() { return round(++state_.rounds); }
 
   template <class Body>
   TUTTI_HD bool each_step(int rows, Batch& /*batch*/, const Body& body) const {
@@ -70,7 +77,8 @@ class EagerProtocol {
     return true;
   }
 
-  TUTTI_HD bool deliver(Round /*round*/) const { return true; }
+  TUTTI_HD void publish(Round /*round*/) const {}
+  TUTTI_HD bool await(Round /*round*/) const { return true; }
 
   TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) const {
     const std::byte* const slots = mesh_.inbox + buffer_offset(round);
@@ -104,7 +112,7 @@ class EagerProtocol {
   /// Waits until the receivers have read what the round's buffer held before. Refuses after a fault, without touching
   /// the inbox, since a graph may be replayed after that is gone.
   TUTTI_HD bool await_credit(Round round, Others to) const {
-    bool going = !broken_;
+    bool going = state_.healthy;
     to.thread_each([&](int other) {
       std::uint64_t& known = mesh_.known_credits[slot_ * kMaxPeers + other];
       for (SpinWait spin; known + mesh_.buffers_per_channel < round.number && going;) {
@@ -119,8 +127,7 @@ class EagerProtocol {
   const Mesh& mesh_;
   int channel_;
   int slot_;
-  std::uint64_t round_;
-  bool broken_;
+  ChannelState state_;
 };
 
 }  // namespace tutti

@@ -1,5 +1,6 @@
-// What the levels kernel knows about this rank's place in the hierarchy.
+// What a kernel knows about this rank's place in the hierarchy. See resources/hierarchy.hpp.
 #pragma once
+#include "protocols/packet.hpp"
 #include "protocols/staged.hpp"
 
 namespace tutti {
@@ -7,7 +8,7 @@ namespace tutti {
 /// Slices start at multiples of this, so that no element is split.
 inline constexpr int kSliceUnit = 16;
 
-/// Bytes of a chunk, or positions in the hierarchy.
+/// Bytes of a tile, or positions in the hierarchy.
 struct Range {
   int begin = 0;
   int end = 0;
@@ -16,46 +17,44 @@ struct Range {
   TUTTI_HD bool has(int value) const { return begin <= value && value < end; }
   TUTTI_HD Range within(Range other) const { return {greater(begin, other.begin), lesser(end, other.end)}; }
 
-  /// Empty for an index past `count`.
-  TUTTI_HD Range slice(int index, int count) const {
-    const int length = round_up(divide_up(size(), count), kSliceUnit);
+  /// One of the consecutive stretches of `length` into which it is cut. Empty past the last.
+  TUTTI_HD Range cut(int index, int length) const {
     return Range{begin + index * length, begin + (index + 1) * length}.within(*this);
   }
 };
 
+/// How long the slices of `bytes` are among `owners`. Rather than make them shorter than `least`, it uses fewer owners.
+TUTTI_HD constexpr int slice_length(int bytes, int owners, int least) {
+  return round_up(divide_up(bytes, greater(lesser(bytes / least, owners), 1)), kSliceUnit);
+}
+
 /// This rank's clique at one level.
 struct Level {
-  StagedMesh mesh;
+  StagedMesh staged;
+  PacketMesh packets;      ///< Only if `has_packets`.
   Range below[kMaxPeers];  ///< The positions that each member stands for.
-  int index;
-  int members;
-  int owners;  ///< The first few members. The others go no higher.
+  int owners;              ///< The first few members. The others go no higher.
+  bool has_packets;
+
+  TUTTI_HD Clique clique() const { return staged.clique; }
 };
 
 /// In device memory.
 struct HierarchyView {
   static constexpr int kMaxLevels = 8;
 
+  int ranks;
+  int levels;             ///< How many this rank takes part in.
+  int top;                ///< The hierarchy's highest level.
+  int least_slice_bytes;  ///< See slice_length.
+  int carry_bytes;        ///< Of one carry buffer.
+  std::byte* carries;     ///< [channel][buffer]. An owner's slice of a tile stays in one while it is above level 0.
+  const std::int32_t* rank_at;  ///< By position. Null if every rank's position is its number.
   Level level[kMaxLevels];
-  int levels;                   ///< How many this rank takes part in.
-  int top;                      ///< The hierarchy's highest level.
-  int position;                 ///< This rank's.
-  const std::int32_t* rank_at;  ///< By position.
-  std::byte* workspace;         ///< A chunk for each channel.
-  int chunk_bytes;
-};
 
-/// How one call is cut into chunks. A chunk holds the same piece of several ranks' shards, or of the only shard.
-struct Chunking {
-  int piece_bytes;   ///< A multiple of kSliceUnit.
-  int shards;        ///< In the whole message: one, one a rank, or one for each pair of ranks.
-  int chunk_shards;  ///< In a chunk.
-  bool swap_at_top;  ///< The top clique sends everything to everyone, one step instead of two.
-  bool undivided;    ///< One owner takes all of it at each level, which saves network messages.
-
-  TUTTI_HD std::int64_t chunks(std::int64_t shard_bytes) const {
-    return divide_up(shard_bytes, piece_bytes) * divide_up(shards, chunk_shards);
-  }
+  /// As many as the tiles that can be above level 0 at once.
+  TUTTI_HD static constexpr int carry_buffers(int top) { return 2 * top + 1; }
+  TUTTI_HD int rank_of(int position) const { return rank_at != nullptr ? rank_at[position] : position; }
 };
 
 }  // namespace tutti

@@ -7,8 +7,8 @@
 namespace tutti {
 
 std::string_view name_of(Kind kind) {
-  static constexpr std::array kNames{"AllReduce", "ReduceScatter", "Reduce",  "AllGather", "Broadcast",
-                                     "AlltoAll",  "Gather",        "Scatter", "Send",      "Recv"};
+  static constexpr std::array kNames{"AllReduce", "ReduceScatter", "Reduce", "AllGather", "Broadcast", "AlltoAll",
+                                     "Gather",    "Scatter",       "Send",   "Recv",      "OneSided"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

@@ -1,9 +1,9 @@
-// The packet protocol: each warp is a channel, and exchanges one batch a round with the same warp of every peer.
+// The packet protocol, like NCCL's LL and LL128: each warp is a channel, and exchanges one batch a round with the same
+// warp of every peer.
 #pragma once
 #include <tutti/packet.hpp>
 
-#include "protocols/batch.hpp"
-#include "protocols/channel.hpp"
+#include "protocols/protocol.hpp"
 
 namespace tutti {
 
@@ -15,16 +15,17 @@ struct PacketMesh {
   std::byte* outbox[kMaxPeers - 1];        ///< This rank's first slot in each other's inbox.
   std::byte* token_outbox[kMaxPeers - 1];  ///< And its first token.
   const std::byte* inbox;                  ///< Peers write it.
-  std::uint64_t* rounds;                   ///< One a channel, in device memory so that a replayed graph advances them.
+  std::uint64_t* rounds;                   ///< One a channel.
   int channels_per_block;
+  Clique clique;
+  int ranks[kMaxPeers - 1];  ///< Each other's, in the communicator.
 
+  TUTTI_HD int slot_of(ChannelSlot slot) const { return slot.block * channels_per_block + slot.warp; }
   TUTTI_HD static constexpr int token_offset(int other, int wire_bytes) {
     return (kMaxPeers - 1) * wire_bytes + other * kTokenBytes;
   }
 };
 
-/// A channel's state for one call.
-///
 /// In every round every rank hears from every other: rows, or else a token that holds only the round's number.
 /// Hearing from a peer in round n proves that it has finished reading round n - 1, so two buffers suffice.
 template <class PacketFormat, class Size>
@@ -34,25 +35,32 @@ class PacketProtocol {
   using Mesh = PacketMesh;
   using Batch = tutti::Batch<Size::kWidth>;
   static constexpr bool kOneStep = true;  ///< A batch still holds this rank's own rows when the others' arrive.
+  static constexpr bool kOverlaps = false;
   static constexpr bool kChannelsAreWarps = true;
 
-  TUTTI_HD PacketProtocol(const Context& context, const Mesh& mesh, ChannelSlot channel, PdlTrigger trigger)
+  TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
+    return {mesh.rounds[mesh.slot_of(slot)], load_relaxed(context.broken) == 0};
+  }
+
+  TUTTI_HD PacketProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,
+                          PdlTrigger trigger = {})
       : context_(context),
         mesh_(mesh),
-        channel_(channel.index),
-        slot_(channel.block * mesh.channels_per_block + channel.warp),
-        round_(mesh.rounds[slot_]),
-        broken_(load_relaxed(context.broken) != 0),
+        channel_(slot.index),
+        slot_(mesh.slot_of(slot)),
+        state_(state),
         trigger_(trigger) {}
 
-  TUTTI_HD ~PacketProtocol() {
-    if (Warp::thread() == 0) mesh_.rounds[slot_] = round_;
+  TUTTI_HD void save_state() const {
+    if (Warp::thread() == 0) mesh_.rounds[slot_] = state_.rounds;
     Warp::sync();
   }
 
   TUTTI_HD int channel() const { return channel_; }
-  TUTTI_HD Clique clique() const { return Size::clique(context_); }
-  TUTTI_HD Round open_round() { return {++round_, clique().all(), clique().all()}; }
+  TUTTI_HD Clique clique() const { return Size::of(mesh_.clique); }
+  TUTTI_HD std::uint64_t rounds() const { return state_.rounds; }  ///< Opened so far.
+  TUTTI_HD Round round(std::uint64_t number) const { return {number, clique().all(), clique().all()}; }
+  TUTTI_HD Round open_round() { return round(++state_.rounds); }
 
   template <class Body>
   TUTTI_HD bool each_step(int rows, Batch& /*batch*/, const Body& body) const {
@@ -61,7 +69,7 @@ class PacketProtocol {
 
   /// Refuses after a fault. Looking only here lets the input's loads overlap the load of that flag.
   TUTTI_HD bool send(Round round, Others to, Step step, Batch& batch, bool send_own) const {
-    if (!Warp::all(!broken_)) return false;
+    if (!Warp::all(state_.healthy)) return false;
     const unsigned buffer = buffer_offset(round);
     if constexpr (Format::kFlagsWrap)
       if (round.number % kRefreshPeriod < 2) refresh(round);
@@ -75,7 +83,8 @@ class PacketProtocol {
   }
 
   /// Packets announce themselves.
-  TUTTI_HD bool deliver(Round /*round*/) const { return true; }
+  TUTTI_HD void publish(Round /*round*/) const {}
+  TUTTI_HD bool await(Round /*round*/) const { return true; }
 
   TUTTI_HD bool receive(Round round, Others from, Step step, Batch& batch) {
     const std::byte* const slots = mesh_.inbox + buffer_offset(round);
@@ -121,7 +130,7 @@ class PacketProtocol {
   TUTTI_HD void report_missing(const std::byte* slots, Round round) const {
     round.hear.thread_each([&](int other) {
       if (!Format::is_arriving(slots + other * kSenderBytes, round.number) && !has_token(slots, other, round))
-        context_.watch.report_waiting_for(clique().rank_of(other));
+        context_.watch.report_waiting_for(mesh_.ranks[other]);
     });
   }
 
@@ -129,8 +138,7 @@ class PacketProtocol {
   const Mesh& mesh_;
   int channel_;
   int slot_;
-  std::uint64_t round_;
-  bool broken_;
+  ChannelState state_;
   PdlTrigger trigger_;
 };
 

@@ -1,10 +1,10 @@
 // Sends and receives go through a ring for each pair of ranks, direction and channel. A channel is a warp. Positions
 // count rows from the communicator's start, and the receiver returns its position as credit.
 #pragma once
-#include <tutti/channel.hpp>
 #include <tutti/packet.hpp>
 
 #include "protocols/call.hpp"
+#include "protocols/connector.hpp"
 
 namespace tutti {
 
@@ -74,7 +74,7 @@ class RingEnd {
 /// Plain rows behind a semaphore, over any link.
 class PlainRing : public RingEnd {
  public:
-  TUTTI_HD PlainRing(const Channel& connector, RingShape shape, int channel, std::uint64_t position,
+  TUTTI_HD PlainRing(const Connector& connector, RingShape shape, int channel, std::uint64_t position,
                      ProxyQueue::Ticket ticket, const ProxyQueue& queue, const AbortHandle& watch)
       : RingEnd(channel, position),
         connector_(connector),
@@ -111,12 +111,12 @@ class PlainRing : public RingEnd {
     return std::uint64_t(channel_ * RingShape::kPieces * piece_rows_ + first_row(piece_rows_)) * kRowBytes;
   }
 
-  TUTTI_HD void post(const Channel::Notice& notice) {
+  TUTTI_HD void post(const Connector::Put& put) {
     Warp::sync();
-    ticket_ = Warp::broadcast(Warp::thread() == 0 ? connector_.post(notice, queue_, watch_) : 0);
+    ticket_ = Warp::broadcast(Warp::thread() == 0 ? connector_.post(put, queue_, watch_) : 0);
   }
 
-  const Channel& connector_;
+  const Connector& connector_;
   const ProxyQueue& queue_;
   const AbortHandle& watch_;
   int piece_rows_;
@@ -126,7 +126,7 @@ class PlainRing : public RingEnd {
 /// Line packets, flagged with the position at which their move starts.
 class LineRing : public RingEnd {
  public:
-  TUTTI_HD LineRing(const Channel& connector, bool sends, int channel, std::uint64_t position, std::uint64_t credit)
+  TUTTI_HD LineRing(const Connector& connector, bool sends, int channel, std::uint64_t position, std::uint64_t credit)
       : RingEnd(channel, position),
         box_((sends ? connector.outbox : const_cast<std::byte*>(connector.inbox)) +
              channel * RingShape::kPieces * kPieceRows * kRowBytes),

@@ -1,28 +1,29 @@
-// The staged protocol: each block is a channel. It fills its slot in every peer's inbox, and a semaphore announces it.
+// The staged protocol, like NCCL's Simple: each block is a channel. It fills its slot in every peer's inbox, and a
+// semaphore announces it. It works over any link, the network included.
 #pragma once
-#include <tutti/channel.hpp>
-
-#include "protocols/batch.hpp"
-#include "protocols/channel.hpp"
+#include "protocols/connector.hpp"
+#include "protocols/protocol.hpp"
 
 namespace tutti {
 
 /// A clique's inboxes.
 struct StagedMesh {
+  static constexpr int kBuffers = 4;
   /// Keeps each channel's semaphore in a sector of its own.
   static constexpr int kSemaphoreSpacing = 4;
 
-  Channel connector[kMaxPeers];  ///< Boxes are [channel][round parity][slot_bytes].
-  std::uint64_t* rounds;         ///< One a channel, in device memory so that a replayed graph advances them.
+  Connector connector[kMaxPeers - 1];  ///< To each other member. Boxes are [channel][buffer][slot_bytes].
+  std::uint64_t* rounds;               ///< One a channel.
   std::uint32_t slot_bytes;
+  Clique clique;
 
-  TUTTI_HD std::uint64_t slot(int channel, std::uint64_t round) const { return (channel * 2 + round % 2) * slot_bytes; }
+  TUTTI_HD std::uint32_t slot(int channel, std::uint64_t round) const {
+    return (channel * kBuffers + static_cast<std::uint32_t>(round) % kBuffers) * slot_bytes;
+  }
 };
 
-/// A channel's state for one launch.
-///
-/// Its connectors are by other member. Every member signals every other in every round. Hearing from a peer in round n
-/// proves that it has finished reading round n - 1, so two buffers suffice.
+/// Every member signals every other in every round, and sends round n only after it has received round n - 2. So when
+/// it writes round n it has heard that its peers have read round n - 4, and four buffers suffice.
 template <class Size>
 class StagedProtocol {
  public:
@@ -30,29 +31,31 @@ class StagedProtocol {
   using Mesh = StagedMesh;
   using Batch = tutti::Batch<Size::kWidth>;
   static constexpr bool kOneStep = false;
+  static constexpr bool kOverlaps = true;
   static constexpr bool kChannelsAreWarps = false;
 
-  TUTTI_HD StagedProtocol(const Context& context, const Mesh& mesh, ChannelSlot channel, PdlTrigger trigger)
-      : context_(context),
-        mesh_(mesh),
-        channel_(channel.index),
-        warp_(channel.warp),
-        round_(mesh.rounds[channel_]),
-        healthy_(Block::all(load_relaxed(context.broken) == 0)),
-        trigger_(trigger) {}
+  TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
+    return {mesh.rounds[slot.index], Block::all(load_relaxed(context.broken) == 0)};
+  }
 
-  TUTTI_HD ~StagedProtocol() {
-    if (Block::thread() == 0) mesh_.rounds[channel_] = round_;
+  TUTTI_HD StagedProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,
+                          PdlTrigger trigger = {})
+      : context_(context), mesh_(mesh), channel_(slot.index), warp_(slot.warp), state_(state), trigger_(trigger) {}
+
+  TUTTI_HD void save_state() const {
+    if (Block::thread() == 0) mesh_.rounds[channel_] = state_.rounds;
   }
 
   TUTTI_HD int channel() const { return channel_; }
-  TUTTI_HD Clique clique() const { return Size::clique(context_); }
-  TUTTI_HD Round open_round() { return {++round_, clique().all(), clique().all()}; }
+  TUTTI_HD Clique clique() const { return Size::of(mesh_.clique); }
+  TUTTI_HD std::uint64_t rounds() const { return state_.rounds; }  ///< Opened so far.
+  TUTTI_HD Round round(std::uint64_t number) const { return {number, clique().all(), clique().all()}; }
+  TUTTI_HD Round open_round() { return round(++state_.rounds); }
 
   /// Shares a tile's rows among the block's warps. Refuses after a fault.
   template <class Body>
   TUTTI_HD bool each_step(int rows, Batch& batch, const Body& body) const {
-    if (!healthy_) return false;
+    if (!state_.healthy) return false;
     for (int first = warp_ * Batch::kDepth; first < rows; first += Block::warps() * Batch::kDepth) {
       batch.forget();
       body(Step{first, rows - first});
@@ -70,16 +73,37 @@ class StagedProtocol {
     return true;
   }
 
-  /// The sync orders the whole block's writes before one thread's release, and the closing one passes each thread's
-  /// acquire on to the whole block.
-  TUTTI_HD bool deliver(Round round) {
-    const int semaphore = channel_ * Mesh::kSemaphoreSpacing, others = clique().ranks - 1;
+  /// For a clique within a host. The sync orders the whole block's reads and writes before one thread's release.
+  TUTTI_HD void publish(Round round) const {
     Block::sync();
-    for (int other = Block::thread(); other < others; other += Block::threads())
-      if (round.tell.has(other)) mesh_.connector[other].signal(semaphore, round.number);
+    each_in(round.tell, [&](int other) { mesh_.connector[other].signal(semaphore(), round.number); });
+  }
+
+  /// For any clique. The proxy sends `bytes_to(other)` of a slot, and `tickets[other]` must be flushed in the end.
+  template <class BytesTo>
+  TUTTI_HD void publish(Round round, const ProxyQueue& proxy, ProxyQueue::Ticket* tickets,
+                        const BytesTo& bytes_to) const {
+    Block::sync();
+    each_in(round.tell, [&](int other) {
+      const Connector::Put put{offset(round, 0), static_cast<std::uint64_t>(bytes_to(other)), semaphore(),
+                               round.number};
+      tickets[other] = mesh_.connector[other].post(put, proxy, context_.watch);
+    });
+  }
+
+  /// A rank may exit as soon as its kernel ends, so what it has sent must be on its way by then.
+  TUTTI_HD bool flush(const ProxyQueue& proxy, const ProxyQueue::Ticket* tickets) const {
+    bool flushed = true;
+    each_in(clique().all(),
+            [&](int other) { flushed &= proxy.flush(tickets[other], context_.watch, mesh_.connector[other].peer); });
+    return Block::all(flushed);
+  }
+
+  /// The sync passes each thread's acquire on to the whole block.
+  TUTTI_HD bool await(Round round) {
     bool heard = true;
-    for (int other = Block::thread(); other < others; other += Block::threads())
-      if (round.hear.has(other)) heard &= mesh_.connector[other].wait(semaphore, round.number, context_.watch);
+    each_in(round.hear,
+            [&](int other) { heard &= mesh_.connector[other].wait(semaphore(), round.number, context_.watch); });
     if (!Block::all(heard)) return false;
     if (round.is_last_part) trigger_.heard_from_all();
     return true;
@@ -96,6 +120,13 @@ class StagedProtocol {
   }
 
  private:
+  /// Thread i of the block speaks to other member i.
+  template <class Visit>
+  TUTTI_HD void each_in(Others others, const Visit& visit) const {
+    for (int other = Block::thread(); other < clique().ranks - 1; other += Block::threads())
+      if (others.has(other)) visit(other);
+  }
+
   /// On a CPU a slot's lines are in the peer's cache, and one thread can wait for few of them at a time.
   template <bool kToWrite>
   TUTTI_HD static void look_ahead([[maybe_unused]] const std::byte* slot, [[maybe_unused]] int rows_left) {
@@ -105,16 +136,16 @@ class StagedProtocol {
 #endif
   }
 
+  TUTTI_HD int semaphore() const { return channel_ * Mesh::kSemaphoreSpacing; }
   TUTTI_HD std::uint32_t offset(Round round, int row) const {
-    return static_cast<std::uint32_t>(mesh_.slot(channel_, round.number)) + row * kRowBytes;
+    return mesh_.slot(channel_, round.number) + row * kRowBytes;
   }
 
   const Context& context_;
   const Mesh& mesh_;
   int channel_;
   int warp_;
-  std::uint64_t round_;
-  bool healthy_;
+  ChannelState state_;
   PdlTrigger trigger_;
 };
 

@@ -25,7 +25,7 @@ enum class Direction : std::uint8_t { Send, Receive, Self };
 
 /// The transfers that go one way through one ring, in order. Each of its channels is a task.
 struct P2pQueue {
-  Channel connector;
+  Connector connector;
   Cursor* cursors;  ///< One a channel.
   RingShape shape;
   Direction direction;

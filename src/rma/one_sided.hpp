@@ -1,4 +1,4 @@
-// Turns ncclPutSignal, ncclSignal and ncclWaitSignal into launches.
+// Turns ncclPutSignal, ncclSignal and ncclWaitSignal into their kernel's arguments.
 #pragma once
 #include "algos/one_sided.hpp"
 #include "rma/windows.hpp"
@@ -15,22 +15,8 @@ struct OneSided {
   std::size_t bytes = 0;
 };
 
-/// One submission's calls.
-class OneSidedLaunches {
- public:
-  /// Does whatever can fail or wait for a peer.
-  OneSidedLaunches(Primitives& primitives, const Windows& windows, std::span<const OneSided> calls);
-
-  /// These never wait for a peer's call, so they go before the rest of a group, and the waits go after it.
-  void launch_signals(Launcher& launcher) const;
-  void launch_waits(Launcher& launcher) const;
-
- private:
-  using Arguments = OneSidedKernel::Arguments;
-  void launch(const Arguments& arguments, int blocks, Launcher& launcher) const;
-
-  Primitives& primitives_;
-  std::vector<Arguments> calls_;
-};
+/// Does whatever can fail or wait for a peer.
+std::vector<OneSidedArguments> connect_one_sided(Primitives& primitives, const Windows& windows,
+                                                 std::span<const OneSided> calls);
 
 }  // namespace tutti

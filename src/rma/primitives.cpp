@@ -1,7 +1,5 @@
 #include "rma/primitives.hpp"
 
-#include "algos/one_sided.hpp"
-
 namespace tutti {
 namespace {
 
@@ -12,7 +10,6 @@ constexpr const char* kSignalPadsKey = "signal pads";
 Primitives::Primitives(Resources& resources, Launcher& launcher, Fault& fault)
     : rma_(resources, launcher, fault),
       pads_(rma_, (rma_.control.size() + kMaxSemaphores) * sizeof(SignalSlot)),
-      kernel_(rma_.device.kernel(one_sided_module, "one_sided")),
       slots_taken_(rma_.control.size()) {
   rma_.control.publish(kSignalPadsKey, to_bytes(pads_.infos()));
 }

@@ -28,14 +28,12 @@ class Primitives {
 
   /// Kernels must do nothing if this is set. It lies in the Workspace, which a captured graph must keep.
   const std::uint64_t* broken() const { return rma_.resources.context().broken; }
-  Kernel kernel() const { return kernel_; }
 
   std::size_t gpu_bytes() const { return pads_.device.gpu_bytes(); }
 
  private:
   RmaContext rma_;
   SignalPads pads_;
-  Kernel kernel_;
 
   std::mutex mutex_;
   int slots_taken_;

@@ -26,7 +26,7 @@ Windows::~Windows() {
 }
 
 bool Windows::allow_direct() const {
-  return resources_.control.size() > 1 && !resources_.plan.levels && resources_.memory.place() == Place::Device;
+  return resources_.control.size() > 1 && resources_.memory.place() == Place::Device;
 }
 
 ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fault& fault) {
@@ -98,7 +98,7 @@ std::optional<InWindows> Windows::place(const Call& call) const {
   // A peer that pulled PreMulSum's input would not know its owner's scalar.
   if (windows_.empty() || call.signature.op == Op::PreMulSum || kind == Kind::Gather || kind == Kind::Scatter)
     return {};
-  const int rank = resources_.control.rank(), ranks = resources_.control.size();
+  const int ranks = resources_.control.size();
   // The buffer that only a root has says nothing about the others.
   const Window* const source =
       from_root(kind) ? nullptr : holder(call.send, call.bytes() * (scatters(kind) ? ranks : 1));
@@ -109,14 +109,14 @@ std::optional<InWindows> Windows::place(const Call& call) const {
   std::uint64_t digest = mixed(static_cast<std::uint64_t>(kind), call.signature.bytes);
   const auto spread = [&](const Window& window, const std::byte* start, auto& addresses) {
     digest = mixed(mixed(digest, window.number), start - window.base);
-    for (int peer = 0; peer < ranks; ++peer) {
-      addresses[peer] = window.memory.of(peer).data() + (start - window.base);
-      placement.skew |= reinterpret_cast<std::intptr_t>(addresses[peer]);
+    for (int member = 0; member < clique_.clique().ranks; ++member) {
+      addresses[member] = window.memory.of(clique_.members[member].rank).data() + (start - window.base);
+      placement.address_bits |= reinterpret_cast<std::intptr_t>(addresses[member]);
     }
   };
   if (source != nullptr && reduces(kind)) spread(*source, call.send, placement.inputs);
   if (target != nullptr && kind != Kind::ReduceScatter) spread(*target, call.recv, placement.outputs);
-  placement.outputs[rank] = call.recv;
+  placement.outputs[clique_.index] = call.recv;
   placement.digest = static_cast<std::uint32_t>(digest >> (64 - DirectMesh::kPlacementBits));
   const auto is_pools = [](const Window* window) { return window != nullptr && window->use == WindowUse::Pool; };
   return InWindows{placement, is_pools(source) || is_pools(target)};

@@ -1,12 +1,12 @@
-// Buffers that all ranks have registered together. Where the ranks form one clique and can map each other's, calls on
-// them may take the direct protocol.
+// Buffers that all ranks have registered together. Where every host's ranks can map each other's, calls on them may
+// take the direct protocol within each clique of level 0.
 #pragma once
 #include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
 
-#include "algos/direct.hpp"
+#include "protocols/direct.hpp"
 #include "rma/primitives.hpp"
 
 namespace tutti {
@@ -39,7 +39,9 @@ class Windows {
  public:
   /// `primitives` makes them on first use.
   Windows(Resources& resources, std::function<Primitives&()> primitives)
-      : resources_(resources), primitives_(std::move(primitives)) {}
+      : resources_(resources),
+        clique_(resources.hierarchy.cliques_of(resources.control.rank())[0]),
+        primitives_(std::move(primitives)) {}
   ~Windows();
 
   /// Whether collectives can use windows directly, provided that all ranks can map them.
@@ -62,6 +64,7 @@ class Windows {
   const Window* holder(const std::byte* start, std::int64_t bytes) const;
 
   Resources& resources_;
+  Hierarchy::Members clique_;
   std::function<Primitives&()> primitives_;
   std::uint64_t added_ = 0;
   mutable std::mutex mutex_;

@@ -241,9 +241,8 @@ ncclResult_t tuttiCommExplain(ncclComm_t comm, const char* collective, size_t co
     const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
     const Kind kind = collective_named(&required(collective, "collective"));
     const Arguments given = copying(kind, nullptr, nullptr, std::max<size_t>(count, 1), type);
-    const Estimate estimate =
-        engine->estimate({{nullptr, nullptr, checked_signature(given, engine->control().size())}});
-    required(choice, "choice") = {estimate.algorithm.data(), estimate.blocks,
-                                  static_cast<float>(estimate.microseconds)};
+    const Plan plan = engine->plan({{nullptr, nullptr, checked_signature(given, engine->control().size())}});
+    required(choice, "choice") = {plan.algorithm->name.data(), plan.blocks.count,
+                                  static_cast<float>(plan.microseconds)};
   });
 }

@@ -62,7 +62,7 @@ class Watchdog::State {
 
   ~State() {
     if (!thread_.joinable()) return;
-    change([this] { leaving_ = true; });
+    change([this] { thread_must_end_ = true; });
     thread_.join();
     const Status final_status{state_after_leaving(), detected_};
     control_.serve(Topic::Watchdog, [last = encode(final_status)](int, const Bytes&) { return last; });
@@ -76,7 +76,7 @@ class Watchdog::State {
 
   void leave() {
     const Lock lock(mutex_);
-    has_left_ = true;
+    comm_has_ended_ = true;
     host_calls_.stop({ncclInvalidUsage, "the communicator has been aborted or destroyed"});
   }
 
@@ -112,7 +112,7 @@ class Watchdog::State {
     if (is_remote) {
       host_calls_.find(id).look_for_deaths();
       const Clock::time_point deadline = Clock::now() + kLongestSearchForCause;
-      await(lock, [&] { return host_calls_.failure_of(id) || has_left_ || Clock::now() > deadline; });
+      await(lock, [&] { return host_calls_.failure_of(id) || comm_has_ended_ || Clock::now() > deadline; });
     }
     const std::optional<Error> cause = host_calls_.failure_of(id);
     broadcast_failure(lock, {id, blame_self(error)});
@@ -154,7 +154,7 @@ class Watchdog::State {
   Bytes answer(int from, const Bytes& bytes) {
     const WatchdogRequest request = decode_request(bytes);
     const Lock lock(mutex_);
-    Status status{has_left_ ? state_after_leaving() : rank_state_};
+    Status status{comm_has_ended_ ? state_after_leaving() : rank_state_};
     if (const auto* query = std::get_if<Query>(&request)) {
       recorder_.read_log();
       status.wait_status = stall_.wait_status();
@@ -163,12 +163,12 @@ class Watchdog::State {
       status.sends = recorder_.sends_to(from).summarize(query->receives, query->with_runs);
       for (const HostCallId& id : query->host_calls) status.host_calls.push_back(host_calls_.status_of(id));
     } else if (const auto* failure = std::get_if<HostCallFailure>(&request)) {
-      if (!leaving_) {
+      if (!thread_must_end_) {
         host_calls_.fail(*failure, from);
         status.host_calls.push_back(host_calls_.status_of(failure->call));
         changed_.notify_one();
       }
-    } else if (is_watching() && !leaving_) {
+    } else if (is_watching() && !thread_must_end_) {
       detected_ = std::get<Error>(request);
       error_sender_ = from;
       changed_.notify_one();
@@ -181,19 +181,19 @@ class Watchdog::State {
 
   bool is_leaving() {
     const Lock lock(mutex_);
-    return leaving_;
+    return thread_must_end_;
   }
 
   void run() {
     Lock lock(mutex_);
     try {
-      while (is_watching() && !leaving_) changed_.wait_for(lock, poll(clock_.tick()));
+      while (is_watching() && !thread_must_end_) changed_.wait_for(lock, poll(clock_.tick()));
       if (is_watching()) poll_last_time(lock);
     } catch (...) {
       detected_ = current_error();
     }
     if (rank_state_ == RankState::Stopped) {
-      while (!fault_.raised() && !leaving_) changed_.wait_for(lock, kUrgentPause);
+      while (!fault_.raised() && !thread_must_end_) changed_.wait_for(lock, kUrgentPause);
       lock.unlock();
       if (fault_.raised()) subject_.stop_kernels();
     } else if (detected_ || fault_.raised()) {
@@ -205,7 +205,7 @@ class Watchdog::State {
 
   /// All that is left to do after a fault or a revoke.
   void serve_host_calls(Lock& lock) {
-    while (!leaving_) {
+    while (!thread_must_end_) {
       if (host_calls_.is_idle()) {
         changed_.wait(lock);
         continue;
@@ -314,8 +314,8 @@ class Watchdog::State {
   RankState rank_state_ = RankState::Running;
   std::optional<Error> detected_;  // What peers are told.
   std::optional<int> error_sender_;
-  bool has_left_ = false;  // The program has.
-  bool leaving_ = false;   // The thread must end.
+  bool comm_has_ended_ = false;
+  bool thread_must_end_ = false;
   std::thread thread_;
 };
 

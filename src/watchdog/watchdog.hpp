@@ -1,4 +1,5 @@
-// Turns dead peers, mismatched calls and stalls into errors that name the rank and the cause.
+// Turns dead peers and mismatched calls into errors that name the rank and the cause. A stall gets a warning, and is an
+// error only under TUTTI_TIMEOUT_SECONDS.
 //
 // Kernels log each call, and note the peer that a long wait is for. The watchdog's thread polls both, and exchanges a
 // Query and a Status (messages.hpp) with a few other ranks' watchdogs. State::poll, in watchdog.cpp, is one such pass:
@@ -8,7 +9,7 @@
 //   MismatchDetector  compares histories with a peer's: "call #5: rank 0 called ... but rank 1 called ..."
 //   WaitMonitor       fails a kernel's wait for a peer that has gone
 //   StallDetector     names the ranks that are missing from a wait that lasts too long
-//   HostCallTable     does both of those for calls that wait on the host, with a HostCallMonitor for each
+//   HostCallTable     finds dead peers and stalls in calls that wait on the CPU, with a HostCallMonitor for each
 //
 // A part that finds a fault throws. An ErrorBroadcast then tells every rank, and each sets its kernels' abort flag.
 #pragma once

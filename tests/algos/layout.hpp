@@ -28,9 +28,9 @@ inline Topology equal_hosts(int hosts, int ranks_a_host, Backend backend = Backe
   return topology;
 }
 
-/// Calls `visit` with a topology for each size of a single group, backend and block cap.
+/// Calls `visit` with a topology for each size of a single clique, backend and block cap.
 template <class Visit>
-void each_single_group(const Visit& visit) {
+void each_single_clique(const Visit& visit) {
   for (const auto& [backend, most_blocks] : {std::pair(Backend::Cuda, 64), std::pair(Backend::Host, 4)}) {
     for (int ranks = 2; ranks <= 8; ++ranks) {
       Topology topology = equal_hosts(1, ranks, backend);

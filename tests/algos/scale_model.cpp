@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "algos/schedule.hpp"
+#include "algos/levels/plan.hpp"
+#include "algos/levels/schedule.hpp"
 #include "layout.hpp"
-#include "protocols/resources/memory_plan.hpp"
 
 namespace tutti::test {
 namespace {
@@ -17,22 +17,23 @@ struct Walk {
   std::int64_t sent = 0;  // To other hosts.
 };
 
-/// The first chunk's way up and down.
-Walk walk(const Topology& topology, const Hierarchy& hierarchy, const LevelsCall& levels_call, int rank) {
-  const HierarchyView view = hierarchy.view_of(rank);
-  const std::vector<Hierarchy::Members> groups = hierarchy.cliques_of(rank);
-  const Schedule schedule(view, levels_call, hierarchy.ranks(), 0);
+/// The first tile's way up and down.
+Walk walk(const Topology& topology, const Cliques& job, const LevelsCall& call, int rank) {
+  HierarchyView view = job.hierarchy.view_of(rank);
+  view.least_slice_bytes = job.memory.staged.least_slice_bytes();
+  const std::vector<Hierarchy::Members> cliques = job.hierarchy.cliques_of(rank);
+  const Schedule schedule(view, call, nullptr, 0, nullptr);
   Walk walk;
-  for (int number = 0; number < Schedule::phases(view); ++number) {
-    const Phase phase = Schedule::phase(view, number);
-    if (!schedule.takes(phase)) continue;
+  for (int number = 0; number < Schedule::phases(view, call.call.shape); ++number) {
+    Phase phase{};
+    for (int index = 0; index < kMaxPeers; ++index) schedule.describe(number, index, phase);
+    if (!phase.is_taken) continue;
     ++walk.steps;
-    const auto& [index, members] = groups[phase.height];
-    for (int member = 0; member < std::ssize(members); ++member) {
-      if (topology.host_of[members[member].rank] == topology.host_of[rank]) continue;
-      walk.connections += phase.up ? 1 : 0;
-      walk.sent += schedule.message(phase, index, member).size();
-    }
+    cliques[phase.level].each_other([&](int other, int peer, int /*place_there*/) {
+      if (topology.host_of[peer] == topology.host_of[rank]) return;
+      walk.connections += phase.is_upward ? 1 : 0;
+      walk.sent += phase.source[other].bytes;
+    });
   }
   return walk;
 }
@@ -42,14 +43,16 @@ Walk walk(const Topology& topology, const Hierarchy& hierarchy, const LevelsCall
 Scale model_all_reduce(int hosts) {
   const Topology topology = equal_hosts(hosts, kRanksAHost);
   const Hierarchy hierarchy(topology.host_of);
-  const MemoryPlan plan(topology, hierarchy);
-  const Chunking chunking = plan.levels->chunking(Kind::AllReduce, kMessageBytes);
-  const LevelsCall levels_call{{.signature = {.bytes = kMessageBytes}}, chunking};
-  const double least_for_all = 2.0 * (hosts - 1) * chunking.piece_bytes;
+  const MemoryPlan memory(topology, hierarchy);
+  const Cliques job{hierarchy, memory, hosts, true};
+  const PlannedCall planned{{{.signature = {.bytes = kMessageBytes}}},
+                            plan_across_levels(ProtocolKind::Staged, {Kind::AllReduce, kMessageBytes}, job).value()};
+  const LevelsCall call{planned.call(), planned.plan.tiling};
+  const double least_for_all = 2.0 * (hosts - 1) * call.tiling.stretch_bytes();
 
-  Scale scale{.gpu_bytes = plan.shared.bytes + plan.local.bytes, .network_bytes = plan.network_bytes()};
+  Scale scale{.gpu_bytes = memory.shared.bytes + memory.local.bytes, .network_bytes = memory.network_bytes()};
   for (int rank = 0; rank < hierarchy.ranks(); ++rank) {
-    const Walk one = walk(topology, hierarchy, levels_call, rank);
+    const Walk one = walk(topology, job, call, rank);
     scale.connections = std::max(scale.connections, one.connections);
     scale.steps = std::max(scale.steps, one.steps);
     scale.adapter_load =

@@ -21,13 +21,13 @@ of congestion. Each figure is the most that any rank has.
 constexpr const char* kNotes = R"(
 - **Connections** are the ranks on other hosts that a rank exchanges data with. Sends, receives, all-to-all, gather and
   scatter add one for each peer that they reach, up to `TUTTI_MAX_NET_PEERS`.
-- **Steps** are the exchanges, one after another, that each chunk of the message goes through.
+- **Steps** are the exchanges, one after another, that each tile of the message goes through.
 - **Network buffers** are in GPU memory with GPUDirect, and otherwise in pinned host memory. Most of them are the pool
   for sends and receives, which is full-sized from the start.
 - **Adapter load** is the bytes that a rank sends to other hosts, divided by the least possible on H hosts: 2(H - 1)/H
-  times its eighth of the message. Hosts that do not divide into equal groups raise it.
+  times its eighth of the message. Hosts that do not divide into equal cliques raise it.
 
-Ranks form groups of at most 8, and the groups form groups in turn. So 8 times as many hosts add one level: at most 7
+Ranks form cliques of at most 8, and the cliques form cliques in turn. So 8 times as many hosts add one level: at most 7
 connections and 2 steps. At init each rank reads a short record of every other, and its work grows as N log N at most.
 )";
 

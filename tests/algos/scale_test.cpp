@@ -11,7 +11,7 @@
 namespace tutti::test {
 namespace {
 
-/// The table's host counts, and every small one, where unequal groups weigh most.
+/// The table's host counts, and every small one, where unequal cliques weigh most.
 const std::map<int, Scale>& scales() {
   static const std::map<int, Scale> all = [] {
     std::map<int, Scale> by_hosts;
@@ -29,16 +29,16 @@ bool is_same(const Hierarchy::Member& a, const Hierarchy::Member& b) {
   return a.rank == b.rank && a.below.begin == b.below.begin && a.below.end == b.below.end;
 }
 
-testing::AssertionResult groups_are_symmetric(const std::vector<int>& host_of) {
+testing::AssertionResult cliques_are_symmetric(const std::vector<int>& host_of) {
   const Hierarchy hierarchy(host_of);
-  std::vector<std::vector<Hierarchy::Members>> groups(host_of.size());
-  for (int rank = 0; rank < hierarchy.ranks(); ++rank) groups[rank] = hierarchy.cliques_of(rank);
+  std::vector<std::vector<Hierarchy::Members>> cliques(host_of.size());
+  for (int rank = 0; rank < hierarchy.ranks(); ++rank) cliques[rank] = hierarchy.cliques_of(rank);
   for (int rank = 0; rank < hierarchy.ranks(); ++rank) {
-    for (std::size_t level = 0; level < groups[rank].size(); ++level) {
-      // Agreeing with the next member round the group makes all agree.
-      const auto& [index, members] = groups[rank][level];
+    for (std::size_t level = 0; level < cliques[rank].size(); ++level) {
+      // Agreeing with the next member round the clique makes all agree.
+      const auto& [index, members] = cliques[rank][level];
       const int next = (index + 1) % static_cast<int>(members.size());
-      const std::vector<Hierarchy::Members>& theirs = groups[members[next].rank];
+      const std::vector<Hierarchy::Members>& theirs = cliques[members[next].rank];
       if (members.size() > kMaxPeers || members[index].rank != rank || level >= theirs.size() ||
           theirs[level].index != next || !std::ranges::equal(members, theirs[level].members, is_same))
         return testing::AssertionFailure() << "rank " << rank << " of " << host_of.size() << " at level " << level;
@@ -64,16 +64,16 @@ TEST(Scale, NoAdapterCarriesATenthMoreThanItMust) {
   }
 }
 
-TEST(Scale, AllMembersOfAGroupNameTheSameGroup) {
-  for (const int hosts : kHostCounts) EXPECT_TRUE(groups_are_symmetric(equal_hosts(hosts, kRanksAHost).host_of));
+TEST(Scale, AllMembersOfACliqueNameTheSameClique) {
+  for (const int hosts : kHostCounts) EXPECT_TRUE(cliques_are_symmetric(equal_hosts(hosts, kRanksAHost).host_of));
 }
 
-TEST(Scale, GroupsAreSymmetricOnUnequalInterleavedHosts) {
+TEST(Scale, CliquesAreSymmetricOnUnequalInterleavedHosts) {
   std::mt19937 random(3);
   for (int hosts = 1; hosts <= 100; ++hosts) {
     std::vector<int> host_of = equal_hosts(hosts, 1).host_of;
     for (auto more = random() % (12U * hosts); more > 0; --more) host_of.push_back(static_cast<int>(random() % hosts));
-    EXPECT_TRUE(groups_are_symmetric(host_of));
+    EXPECT_TRUE(cliques_are_symmetric(host_of));
   }
 }
 

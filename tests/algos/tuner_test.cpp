@@ -5,69 +5,168 @@
 #include <random>
 #include <set>
 
+#include "algos/levels/schedule.hpp"
+#include "algos/variants.hpp"
 #include "layout.hpp"
-#include "protocols/resources/memory_plan.hpp"
 
 namespace tutti::test {
 namespace {
 
-/// The limit that `choice` breaks, or null.
-const char* broken_limit(const Choice& choice, const CliqueShape& shape, const TuningQuery& query) {
-  if (choice.algorithm == nullptr || !choice.algorithm->performs(query.kind, shape.ranks)) return "no algorithm";
-  if (choice.channels < 1 || choice.tile_rows < 1 || choice.blocks.count < 1 || choice.blocks.warps < 1) return "empty";
-  if (choice.blocks.count > shape.limit.count) return "the communicator's block cap";
-  if (query.max_blocks > 0 && choice.blocks.count > query.max_blocks) return "the call's block cap";
-  if (choice.blocks.warps > shape.limit.warps) return "warps in a block";
-  const ProtocolKind protocol = choice.algorithm->protocol;
-  if (protocol == ProtocolKind::Direct && !query.in_windows) return "direct without windows";
-  if (!choice.algorithm->uses_packets()) {
-    if (choice.channels != choice.blocks.count) return "a block for each channel";
-    return choice.tile_rows > shape.staged_slot_rows ? "a staged slot" : nullptr;
+/// A communicator that does not exist.
+struct Imagined {
+  Imagined(const Topology& topology, bool lines, LinkClass link)
+      : hierarchy(topology.host_of),
+        memory(topology, hierarchy),
+        cliques{hierarchy, memory, topology.hosts, lines},
+        costs{costs_of(link), {2, 8, 8, 46'000, 60'000, 3'000'000, false, 1}, link == LinkClass::Cpu} {}
+
+  Tuner tuner(std::string_view wish, int uncrowded_blocks = 0) const {
+    return {cliques, costs, uncrowded_blocks, wish};
   }
-  if (shape.lines != (protocol == ProtocolKind::Line)) return "the packets' format";
-  if (choice.channels > shape.packet_channels) return "the packet channels";
-  if (choice.channels > choice.blocks.all_warps()) return "a warp for each channel";
-  return choice.tile_rows > batch_depth(protocol, shape.ranks) ? "a packet slot" : nullptr;
+
+  Hierarchy hierarchy;
+  MemoryPlan memory;
+  Cliques cliques;
+  CostModel costs;
+};
+
+/// The limit that a tile's phase breaks on `rank`, or null.
+const char* broken_slot(const Plan& plan, const Imagined& job, const PlanRequest& request, int rank,
+                        std::int64_t tile) {
+  const StagedLayout& layout = job.memory.staged;
+  HierarchyView view = job.hierarchy.view_of(rank);
+  view.least_slice_bytes = layout.least_slice_bytes();
+  const PlannedCall planned{{{.signature = {static_cast<std::uint64_t>(request.bytes), 0, request.kind}}}, plan};
+  const LevelsCall call{planned.call(), plan.tiling};
+  const Schedule schedule(view, call, nullptr, tile, nullptr);
+  for (int number = 0; number < Schedule::phases(view, plan.shape); ++number) {
+    Phase phase{};
+    schedule.describe(number, 0, phase);
+    if (!phase.is_taken) continue;
+    const bool packets = uses_packets(plan.protocol) && phase.level < job.memory.packet_levels;
+    const int rows = phase.strips * divide_up(phase.strip_bytes, packets ? payload_bytes(plan.protocol) : kRowBytes);
+    if (packets && rows > plan.blocks.warps) return "a warp for each row of packets";
+    if (!packets && rows * kRowBytes > layout.slot_bytes(phase.level)) return "a staged slot";
+  }
+  return nullptr;
+}
+
+const char* broken_limit_across_levels(const Plan& plan, const Imagined& job, const PlanRequest& request) {
+  const int ranks = job.hierarchy.ranks();
+  if (plan.channels > job.memory.staged.channels() || plan.channels > plan.blocks.count) return "the channels";
+  if (plan.tiling.tile_shards * plan.tiling.slice_bytes > job.memory.staged.slot_bytes(0)) return "a carry buffer";
+  if (uses_packets(plan.protocol) && plan.blocks.warps > job.memory.packet_limit(job.cliques.lines).warps)
+    return "the packet channels";
+  for (const std::int64_t tile : {std::int64_t{0}, plan.tiling.tiles(request.kind, ranks, request.bytes) - 1})
+    for (const int rank : {0, ranks - 1})
+      if (const char* const slot = broken_slot(plan, job, request, rank, tile)) return slot;
+  return nullptr;
+}
+
+/// The limit that `plan` breaks, or null.
+const char* broken_limit(const Plan& plan, const Imagined& job, const PlanRequest& request) {
+  const MemoryPlan& memory = job.memory;
+  if (plan.channels < 1 || plan.tile_rows < 1 || plan.blocks.count < 1 || plan.blocks.warps < 1) return "empty";
+  if (plan.blocks.count > memory.limit.count) return "the communicator's block cap";
+  if (request.max_blocks > 0 && plan.blocks.count > request.max_blocks) return "the call's block cap";
+  if (plan.blocks.warps > memory.limit.warps) return "warps in a block";
+  if (plan.protocol == ProtocolKind::Direct && !request.in_windows) return "direct without windows";
+  if (uses_packets(plan.protocol) && job.cliques.lines == (plan.protocol == ProtocolKind::Packet))
+    return "the packets' format";
+  if (plan.kernel == nullptr) return nullptr;  // It goes by sends and receives.
+  for (const Type type : {Type::Bf16, Type::I8})
+    if (variant_for(plan.kernel, {.kind = request.kind, .type = type})->symbol == nullptr)
+      return "no variant of the kernel";
+  if (memory.has_levels) return broken_limit_across_levels(plan, job, request);
+  if (!uses_packets(plan.protocol)) {
+    if (plan.channels != plan.blocks.count) return "a block for each channel";
+    return plan.tile_rows * kRowBytes > memory.staged.slot_bytes(0) ? "a staged slot" : nullptr;
+  }
+  const Blocks room = plan.is_eager ? memory.eager_limit() : memory.packet_limit(job.cliques.lines);
+  if (plan.blocks.count > room.count || plan.blocks.warps > room.warps) return "the packet channels";
+  if (plan.channels > plan.blocks.all_warps()) return "a warp for each channel";
+  return plan.tile_rows > batch_depth(plan.protocol, job.hierarchy.ranks()) ? "a packet slot" : nullptr;
 }
 
 /// Sizes are spread evenly over the powers of two from 1 byte to 1 TiB, and half of them lie next to one.
-TuningQuery random_query(std::mt19937_64& random, Kind kind) {
+PlanRequest random_request(std::mt19937_64& random, Kind kind) {
   const std::uint64_t power = std::uint64_t{2} << random() % 40;
   const std::uint64_t bytes = random() % 2 == 0 ? power - 1 + random() % 3 : power + random() % power;
   const int cap = random() % 2 == 0 ? 0 : static_cast<int>(random() % 70);
   return {kind, static_cast<std::int64_t>(bytes), random() % 2 == 0, cap};
 }
 
-TEST(Tuner, EveryChoiceFitsTheBlockCapAndThePlannedMemory) {
-  std::mt19937_64 random(4);
-  std::set<const Algorithm*> chosen;
-  const auto try_out = [&](const Topology& topology, const CliqueShape& shape, std::string_view wish) {
-    const Tuner tuner(shape, wish);
-    for (int call = 0; call < 64 && !HasFailure(); ++call) {
-      const TuningQuery query = random_query(random, static_cast<Kind>(call % static_cast<int>(Kind::Send)));
-      const Choice choice = tuner.choose(query);
-      chosen.insert(choice.algorithm);
-      if (const char* const limit = broken_limit(choice, shape, query))
-        FAIL() << limit << ": " << describe(topology) << ", " << wish << ", " << query.bytes << " bytes";
-    }
-  };
-  each_single_group([&](const Topology& topology) {
-    const MemoryPlan plan(topology, Hierarchy(topology.host_of));
-    const int ranks = static_cast<int>(topology.host_of.size());
+class EveryPlan : public testing::Test {
+ protected:
+  void try_out(const Topology& topology) {
     for (const bool lines : {false, true}) {
-      const LinkClass link = lines ? LinkClass::NvLink : LinkClass::Pcie;
-      const CliqueShape shape{ranks, link, plan.limit, lines, plan.packet_channels(lines), plan.staged_slot_rows};
-      try_out(topology, shape, "");
-      for (const Algorithm& algorithm : kAlgorithms) try_out(topology, shape, algorithm.name);
+      const Imagined job(topology, lines, lines ? LinkClass::NvLink : LinkClass::Pcie);
+      try_out(topology, job, "");
+      for (const Algorithm& algorithm : kAlgorithms)
+        if (algorithm.is_tunable) try_out(topology, job, algorithm.name);
     }
-  });
-  EXPECT_EQ(chosen.size(), kAlgorithms.size());
+  }
+
+  std::set<std::string_view> chosen_;
+
+ private:
+  void try_out(const Topology& topology, const Imagined& job, std::string_view wish) {
+    const Tuner tuner = job.tuner(wish);
+    for (int call = 0; call < 64 && !HasFailure(); ++call) {
+      const PlanRequest request = random_request(random_, static_cast<Kind>(call % static_cast<int>(Kind::Send)));
+      const Plan plan = tuner.choose(request);
+      chosen_.insert(plan.algorithm->name);
+      if (const char* const limit = broken_limit(plan, job, request))
+        FAIL() << limit << ": " << describe(topology) << ", " << plan.algorithm->name << ", " << request.bytes
+               << " bytes";
+    }
+  }
+
+  std::mt19937_64 random_{4};
+};
+
+TEST_F(EveryPlan, InOneCliqueFitsTheBlockCapAndThePlannedMemory) {
+  each_single_clique([&](const Topology& topology) { try_out(topology); });
+  for (const Algorithm& algorithm : kAlgorithms) {
+    const bool needs_levels = algorithm.name == "levels" || algorithm.name == "pairs";
+    EXPECT_TRUE(!algorithm.is_tunable || chosen_.contains(algorithm.name) != needs_levels) << algorithm.name;
+  }
+}
+
+TEST_F(EveryPlan, AcrossLevelsFitsThemToo) {
+  for (const Backend backend : {Backend::Cuda, Backend::Host}) {
+    for (const int hosts : {1, 2, 3, 9, 17, 130}) {
+      for (const int ranks_a_host : {1, 2, 7, 8, 9, 72}) {
+        Topology topology = equal_hosts(hosts, ranks_a_host, backend);
+        if (hosts == 1 && ranks_a_host <= kMaxPeers) continue;
+        try_out(topology);
+        topology.host_of.pop_back();  // One host is short of a rank, or is gone.
+        topology.hosts = topology.host_of.back() + 1;
+        if (Hierarchy(topology.host_of).levels() > 1) try_out(topology);
+      }
+    }
+  }
+  for (const char* name : {"levels", "pairs", "tree", "direct", "packet-one-shot", "packet-two-shot", "line-one-shot",
+                           "line-two-shot", "staged-one-shot", "staged-two-shot"})
+    EXPECT_TRUE(chosen_.contains(name)) << name;
+}
+
+TEST(Tuner, GivesAClusterPacketsForSmallCallsAndDirectWindowsForLargeOnes) {
+  const Imagined job(equal_hosts(4, 8), true, LinkClass::NvLink);
+  const auto choice = [&](std::int64_t bytes, bool in_windows) {
+    return job.tuner("").choose({Kind::AllReduce, bytes, in_windows}).algorithm->name;
+  };
+  EXPECT_EQ(choice(1 << 10, false), "line-one-shot");
+  EXPECT_EQ(choice(1 << 30, false), "levels");
+  EXPECT_EQ(choice(1 << 30, true), "direct");
 }
 
 TEST(Tuner, OnlyLightPacketsTriggerEarlyWhereBlocksWouldShareAMultiprocessor) {
-  const auto triggers_early = [](int uncrowded, const char* wish, Kind kind, std::int64_t bytes) {
-    const CliqueShape shape{4, LinkClass::SharedGpu, {32, kMaxWarpsPerBlock, 21}, true, 512, 256, uncrowded};
-    return Tuner(shape, wish).choose({kind, bytes, true}).triggers_early;
+  Topology topology = equal_hosts(1, 4);
+  topology.max_overlapping_blocks = 21;
+  const Imagined job(topology, true, LinkClass::SharedGpu);
+  const auto triggers_early = [&](int uncrowded, const char* wish, Kind kind, std::int64_t bytes) {
+    return job.tuner(wish, uncrowded).choose({kind, bytes, true}).triggers_early;
   };
   EXPECT_TRUE(triggers_early(16, "line", Kind::AllReduce, 512 << 10));
   EXPECT_FALSE(triggers_early(16, "line", Kind::AllReduce, 1 << 20));

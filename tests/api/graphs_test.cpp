@@ -1,8 +1,12 @@
 // CUDA graphs and streams.
+#include <tutti/tuner.h>
+
 #include "harness/harness.hpp"
 
 namespace tutti::test {
 namespace {
+
+using namespace std::string_literals;
 
 constexpr std::chrono::milliseconds kLongerThanACall{10};
 
@@ -69,9 +73,11 @@ TEST(Graphs, AGroupOfSmallCollectivesIsOneKernel) {
   Job::shared().run([](Rank& rank) {
     Calls calls = tour(rank.size(), {64, 1000});
     std::erase_if(calls, [&](const Call& call) {
-      const bool is_rooted = call.kind == Kind::Reduce || call.kind == Kind::Broadcast || call.kind == Kind::Gather ||
-                             call.kind == Kind::Scatter;
-      return call.kind == Kind::Shift || (is_rooted && rank.layout.is_split());  // Those travel along a tree.
+      tuttiChoice_t choice{""};
+      if (call.kind != Kind::Shift)
+        NCCL_OK(tuttiCommExplain(rank.comm, name(call.kind), call.count, call.type, &choice));
+      return call.kind == Kind::Shift || choice.algorithm == "tree"s ||
+             choice.algorithm == "pairs"s;  // Those are sends.
     });
     Batch batch(rank, calls);
     const Graph& graph = rank.capture([&] { grouped([&] { batch.enqueue_all(); }); });

@@ -1,4 +1,8 @@
 // Ranks on several simulated hosts.
+#include <tutti/tuner.h>
+
+#include <algorithm>
+
 #include "harness/harness.hpp"
 
 namespace tutti::test {
@@ -37,6 +41,55 @@ TEST(Layouts, OneRankAHost) { make_every_call(Layout::even(3, 3)); }
 TEST(Layouts, MoreHostsThanOneLevelHolds) { make_every_call(Layout::even(11, 11)); }
 
 TEST(Layouts, AHostWithMoreRanksThanOneLevelHolds) { make_every_call({{0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}}); }
+
+class ForcedAcrossLevels : public testing::TestWithParam<std::string> {
+ protected:
+  /// Small calls of every kind, and ones that keep several tiles in flight on each channel. The host's packets carry
+  /// very little in a tile.
+  static void make_calls(const Layout& layout) {
+    const bool has_large_tiles = on_gpu() || !(GetParam().starts_with("line") || GetParam().starts_with("packet"));
+    Calls calls = tour(layout.size(), {1, 333, 5000});
+    for (const Kind kind : {Kind::AllReduce, Kind::ReduceScatter, Kind::Reduce, Kind::AllGather, Kind::Broadcast})
+      calls.push_back(varied(sized(kind, has_large_tiles ? 2'400'007 : 20'011, layout.size()), calls.size()));
+    for (Call& call : calls) {
+      call.period = 61;
+      if (call.alignment == Alignment::PerRank && GetParam() == "direct") call.alignment = Alignment::Alike;
+    }
+    restart_clock();
+    Job(layout, {{"TUTTI_ALGO", GetParam()}, {"NCCL_MAX_CTAS", "2"}}).run([&](Rank& rank) {
+      if (GetParam() == "direct") return make_calls_in_a_window(rank, calls);
+      tuttiChoice_t choice{};
+      NCCL_OK(tuttiCommExplain(rank.comm, "AllReduce", 1000, ncclFloat32, &choice));
+      EXPECT_EQ(choice.algorithm, GetParam());
+      verify(rank, calls);
+    });
+  }
+
+ private:
+  static void make_calls_in_a_window(Rank& rank, const Calls& calls) {
+    rank.memory = {rank.allocate(8 * kMiB, MemoryKind::Library).data.get(), 8 * kMiB};
+    ncclWindow_t window = nullptr;
+    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), 8 * kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    rank.barrier();
+    verify(rank, calls);
+    rank.barrier();
+  }
+};
+
+TEST_P(ForcedAcrossLevels, GivesTheSameBitsOnOneHost) { make_calls(Layout::even(10, 1)); }
+
+TEST_P(ForcedAcrossLevels, GivesTheSameBitsOnUnequalInterleavedHosts) { make_calls({{2, 0, 1, 2, 0, 1, 2}}); }
+
+TEST_P(ForcedAcrossLevels, GivesTheSameBitsThroughThreeLevels) { make_calls({{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9}}); }
+
+INSTANTIATE_TEST_SUITE_P(Layouts, ForcedAcrossLevels,
+                         testing::Values("packet-one-shot", "line-one-shot", "line-two-shot", "staged-one-shot",
+                                         "staged-two-shot", "direct"),
+                         [](const auto& info) {
+                           std::string name = info.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
 
 TEST(Layouts, RanksThatMayShareNoMemoryCountAsHostsOfTheirOwn) {
   Job(Layout::even(3, 1), {{"NCCL_P2P_DISABLE", "1"}, {"NCCL_SHM_DISABLE", "1"}}).run([](Rank& rank) {

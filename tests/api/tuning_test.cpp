@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "algos/list.hpp"
 #include "harness/harness.hpp"
 
 namespace tutti::test {
@@ -67,7 +68,7 @@ TEST(Tuning, SizesEitherSideOfEveryBoundaryAreExact) {
     restart_clock();
     Job job(spread(ranks), several_channels());
     const Calls calls = boundaries(job[0]);
-    EXPECT_TRUE(!calls.empty() || job[0].layout.is_split());
+    EXPECT_FALSE(calls.empty());
     job.run([&](Rank& rank) {
       for (const Call& call : calls) ASSERT_TRUE(choice_for(rank, call) == choice_for(job[0], call)) << show(call);
     });
@@ -100,19 +101,29 @@ TEST_P(Forced, GivesTheSameBits) {
       }
     }
     job.run([&](Rank& rank) { verify(rank, calls); });
-    if (job[0].layout.is_split()) continue;
-    EXPECT_EQ(choice_for(job[0], {.count = 1024}).algorithm, GetParam());
+    const auto is_forced = [&](Kind kind) {
+      return choice_for(job[0], {.kind = kind, .count = 1024}).algorithm == GetParam();
+    };
+    EXPECT_TRUE(GetParam().ends_with("-shot")
+                    ? is_forced(Kind::AllReduce)
+                    : std::ranges::any_of(kCollectives, is_forced) || job[0].layout.is_split());
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Tuning, Forced,
-                         testing::Values("packet-one-shot", "packet-two-shot", "line-one-shot", "line-two-shot",
-                                         "staged-one-shot", "staged-two-shot"),
-                         [](const auto& info) {
-                           std::string name = info.param;
-                           std::replace(name.begin(), name.end(), '-', '_');
-                           return name;
-                         });
+/// Those that serve plain buffers of one host. The others have tests of their own.
+std::vector<std::string> forcible_names() {
+  std::vector<std::string> names;
+  for (const Algorithm& algorithm : kAlgorithms)
+    if (algorithm.is_tunable && algorithm.name != "direct" && algorithm.name != "levels" && algorithm.name != "pairs")
+      names.emplace_back(algorithm.name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Tuning, Forced, testing::ValuesIn(forcible_names()), [](const auto& info) {
+  std::string name = info.param;
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+});
 
 TEST(Tuning, TwoRanksTakeTwoShotsOnlyInAStagedAllReduce) {
   Job job(Layout::even(2, 1), several_channels({{"TUTTI_ALGO", "two-shot"}}));

@@ -88,6 +88,16 @@ def test_calls_between_kernels_have_a_target_of_their_own(render):
     assert "| All-reduce between kernels: mean speed-up | at least 2.9× | 2.50× | **missed** |" in page
 
 
+def test_sixteen_ranks_are_held_against_nccl_and_against_eight(render):
+    runs = [run([row("all_reduce", KIB, (6, 36))], ("tutti", "nccl"))]
+    runs += [run([row("all_reduce", 64 * MIB, (time,))], ("tutti",)) for time in (1800, 600)]
+    for measured, ranks in zip(runs, (16, 16, 8), strict=True):
+        measured["machine"]["ranks"] = ranks
+    page = render(levels=runs)
+    assert "16 KiB: least speed-up | at least 5× | 6.00× | met |" in page
+    assert "time over twice that of 8 | at most 1.4× | 1.50× | **missed** in 1 of 1 |" in page
+
+
 def test_sections_measured_apart_add_up(render):
     render(grid=[run([row("all_reduce", KIB, (1, 8, 9))])])
     page = render(tcp=[run([row("all_reduce", KIB, (10, 17))], ("tutti", "nccl"))])

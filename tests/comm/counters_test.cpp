@@ -24,7 +24,8 @@ void fill_shared(const Rank& rank, std::size_t begin, std::size_t end, const std
 void fill_network_semaphores(const Rank& rank, std::uint64_t count) {
   RemoteMemory& remote = *rank.resources().remote;
   const std::uint64_t* const first = remote.connector((rank.number + kRanks / 2) % kRanks, {}, {}).semaphores;
-  rank.fill(first, first + remote.ring_offsets(rank.resources().plan.network_rings).semaphore, {count});
+  const BoxOffsets end = remote.mailbox_offsets(rank.resources().hierarchy.levels(), 0);
+  rank.fill(first, first + end.semaphores / sizeof count, {count});
 }
 
 /// As if every channel had been through `count` rounds, every ring had carried `count` rows, and every sequence of the
@@ -39,6 +40,7 @@ void age(const Crew& crew, std::uint64_t count) {
     fill_local(rank, own.log_counters + sizeof count, own.neighbour_cursors, {count});
     fill_local(rank, own.neighbour_cursors, own.network_cursors, cursor);
     fill_local(rank, own.network_cursors, own.table, cursor);
+    fill_local(rank, own.mailbox_cursors, own.collective_table, cursor);
     const auto& shared = rank.resources().plan.shared;
     fill_shared(rank, shared.staged_semaphores, shared.rings, {count});
     fill_shared(rank, shared.direct_semaphores, shared.ring_semaphores, direct);
@@ -53,14 +55,16 @@ Crew crew_using(const std::string& algorithm, int hosts = 1) {
   });
 }
 
-enum class Counter { Packet, Staged, Direct, TopLevel, NeighbourRing, NetworkRing };
+enum class Counter { Packet, Staged, Direct, TopLevel, Mailbox, NeighbourRing, NetworkRing };
 
 struct Path {
   const char* name;
   const char* algorithm;
   Counter counter;
 
-  int hosts() const { return counter == Counter::TopLevel || counter == Counter::NetworkRing ? 2 : 1; }
+  int hosts() const {
+    return counter == Counter::TopLevel || counter == Counter::Mailbox || counter == Counter::NetworkRing ? 2 : 1;
+  }
   bool is_ring() const { return counter == Counter::NeighbourRing || counter == Counter::NetworkRing; }
 
   /// Of rank 0's first channel, in its local memory.
@@ -69,6 +73,7 @@ struct Path {
     if (counter == Counter::Staged) return plan.local.staged_rounds;
     if (counter == Counter::Direct) return plan.local.direct_rounds;
     if (counter == Counter::TopLevel) return plan.local.staged_rounds + plan.limit.count * sizeof(std::uint64_t);
+    if (counter == Counter::Mailbox) return plan.local.mailbox_cursors;
     if (counter == Counter::NeighbourRing)
       return plan.local.neighbour_cursors + sizeof(Cursor) * 2 * plan.ring_channels;
     return plan.local.network_cursors + plan.network_ring.channels * sizeof(Cursor);
@@ -83,7 +88,10 @@ constexpr Path kPaths[] = {
     {"staged_one_shot", "staged-one-shot", Counter::Staged},
     {"staged_two_shot", "staged-two-shot", Counter::Staged},
     {"direct", "direct", Counter::Direct},
-    {"levels", "", Counter::TopLevel},
+    {"levels", "levels", Counter::TopLevel},
+    {"line_levels", "line-two-shot", Counter::TopLevel},
+    {"packet_levels", "packet-one-shot", Counter::TopLevel},
+    {"mailboxes", "", Counter::Mailbox},
     {"line_rings", "line", Counter::NeighbourRing},
     {"plain_rings", "packet", Counter::NeighbourRing},
     {"network_rings", "", Counter::NetworkRing},
@@ -107,7 +115,8 @@ TEST_P(Counters, CrossAPowerOfTwoWithRightResults) {
   // The last call sends a ring's channels all the way round, so that credit has to come back.
   const std::size_t sizes[] = {17, 1, 17, 1000, 17, 1, path.is_ring() ? Rank::kBufferBytes / 4 : 3000};
   for (int call = 0; call < std::ssize(sizes); ++call) {
-    const Kind kind = path.is_ring() ? Kind::Send : call % 3 == 1 ? Kind::Broadcast : Kind::AllReduce;
+    const bool broadcasts = call % 3 == 1 || path.counter == Counter::Mailbox;
+    const Kind kind = path.is_ring() ? Kind::Send : broadcasts ? Kind::Broadcast : Kind::AllReduce;
     ASSERT_TRUE(crew.run({kind, sizes[call]}, call % kRanks));
   }
   const Rank& first = crew.ranks[0];

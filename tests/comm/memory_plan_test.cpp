@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "../algos/layout.hpp"
-#include "algos/direct.hpp"
-#include "algos/transfers.hpp"
+#include "protocols/attendance.hpp"
+#include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
+#include "protocols/transfer_table.hpp"
 
 namespace tutti::test {
 namespace {
@@ -35,16 +36,15 @@ testing::AssertionResult lie_apart(std::vector<Extent> extents, std::size_t tota
 
 std::size_t staged_bytes(const Topology& topology, const MemoryPlan& plan) {
   const std::size_t neighbours = topology.neighbours.size();
-  if (plan.levels && neighbours > kMaxPeers) return plan.levels->inbox_bytes();
-  if (plan.levels) return (neighbours - 1) * plan.levels->box_bytes(0);
-  const StagedMesh mesh{.slot_bytes = static_cast<std::uint32_t>(plan.staged_slot_rows * kRowBytes)};
-  return (neighbours - 1) * mesh.slot(plan.limit.count, 0);
+  if (neighbours > kMaxPeers) return plan.staged.inbox_bytes();
+  const StagedMesh mesh{.slot_bytes = static_cast<std::uint32_t>(plan.staged.slot_bytes(0))};
+  return (neighbours - 1) * mesh.slot(plan.staged.channels(), 0);
 }
 
 std::size_t eager_bytes(const Topology& topology, const MemoryPlan& plan, bool lines) {
   const int neighbours = static_cast<int>(topology.neighbours.size());
   if (neighbours > kMaxPeers) return plan.mailboxes.bytes();
-  if (plan.levels || !lines) return plan.mailboxes.offset(0, neighbours - 1);
+  if (plan.has_levels || !lines) return plan.mailboxes.offset(0, neighbours - 1);
   return std::size_t{1} * (neighbours - 1) * EagerMesh::sender_bytes(batch_depth(ProtocolKind::Line, neighbours));
 }
 
@@ -54,7 +54,7 @@ std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& p
   const auto& at = plan.shared;
   return {
       {"staged semaphores", at.staged_semaphores,
-       blocks * HierarchyView::kMaxLevels * kMaxPeers * StagedMesh::kSemaphoreSpacing * kWord},
+       kWord * plan.staged.channels() * plan.staged.levels() * kMaxPeers * StagedMesh::kSemaphoreSpacing},
       {"direct semaphores", at.direct_semaphores, blocks * kMaxPeers * DirectMesh::kWordsPerPair * kWord},
       {"ring semaphores", at.ring_semaphores,
        plan.ring_sets * neighbours * plan.ring_channels * RingShape::kSemaphoresPerChannel * kWord},
@@ -62,7 +62,7 @@ std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& p
       {"eager credits", at.eager_credits, kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords},
       {"eager calls", at.eager, eager_bytes(topology, plan, lines)},
       {"rings", at.rings, plan.ring_sets * (neighbours - 1) * plan.ring_bytes},
-      {"packets", at.packets, wire_bytes * plan.packet_channels(lines) * 2 * kMaxPeers},
+      {"packets", at.packets, wire_bytes * plan.packet_levels * plan.packet_limit(lines).all_warps() * 2 * kMaxPeers},
       {"staged slots", at.staged, staged_bytes(topology, plan)},
   };
 }
@@ -76,24 +76,28 @@ std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& pl
       {"failures", at.failures, kWord},
       {"pass flags", at.pass_flags, sizeof(PassFlags)},
       {"attendance", at.attendance, Attendance::kWords * kWord},
-      {"eager rounds", at.eager_rounds, eager_limit(plan.limit).all_warps() * kWord},
-      {"known credits", at.known_credits, kWord * eager_limit(plan.limit).all_warps() * kMaxPeers},
+      {"eager rounds", at.eager_rounds, plan.eager_limit().all_warps() * kWord},
+      {"known credits", at.known_credits, kWord * plan.eager_limit().all_warps() * kMaxPeers},
       {"mailbox cursors", at.mailbox_cursors,
        sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kChannels},
-      {"collective table", at.collective_table, queues * sizeof(P2pQueue) + 2 * ranks * sizeof(Transfer)},
+      {"collective table", at.collective_table,
+       queues * sizeof(P2pQueue) + std::min<std::size_t>(2 * ranks, kMaxTransfersPerGroup) * sizeof(Transfer)},
       {"tree parts", at.tree_parts, plan.mailboxes.parts_bytes()},
       {"log counters", at.log_counters, CallLog::counter_count(static_cast<int>(ranks)) * kWord},
-      {"packet rounds", at.packet_rounds, plan.packet_channels(lines) * kWord},
-      {"staged rounds", at.staged_rounds, kWord * HierarchyView::kMaxLevels * plan.limit.count},
+      {"packet rounds", at.packet_rounds, plan.packet_levels * plan.packet_limit(lines).all_warps() * kWord},
+      {"staged rounds", at.staged_rounds, kWord * plan.staged.levels() * plan.limit.count},
       {"direct rounds", at.direct_rounds, kWord * plan.limit.count},
       {"neighbour cursors", at.neighbour_cursors,
        sizeof(Cursor) * 2 * plan.ring_sets * neighbours * plan.ring_channels},
       {"network cursors", at.network_cursors,
        sizeof(Cursor) * 2 * plan.all_network_rings() * plan.network_ring.channels},
       {"table", at.table, queues * sizeof(P2pQueue) + kMaxTransfersPerGroup * sizeof(Transfer)},
-      {"hierarchy view", at.hierarchy_view, plan.levels ? sizeof(HierarchyView) : 0},
-      {"rank at", at.rank_at, plan.levels ? ranks * sizeof(std::int32_t) : 0},
-      {"chunks", at.chunks, plan.levels ? std::size_t{1} * plan.levels->channels() * plan.levels->chunk_bytes() : 0},
+      {"hierarchy view", at.hierarchy_view, plan.has_levels ? sizeof(HierarchyView) : 0},
+      {"rank at", at.rank_at, plan.has_levels ? ranks * sizeof(std::int32_t) : 0},
+      {"carries", at.carries,
+       plan.has_levels ? std::size_t{1} * plan.staged.channels() *
+                             HierarchyView::carry_buffers(plan.staged.levels() - 1) * plan.staged.slot_bytes(0)
+                       : 0},
   };
 }
 
@@ -111,7 +115,7 @@ void expect_no_overlap(const Topology& topology) {
 
 TEST(MemoryPlan, UpToEightRanksTakeAtMost64MiBEachAtAnyBlockCap) {
   constexpr std::size_t kGpuPage = 2 << 20;
-  each_single_group([](const Topology& topology) {
+  each_single_clique([](const Topology& topology) {
     const MemoryPlan plan(topology, Hierarchy(topology.host_of));
     const std::size_t probes = topology.neighbours.size() * kWord;
     EXPECT_LE(round_up(plan.shared.bytes + probes, kGpuPage) + round_up(plan.local.bytes, kGpuPage), 64U << 20)
@@ -119,7 +123,7 @@ TEST(MemoryPlan, UpToEightRanksTakeAtMost64MiBEachAtAnyBlockCap) {
   });
 }
 
-TEST(MemoryPlan, RegionsOfOneGroupDoNotOverlap) { each_single_group(expect_no_overlap); }
+TEST(MemoryPlan, RegionsOfOneCliqueDoNotOverlap) { each_single_clique(expect_no_overlap); }
 
 TEST(MemoryPlan, RegionsOfSeveralLevelsDoNotOverlap) {
   for (const Backend backend : {Backend::Cuda, Backend::Host})

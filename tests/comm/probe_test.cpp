@@ -41,7 +41,7 @@ class FaultyDevice : public Device {
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override { return real_->allocate_buffer(bytes); }
   std::optional<Allocation> share_allocation(const void* address) override { return real_->share_allocation(address); }
   std::uint64_t allocation_id(const void* address) override { return real_->allocation_id(address); }
-  Kernel kernel(const Module& module, std::string_view name) override { return real_->kernel(module, name); }
+  void load(const Module& module) override { real_->load(module); }
   std::shared_ptr<Launcher> make_launcher(const Settings& settings) override { return real_->make_launcher(settings); }
 
  private:

@@ -7,7 +7,7 @@ models = {
   'packet': ['NO_FLAG', 'NO_CREDIT', 'NO_REFRESH'],
   'proxy_queue': ['NO_FLAG', 'NO_CREDIT', 'RETIRE_WHEN_TAKEN'],
   'ring': ['NO_FLAG', 'NO_CREDIT'],
-  'staged': ['NO_FLAG', 'NO_CREDIT', 'SIGNAL_OVERTAKES'],
+  'staged': ['NO_FLAG', 'NO_CREDIT', 'SIGNAL_OVERTAKES', 'THREE_BUFFERS', 'THREE_OUTSTANDING'],
 }
 foreach model, defects : models
   test(model + ' model', find_program('check'), args: [files(model + '.pml'), defects], suite: ['models', 'plain'],

@@ -50,9 +50,8 @@ bool goes_direct(Rank& rank, void* window, std::size_t bytes) {
 }
 
 TEST(Pool, CollectivesTakeTheDirectProtocolAtEverySize) {
-  if (options().hosts > 1) GTEST_SKIP() << "direct needs one host";
   for (const std::size_t bytes : {std::size_t{1}, kKiB, 64 * kKiB, 8 * kMiB}) {
-    Job(spread(2)).run([&](Rank& rank) {
+    Job(spread(2 * options().hosts)).run([&](Rank& rank) {
       const Pool pool(rank.comm, 9 * kMiB);
       EXPECT_TRUE(goes_direct(rank, pool.allocate(9 * kMiB).address, bytes)) << bytes << " bytes";
     });

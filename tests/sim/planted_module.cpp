@@ -2,8 +2,7 @@
 
 namespace tutti {
 
-TUTTI_BEGIN_MODULE(planted)
-TUTTI_KERNEL(planted, PlantedKernel)
-TUTTI_END_MODULE(planted)
+#define KERNELS(X) X(planted, TUTTI_ONE_VARIANT, PlantedKernel)
+TUTTI_MODULE(planted, KERNELS)
 
 }  // namespace tutti

@@ -2,8 +2,7 @@
 
 namespace tutti {
 
-TUTTI_BEGIN_MODULE(one_sided)
-TUTTI_KERNEL(one_sided, OneSidedKernel)
-TUTTI_END_MODULE(one_sided)
+#define KERNELS(X) X(one_sided, TUTTI_ONE_VARIANT, OneSidedKernel)
+TUTTI_MODULE(one_sided, KERNELS)
 
 }  // namespace tutti

@@ -1,10 +1,11 @@
-#include "algos/kernels/clique_kernels.hpp"
+#include "algos/kernels/listed_kernels.hpp"
 
 namespace tutti {
 
-TUTTI_BEGIN_MODULE(other_ranks)
-TUTTI_ONE_SHOT_KERNELS(UpTo<kMaxPeers>)
-TUTTI_TWO_SHOT_KERNELS(UpTo<kMaxPeers>)
-TUTTI_END_MODULE(other_ranks)
+#define KERNELS(X)                                                              \
+  TUTTI_ALGORITHMS(TUTTI_SKIP, TUTTI_OTHER_RANKS, X)                            \
+  X(line_series, TUTTI_ONE_VARIANT, SeriesKernel<LinePackets, UpTo<kMaxPeers>>) \
+  X(packet_series, TUTTI_ONE_VARIANT, SeriesKernel<NarrowPackets, UpTo<kMaxPeers>>)
+TUTTI_MODULE(other_ranks, KERNELS)
 
 }  // namespace tutti

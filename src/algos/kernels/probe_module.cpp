@@ -2,8 +2,7 @@
 
 namespace tutti {
 
-TUTTI_BEGIN_MODULE(probe)
-TUTTI_KERNEL(probe, ProbeKernel)
-TUTTI_END_MODULE(probe)
+#define KERNELS(X) X(probe, TUTTI_ONE_VARIANT, ProbeKernel)
+TUTTI_MODULE(probe, KERNELS)
 
 }  // namespace tutti

@@ -1,10 +1,10 @@
-#include "algos/kernels/clique_kernels.hpp"
+#include "algos/kernels/listed_kernels.hpp"
 
 namespace tutti {
 
-TUTTI_BEGIN_MODULE(ranks4)
-TUTTI_ONE_SHOT_KERNELS(Exactly<4>)
-TUTTI_TWO_SHOT_KERNELS(Exactly<4>)
-TUTTI_END_MODULE(ranks4)
+#define KERNELS(X)                              \
+  TUTTI_ALGORITHMS(TUTTI_SKIP, TUTTI_RANKS4, X) \
+  X(line_series_ranks4, TUTTI_ONE_VARIANT, SeriesKernel<LinePackets, Exactly<4>>)
+TUTTI_MODULE(ranks4, KERNELS)
 
 }  // namespace tutti

@@ -1,10 +1,10 @@
-#include "algos/kernels/clique_kernels.hpp"
+#include "algos/kernels/listed_kernels.hpp"
 
 namespace tutti {
 
-TUTTI_BEGIN_MODULE(ranks8)
-TUTTI_ONE_SHOT_KERNELS(Exactly<8>)
-TUTTI_TWO_SHOT_KERNELS(Exactly<8>)
-TUTTI_END_MODULE(ranks8)
+#define KERNELS(X)                              \
+  TUTTI_ALGORITHMS(TUTTI_SKIP, TUTTI_RANKS8, X) \
+  X(line_series_ranks8, TUTTI_ONE_VARIANT, SeriesKernel<LinePackets, Exactly<8>>)
+TUTTI_MODULE(ranks8, KERNELS)
 
 }  // namespace tutti

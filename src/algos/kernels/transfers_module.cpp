@@ -1,12 +1,12 @@
-#include "algos/transfers.hpp"
+#include "algos/pairs/kernel.hpp"
 
 namespace tutti {
 
-TUTTI_BEGIN_MODULE(transfers)
-TUTTI_KERNEL(transfers, TransferKernel<true>)
-TUTTI_KERNEL(line_transfers, TransferKernel<false>)
-TUTTI_KERNEL(gate, GateKernel)
-TUTTI_KERNEL(upload, UploadKernel)
-TUTTI_END_MODULE(transfers)
+#define KERNELS(X)                                            \
+  X(transfers, TUTTI_ONE_VARIANT, TransferKernel<true>)       \
+  X(line_transfers, TUTTI_ONE_VARIANT, TransferKernel<false>) \
+  X(gate, TUTTI_ONE_VARIANT, GateKernel)                      \
+  X(upload, TUTTI_ONE_VARIANT, UploadKernel)
+TUTTI_MODULE(transfers, KERNELS)
 
 }  // namespace tutti

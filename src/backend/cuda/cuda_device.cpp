@@ -50,8 +50,7 @@ class CudaDevice : public Device {
     const ContextScope scope(gpu_.context());
     const CUlaunchConfig one_warp{1, 1, 1, 32, 1, 1, 0, gpu_.side_stream()};
     void* parameter = const_cast<void*>(arguments);
-    check(driver().cuLaunchKernelEx(&one_warp, static_cast<CUfunction>(const_cast<void*>(kernel)), &parameter, nullptr),
-          "launch a kernel");
+    check(driver().cuLaunchKernelEx(&one_warp, gpu_.function(kernel), &parameter, nullptr), "launch a kernel");
     check(driver().cuStreamSynchronize(gpu_.side_stream()), "run a kernel");
   }
 
@@ -98,7 +97,7 @@ class CudaDevice : public Device {
     return id;
   }
 
-  Kernel kernel(const Module& module, std::string_view name) override { return gpu_.function(module, name); }
+  void load(const Module& module) override { gpu_.load(module); }
   std::shared_ptr<Launcher> make_launcher(const Settings& settings) override {
     return make_cuda_launcher(gpu_, settings);
   }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <utility>
 
 #include "backend/cuda/graph_edges.hpp"
@@ -184,8 +185,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
                                 .attrs = attributes.data(),
                                 .numAttrs = count};
     void* parameter = const_cast<void*>(launch.arguments);
-    auto* const function = static_cast<CUfunction>(const_cast<void*>(launch.kernel));
-    check(driver().cuLaunchKernelEx(&config, function, &parameter, nullptr), "launch a kernel");
+    check(driver().cuLaunchKernelEx(&config, gpu_.function(launch.kernel), &parameter, nullptr), "launch a kernel");
   }
 
   /// A driver that cannot signal a kernel's start signals its end instead, as it does for NCCL.

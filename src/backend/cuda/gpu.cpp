@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <utility>
 
 #include "base/error.hpp"
@@ -52,7 +53,7 @@ CUstream create_stream() {
   return stream;
 }
 
-CUmodule load(const Module& module, int architecture) {
+CUmodule load_fat_binary(const Module& module, int architecture) {
   CUmodule loaded = nullptr;
   CUresult result = driver().cuModuleLoadData(&loaded, module.fat_binary);
   const std::uint64_t to_newer = static_cast<const std::uint64_t*>(module.fat_binary)[-1];  // See embed.S.
@@ -127,23 +128,28 @@ std::shared_ptr<CUstream_st> Gpu::borrow_stream() {
           }};
 }
 
-CUfunction Gpu::function(const Module& module, std::string_view name) {
+void Gpu::load(const Module& module) {
   const std::lock_guard lock(mutex_);
-  if (!functions_.contains(&module)) {
-    const ContextScope scope(context_);
-    CUmodule loaded = load(module, info_.architecture);
-    // Asking for a function loads it, even when CUDA loads lazily.
-    std::map<std::string_view, CUfunction> functions;
-    for (const HostKernel* kernel = module.kernels; kernel->name != nullptr; ++kernel)
-      check(driver().cuModuleGetFunction(&functions[kernel->name], loaded, kernel->symbol), "load a kernel");
-    for (const auto& [ignored, function] : functions) make_room_on_stack(function);
-    int compiled_for = 0;
-    check(driver().cuFuncGetAttribute(&compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, functions.begin()->second),
-          "query a kernel");
-    compiled_for_ = compiled_for;
-    functions_[&module] = std::move(functions);
+  if (modules_.contains(&module)) return;
+  const ContextScope scope(context_);
+  CUmodule loaded = load_fat_binary(module, info_.architecture);
+  for (const Kernel* kernel = module.kernels; *kernel != nullptr; ++kernel) {
+    for (Kernel variant = *kernel; variant->symbol != nullptr; ++variant) {
+      // Asking for a function loads it, even when CUDA loads lazily.
+      CUfunction& function = functions_[variant];
+      check(driver().cuModuleGetFunction(&function, loaded, variant->symbol), "load a kernel");
+      make_room_on_stack(function);
+      int compiled_for = 0;
+      check(driver().cuFuncGetAttribute(&compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, function), "query a kernel");
+      compiled_for_ = compiled_for;
+    }
   }
-  return functions_[&module].at(name);
+  modules_.insert(&module);
+}
+
+CUfunction Gpu::function(Kernel kernel) {
+  const std::lock_guard lock(mutex_);
+  return functions_.at(kernel);
 }
 
 }  // namespace tutti

@@ -1,9 +1,10 @@
 #pragma once
 #include <atomic>
-#include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "backend/cuda/idle_gate.hpp"
@@ -35,7 +36,9 @@ class Gpu {
   IdleGate& idle_gate() { return idle_gate_; }
   LaunchOrder& launch_order() { return launch_order_; }
 
-  CUfunction function(const Module& module, std::string_view name);
+  void load(const Module& module);
+  /// After its module has been loaded.
+  CUfunction function(Kernel kernel);
 
   /// Code that was compiled for less than sm_90 does not wait for the kernel before it, whichever GPU runs it.
   bool kernels_can_start_early() const { return compiled_for_ >= 90; }
@@ -53,7 +56,8 @@ class Gpu {
 
   std::atomic<int> compiled_for_ = 0;
   std::mutex mutex_;
-  std::map<const Module*, std::map<std::string_view, CUfunction>> functions_;
+  std::set<const Module*> modules_;
+  std::unordered_map<Kernel, CUfunction> functions_;
 };
 
 /// The GPUs that this process can see.

@@ -74,7 +74,9 @@ std::vector<TestCase> test_cases(const bench::Machine& machine) {
                               {"every type and reduction", every_reduction(machine)},
                               {"in windows", operations, nullptr, true}};
   for (const Algorithm& algorithm : kAlgorithms)
-    cases.push_back({std::string(algorithm.name), operations, &algorithm, algorithm.protocol == ProtocolKind::Direct});
+    if (algorithm.is_tunable)
+      cases.push_back(
+          {std::string(algorithm.name), operations, &algorithm, algorithm.protocol == ProtocolKind::Direct});
   return cases;
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "algos/catalogue.hpp"
+#include "algos/list.hpp"
 #include "bench/plan.hpp"
 
 namespace tutti::cli {

@@ -18,7 +18,10 @@ void Hierarchy::Cut::add(int items) {
 }
 
 Hierarchy::Hierarchy(std::span<const int> host_of_rank)
-    : rank_at_(host_of_rank.size()), position_(host_of_rank.size()), levels_(1) {
+    : rank_at_(host_of_rank.size()),
+      position_(host_of_rank.size()),
+      levels_(1),
+      is_in_rank_order_(std::ranges::is_sorted(host_of_rank)) {
   std::vector<int> next(*std::ranges::max_element(host_of_rank) + 1);
   for (const int host : host_of_rank) ++next[host];
   for (const int population : next) levels_[0].add(population);
@@ -56,12 +59,12 @@ std::vector<Hierarchy::Members> Hierarchy::cliques_of(int rank) const {
 }
 
 HierarchyView Hierarchy::view_of(int rank) const {
-  HierarchyView view{.top = levels() - 1, .position = position(rank)};
-  for (const auto& [index, members] : cliques_of(rank)) {
-    const int height = view.levels++;
-    Level& level = view.level[height];
-    level = {.index = index, .members = static_cast<int>(members.size()), .owners = owners(height)};
-    std::ranges::transform(members, level.below, &Member::below);
+  HierarchyView view{.ranks = ranks(), .top = levels() - 1};
+  for (const Members& clique : cliques_of(rank)) {
+    Level& level = view.level[view.levels];
+    level.owners = owners(view.levels++);
+    level.staged.clique = clique.clique();
+    std::ranges::transform(clique.members, level.below, &Member::below);
   }
   return view;
 }

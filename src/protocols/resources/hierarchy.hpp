@@ -26,6 +26,7 @@ class Hierarchy {
   int widest(int level) const { return levels_[level].widest; }
   int position(int rank) const { return position_[rank]; }
   const std::vector<std::int32_t>& rank_at() const { return rank_at_; }
+  bool is_in_rank_order() const { return is_in_rank_order_; }
 
   struct Member {
     int rank;
@@ -34,6 +35,18 @@ class Hierarchy {
   struct Members {
     int index;  ///< Of the rank that asked.
     std::vector<Member> members;
+
+    Clique clique() const { return {index, static_cast<int>(members.size())}; }
+
+    /// Calls `visit(other, its rank, place_there)` for each other member. `place_there` is the asking rank's number
+    /// among that member's others.
+    template <class Visit>
+    void each_other(const Visit& visit) const {
+      for (int other = 0; other < clique().ranks - 1; ++other) {
+        const int member = clique().rank_of(other);
+        visit(other, members[member].rank, Clique{member, clique().ranks}.other_of(index));
+      }
+    }
   };
   /// A rank's cliques, from level 0 up to the first at which it is no owner.
   std::vector<Members> cliques_of(int rank) const;
@@ -57,6 +70,7 @@ class Hierarchy {
   std::vector<std::int32_t> rank_at_;
   std::vector<int> position_;
   std::vector<Cut> levels_;
+  bool is_in_rank_order_;
 };
 
 }  // namespace tutti

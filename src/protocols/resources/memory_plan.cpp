@@ -3,21 +3,19 @@
 #include <algorithm>
 #include <bit>
 
-#include "algos/catalogue.hpp"
-#include "algos/direct.hpp"
-#include "algos/transfers.hpp"
+#include "protocols/attendance.hpp"
+#include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
+#include "protocols/transfer_table.hpp"
 
 namespace tutti {
 namespace {
 
-// With packets (8 MiB at most), eager calls (4) and the rank's own 4, these keep a communicator under 64 MiB.
-constexpr std::size_t kStagedBudget = 24 << 20;
+// With staged inboxes (24 MiB), packets (8 at most), eager calls (4) and the rank's own 4, this keeps a communicator of
+// one clique under 64 MiB.
 constexpr std::size_t kRingBudget = 14 << 20;
 constexpr std::size_t kNetworkRingBudget = 16 << 20;
 
-constexpr int kLargestGpuSlotRows = 2048;
-constexpr int kHostSlotRows = 128;  // Small enough to stay in a core's cache.
 constexpr int kHostRingChannels = 16;
 constexpr int kPlainPieceRows = 32;
 constexpr int kNetworkPieceRows = 128;
@@ -51,35 +49,16 @@ RingShape shape_network_ring(int rings) {
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) : mailboxes(hierarchy) {
+MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
+    : limit{topology.max_blocks, topology.neighbour_devices[0].backend == Backend::Cuda ? kMaxWarpsPerBlock : 1,
+            topology.max_overlapping_blocks},
+      has_levels(hierarchy.levels() > 1),
+      staged(hierarchy, topology.hosts, limit),
+      mailboxes(hierarchy),
+      ring_sets(has_levels ? 2 : 1) {
   const bool on_gpu = topology.neighbour_devices[0].backend == Backend::Cuda;
   const std::size_t ranks = hierarchy.ranks(), neighbours = topology.neighbours.size();
-  limit = {topology.max_blocks, on_gpu ? kMaxWarpsPerBlock : 1, topology.max_overlapping_blocks};
   const std::size_t blocks = limit.count;
-
-  Arena ours;
-  local.broken = ours.take(kWord);
-  local.failures = ours.take(kWord);
-  local.pass_flags = ours.take(sizeof(PassFlags));
-  local.attendance = ours.take(Attendance::kWords * kWord);
-  local.log_counters = ours.take(CallLog::counter_count(hierarchy.ranks()) * kWord);
-  local.bytes = ours.used();
-  if (ranks == 1) return;  // All the rest is for talking to peers.
-
-  std::size_t staged_bytes = 0, eager_bytes = mailboxes.offset(neighbours > kMaxPeers ? hierarchy.levels() : 1, 0);
-  if (hierarchy.levels() > 1) {
-    levels.emplace(hierarchy, limit.count);
-    ring_sets = 2;
-    staged_bytes = neighbours > kMaxPeers ? levels->inbox_bytes() : levels->box_offset(1, 0);
-  } else {
-    const std::size_t slots = blocks * 2 * (ranks - 1);
-    staged_slot_rows = std::min<int>(kStagedBudget / slots / kRowBytes, on_gpu ? kLargestGpuSlotRows : kHostSlotRows);
-    staged_bytes = slots * staged_slot_rows * kRowBytes;
-    eager_bytes = std::max(eager_bytes,
-                           (ranks - 1) * EagerMesh::sender_bytes(batch_depth(ProtocolKind::Line, hierarchy.ranks())));
-    packet_bytes =
-        limit.all_warps() * packet_bytes_per_channel(on_gpu ? LinePackets::kWireBytes : NarrowPackets::kWireBytes);
-  }
 
   // Half of the warps send while the other half receive.
   constexpr std::size_t kLineChannel = ring_bytes_per_channel(RingShape::kLinePieceRows);
@@ -92,8 +71,24 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) : m
     network_ring = shape_network_ring(network_rings);
   }
 
+  Arena ours;
+  local.broken = ours.take(kWord);
+  local.failures = ours.take(kWord);
+  local.pass_flags = ours.take(sizeof(PassFlags));
+  local.attendance = ours.take(Attendance::kWords * kWord);
+  local.log_counters = ours.take(CallLog::counter_count(hierarchy.ranks()) * kWord);
+  local.bytes = ours.used();
+  if (ranks == 1) return;  // All the rest is for talking to peers.
+
+  const int levels_in_host = neighbours > kMaxPeers ? hierarchy.levels() : 1;
+  const std::size_t line_eager_bytes =
+      has_levels ? 0 : (ranks - 1) * EagerMesh::sender_bytes(batch_depth(ProtocolKind::Eager, hierarchy.ranks()));
+  packet_levels = topology.hosts == 1 ? hierarchy.levels() : 1;
+  packet_bytes = packet_bytes_per_channel(on_gpu ? LinePackets::kWireBytes : NarrowPackets::kWireBytes) *
+                 staged.channels() * limit.warps;
+
   Arena theirs;
-  shared.staged_semaphores = theirs.take(kStagedSemaphoreSets * staged_semaphore_words() * kWord);
+  shared.staged_semaphores = theirs.take(staged_semaphores_offset(hierarchy.levels(), 0));
   shared.direct_semaphores = theirs.take(blocks * kMaxPeers * DirectMesh::kWordsPerPair * kWord);
   shared.ring_semaphores =
       theirs.take(ring_sets * neighbours * ring_channels * RingShape::kSemaphoresPerChannel * kWord);
@@ -101,39 +96,50 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy) : m
   shared.eager_credits = theirs.take(kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords);
   shared.rings = theirs.take(ring_sets * (neighbours - 1) * ring_bytes);
   shared.lasting = theirs.used();
-  shared.packets = theirs.take(packet_bytes);
-  shared.eager = theirs.take(eager_bytes);
-  shared.staged = theirs.take(staged_bytes);
+  shared.packets = theirs.take(packet_levels * packet_bytes);
+  shared.eager = theirs.take(std::max(mailboxes.offset(levels_in_host, 0), line_eager_bytes));
+  shared.staged = theirs.take(staged.box_offset(levels_in_host, 0));
   shared.bytes = theirs.used();
 
   const std::size_t queues = std::min<std::size_t>(2 * (neighbours + network_rings), kMaxTransfersPerGroup);
-  local.packet_rounds = ours.take(limit.all_warps() * kWord);
+  local.packet_rounds = ours.take(kWord * packet_levels * limit.all_warps());
   local.eager_rounds = ours.take(EagerMesh::kMostChannels * kWord);
   local.known_credits = ours.take(kWord * EagerMesh::kMostChannels * kMaxPeers);
-  local.staged_rounds = ours.take(HierarchyView::kMaxLevels * blocks * kWord);
+  local.staged_rounds = ours.take(hierarchy.levels() * blocks * kWord);
   local.direct_rounds = ours.take(blocks * kWord);
   local.neighbour_cursors = ours.take(ring_sets * neighbours * 2 * ring_channels * sizeof(Cursor));
   local.network_cursors = ours.take(std::size_t{2} * all_network_rings() * network_ring.channels * sizeof(Cursor));
   local.table = ours.take(queues * sizeof(P2pQueue) + kMaxTransfersPerGroup * sizeof(Transfer));
   local.mailbox_cursors = ours.take(sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kChannels);
-  local.collective_table = ours.take(std::max<std::size_t>(queues, MailboxPlan::kMostMailboxes) * sizeof(P2pQueue) +
-                                     (MailboxPlan::kMostMailboxes + 2 * ranks) * sizeof(Transfer));
+  local.collective_table = ours.take(
+      std::max<std::size_t>(queues, MailboxPlan::kMostMailboxes) * sizeof(P2pQueue) +
+      (MailboxPlan::kMostMailboxes + std::min<std::size_t>(2 * ranks, kMaxTransfersPerGroup)) * sizeof(Transfer));
   local.tree_parts = ours.take(mailboxes.parts_bytes());
-  if (levels) {
+  if (has_levels) {
     local.hierarchy_view = ours.take(sizeof(HierarchyView));
     local.rank_at = ours.take(ranks * sizeof(std::int32_t));
-    local.chunks = ours.take(std::size_t{1} * levels->channels() * levels->chunk_bytes());
+    local.carries = ours.take(staged.carry_bytes());
   }
   local.bytes = ours.used();
 }
 
-int MemoryPlan::packet_channels(bool lines) const {
+Blocks MemoryPlan::packet_limit(bool lines) const {
   const std::size_t per_channel = packet_bytes_per_channel(lines ? LinePackets::kWireBytes : NarrowPackets::kWireBytes);
-  return static_cast<int>(packet_bytes / per_channel);
+  const int warps = std::min<int>(limit.warps, static_cast<int>(packet_bytes / per_channel) / staged.channels());
+  return {staged.channels(), warps, limit.overlapping};
+}
+
+Blocks MemoryPlan::eager_limit() const {
+  const int warps = std::min(limit.warps, limit.count >= kMaxWarpsPerBlock ? kMaxWarpsPerBlock / 2 : kMaxWarpsPerBlock);
+  return {std::min(limit.count, EagerMesh::kMostChannels / warps), warps, limit.overlapping};
+}
+
+std::size_t MemoryPlan::staged_semaphores_offset(int level, int other) const {
+  return kWord * StagedMesh::kSemaphoreSpacing * staged.channels() * (level * kMaxPeers + other);
 }
 
 std::size_t MemoryPlan::network_inbox_bytes() const {
-  return levels->inbox_bytes() - levels->box_offset(1, 0) + all_network_rings() * network_ring.box_bytes() +
+  return staged.inbox_bytes() - staged.box_offset(1, 0) + all_network_rings() * network_ring.box_bytes() +
          mailboxes.bytes() - mailboxes.offset(1, 0);
 }
 

@@ -1,11 +1,8 @@
 // Where everything lies in a rank's memory. The ranks of a host share one plan, so each knows its way round the
 // others'.
 #pragma once
-#include <optional>
-
-#include "plan/tuner.hpp"
-#include "protocols/resources/levels_plan.hpp"
 #include "protocols/resources/mailbox_plan.hpp"
+#include "protocols/resources/staged_layout.hpp"
 #include "transport/topology/topology.hpp"
 
 namespace tutti {
@@ -13,13 +10,22 @@ namespace tutti {
 /// The most sends and receives that one group may hold for one communicator.
 inline constexpr int kMaxTransfersPerGroup = 32768;
 
+/// Where one end of a connector keeps its box and its semaphores, in bytes.
+struct BoxOffsets {
+  std::size_t box;
+  std::size_t semaphores;
+};
+
 struct MemoryPlan {
   MemoryPlan(const Topology& topology, const Hierarchy& hierarchy);
 
   /// Each of these fills the same bytes whichever format the ranks turn out to be able to use.
-  int packet_channels(bool lines) const;
+  Blocks packet_limit(bool lines) const;  ///< The part of `limit` that has channels in a PacketMesh.
   RingShape neighbour_ring(bool lines) const;
 
+  /// The part of `limit` that has channels in the EagerMesh.
+  Blocks eager_limit() const;
+  std::size_t staged_semaphores_offset(int level, int other) const;
   int all_network_rings() const { return ring_sets * network_rings; }
 
   /// For the levels above the host, the rings and the mailboxes. Each inbox has an outbox of the same size beside it.
@@ -27,28 +33,29 @@ struct MemoryPlan {
   std::size_t network_bytes() const { return 2 * network_inbox_bytes(); }
 
   Blocks limit;
+  bool has_levels;  ///< The ranks form more than one clique.
+  StagedLayout staged;
   MailboxPlan mailboxes;
-  std::optional<LevelsPlan> levels;  ///< Set if the ranks form more than one clique.
-  int staged_slot_rows = 0;          ///< If they form one.
-  std::size_t packet_bytes = 0;
-  std::size_t ring_bytes = 0;  ///< From one neighbour.
-  int ring_channels = 0;       ///< The most, to one neighbour.
+  int packet_levels = 0;         ///< How many, from level 0 up, have packets. Those never cross the network.
+  std::size_t packet_bytes = 0;  ///< For each of them.
+  std::size_t ring_bytes = 0;    ///< From one neighbour.
+  int ring_channels = 0;         ///< The most, to one neighbour.
   RingShape network_ring;
   int network_rings = 0;  ///< In each set.
   int ring_sets = 1;      ///< See RingSet.
 
   /// Offsets in the memory that neighbours write.
   struct {
-    std::size_t staged_semaphores = 0;  ///< [level][member][channel]
+    std::size_t staged_semaphores = 0;  ///< [level][other][channel]
     std::size_t direct_semaphores = 0;
     std::size_t ring_semaphores = 0;  ///< [set][neighbour][channel]
     std::size_t mailbox_semaphores = 0;
     std::size_t eager_credits = 0;
     std::size_t rings = 0;    ///< [set][other neighbour]
     std::size_t lasting = 0;  ///< What lies before this may hold something between calls.
-    std::size_t packets = 0;
-    std::size_t eager = 0;   ///< The EagerMesh's inbox, or else the mailboxes.
-    std::size_t staged = 0;  ///< [level][member]
+    std::size_t packets = 0;  ///< [level]
+    std::size_t eager = 0;    ///< The EagerMesh's inbox, or else the mailboxes.
+    std::size_t staged = 0;   ///< [level][other]
     std::size_t bytes = 0;
   } shared;
 
@@ -59,7 +66,7 @@ struct MemoryPlan {
     std::size_t pass_flags = 0;
     std::size_t attendance = 0;
     std::size_t log_counters = 0;
-    std::size_t packet_rounds = 0;
+    std::size_t packet_rounds = 0;  ///< [level][channel]
     std::size_t eager_rounds = 0;
     std::size_t known_credits = 0;
     std::size_t staged_rounds = 0;  ///< [level][channel]
@@ -72,13 +79,9 @@ struct MemoryPlan {
     std::size_t tree_parts = 0;
     std::size_t hierarchy_view = 0;
     std::size_t rank_at = 0;
-    std::size_t chunks = 0;
+    std::size_t carries = 0;
     std::size_t bytes = 0;
   } local;
-
-  /// The words that hold one member's staged semaphores, and how many such sets there are.
-  std::size_t staged_semaphore_words() const { return std::size_t{StagedMesh::kSemaphoreSpacing} * limit.count; }
-  static constexpr int kStagedSemaphoreSets = HierarchyView::kMaxLevels * kMaxPeers;
 };
 
 }  // namespace tutti

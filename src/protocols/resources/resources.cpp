@@ -11,10 +11,9 @@ Resources::Resources(Control& control, const std::shared_ptr<Device>& device, co
       workspace(std::make_shared<Workspace>(device, plan, control.rank(), control.size())),
       memory(control, *device, topology, plan.shared.bytes, fault),
       remote(topology.hosts > 1 ? std::make_unique<RemoteMemory>(control, *device, settings, plan, fault) : nullptr),
-      lines(memory.links().keeps_lines_whole() && topology.wide_packets && !topology.algorithm.starts_with("packet")),
-      overrides(*this, settings.profile, fault) {}
+      lines(memory.links().keeps_lines_whole() && topology.wide_packets && !topology.algorithm.starts_with("packet")) {}
 
-Channel Resources::neighbour_connector(int rank, Offsets here, Offsets there) const {
+Connector Resources::neighbour_connector(int rank, BoxOffsets here, BoxOffsets there) const {
   std::byte* const ours = memory.of(control.rank(), memory.place_for(rank));
   std::byte* const theirs = memory.of(rank, memory.place_for(rank));
   return {.outbox = theirs + there.box,
@@ -22,11 +21,6 @@ Channel Resources::neighbour_connector(int rank, Offsets here, Offsets there) co
           .signals = reinterpret_cast<std::uint64_t*>(theirs + there.semaphores),
           .semaphores = reinterpret_cast<std::uint64_t*>(ours + here.semaphores),
           .peer = rank};
-}
-
-Resources::Offsets Resources::staged_offsets(std::size_t box, int semaphore_set) const {
-  return {plan.shared.staged + box,
-          plan.shared.staged_semaphores + semaphore_set * plan.staged_semaphore_words() * sizeof(std::uint64_t)};
 }
 
 Link Resources::neighbour_link() const {

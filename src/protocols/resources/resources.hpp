@@ -1,6 +1,5 @@
 // Everything through which one rank reaches the others.
 #pragma once
-#include "plan/overrides.hpp"
 #include "protocols/resources/remote_memory.hpp"
 #include "protocols/resources/workspace.hpp"
 #include "transport/memory/peer_memory.hpp"
@@ -14,14 +13,8 @@ struct Resources {
   const Context& context() const { return workspace->context(); }
   ProxyQueue proxy_queue() const { return remote ? remote->network().queue() : ProxyQueue{}; }
 
-  /// Offsets in bytes, in the memory that neighbours share.
-  struct Offsets {
-    std::size_t box;
-    std::size_t semaphores;
-  };
   /// `here` is where this rank hears from the neighbour, and `there` where the neighbour hears from this rank.
-  Channel neighbour_connector(int rank, Offsets here, Offsets there) const;
-  Offsets staged_offsets(std::size_t box, int semaphore_set) const;
+  Connector neighbour_connector(int rank, BoxOffsets here, BoxOffsets there) const;
 
   /// The slowest link between neighbours, and the link between hosts.
   Link neighbour_link() const;
@@ -37,7 +30,6 @@ struct Resources {
   PeerMemory memory;
   const std::unique_ptr<RemoteMemory> remote;  ///< Null on one host.
   const bool lines;                            ///< Neighbours exchange line packets.
-  const Overrides overrides;
 };
 
 }  // namespace tutti

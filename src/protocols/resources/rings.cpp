@@ -2,13 +2,7 @@
 
 namespace tutti {
 
-Rings::Rings(Resources& resources, Fault& fault)
-    : resources_(resources),
-      fault_(fault),
-      transfer_kernel_(resources.device.kernel(transfers_module, "transfers")),
-      line_transfer_kernel_(resources.device.kernel(transfers_module, "line_transfers")),
-      gate_kernel_(resources.device.kernel(transfers_module, "gate")),
-      upload_kernel_(resources.device.kernel(transfers_module, "upload")) {
+Rings::Rings(Resources& resources, Fault& fault) : resources_(resources), fault_(fault) {
   if (!resources_.remote) return;
   resources_.control.serve(Topic::Ring, [this](int from, const Bytes& request) {
     return to_bytes(complete(from, from_bytes<Offer>(request)));
@@ -61,7 +55,7 @@ void Rings::connect(int peer, RingSet set) {
 P2pQueue Rings::neighbour_queue(int peer, int set) const {
   const MemoryPlan& plan = resources_.plan;
   const int neighbours = static_cast<int>(resources_.topology.neighbours.size());
-  const auto offsets = [&](int owner, int sender) -> Resources::Offsets {
+  const auto offsets = [&](int owner, int sender) -> BoxOffsets {
     const std::size_t semaphores = sizeof(std::uint64_t) * RingShape::kSemaphoresPerChannel * plan.ring_channels;
     return {plan.shared.rings + (set * (neighbours - 1) + Clique{owner, neighbours}.other_of(sender)) * plan.ring_bytes,
             plan.shared.ring_semaphores + (set * neighbours + sender) * semaphores};

@@ -27,15 +27,10 @@ class Rings {
   /// After connect(). The queue has no transfers yet.
   P2pQueue queue(int peer, Direction direction, RingSet set = RingSet::Sends) const;
 
-  Resources& resources() const { return resources_; }
-  Kernel transfer_kernel(bool only_lines) const { return only_lines ? line_transfer_kernel_ : transfer_kernel_; }
-  Kernel gate_kernel() const { return gate_kernel_; }
-  Kernel upload_kernel() const { return upload_kernel_; }
-
  private:
   struct Pair {
     int ring;
-    std::optional<Channel> connector;  // Set once the peer's ring is known.
+    std::optional<Connector> connector;  // Set once the peer's ring is known.
   };
 
   /// What one rank asks of another, to connect.
@@ -51,10 +46,6 @@ class Rings {
 
   Resources& resources_;
   Fault& fault_;
-  Kernel transfer_kernel_;
-  Kernel line_transfer_kernel_;
-  Kernel gate_kernel_;
-  Kernel upload_kernel_;
   mutable std::mutex mutex_;
   std::array<std::map<int, Pair>, 2> remote_;  // By set, then by peer.
 };

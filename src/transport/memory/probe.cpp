@@ -19,13 +19,13 @@ void run_probe_kernel(Device& device, const Moves& moves) {
     ProbeKernel::Arguments arguments{
         static_cast<int>(std::min<std::size_t>(moves.size() - done, ProbeKernel::kMostMoves))};
     std::copy_n(&moves[done], arguments.count, arguments.moves);
-    device.run(Probe::load(device), &arguments);
+    device.run(probe_kernel, &arguments);
   }
 }
 
 }  // namespace
 
-Kernel Probe::load(Device& device) { return device.kernel(probe_module, "probe"); }
+void Probe::load(Device& device) { device.load(probe_module); }
 
 std::size_t Probe::with_room(std::size_t bytes, std::size_t ranks) {
   return end_of(bytes, ranks) + (kAreas - 1) * ranks * kRowBytes;

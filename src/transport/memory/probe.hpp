@@ -10,7 +10,7 @@ namespace tutti {
 class Probe {
  public:
   /// Loads the kernel, which fails if the build does not suit the GPU or the driver.
-  static Kernel load(Device& device);
+  static void load(Device& device);
 
   /// The size of memory that has room for the probe after its first `bytes`.
   static std::size_t with_room(std::size_t bytes, std::size_t ranks);

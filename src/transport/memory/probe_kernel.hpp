@@ -28,5 +28,6 @@ struct ProbeKernel {
 };
 
 extern const Module probe_module;
+extern const KernelVariant probe_kernel[];
 
 }  // namespace tutti

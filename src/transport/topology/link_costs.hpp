@@ -13,6 +13,7 @@ struct LinkCosts {
   double block_rate;   ///< What one block can store, which is what limits it.
   double memory_rate;  ///< What a whole device can load plus store.
   bool shares_memory;  ///< The ranks share one device's memory_rate, and its cache.
+  double message = 0;  ///< What each message adds to a network's time, whatever its size.
 };
 
 LinkCosts costs_of(Link link);

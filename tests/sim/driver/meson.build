@@ -16,6 +16,6 @@ stand_in = shared_library(
 stand_in_nvml = shared_library('nvidia-ml', 'nvml.cpp', soversion: '1', link_with: stand_in)
 
 # A small module that converts every type. It shows that each architecture compiles, whichever this build is for.
-release_fat_binary = custom_target(input: '../../../src/algos/kernels/solo_module.cpp', output: 'release.fatbin',
+release_fat_binary = custom_target(input: '../../../src/algos/kernels/copy_module.cpp', output: 'release.fatbin',
                                    depfile: 'release.fatbin.d', command: [compile_fat_binary, gencode_for_all],
                                    build_by_default: true)

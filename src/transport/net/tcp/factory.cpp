@@ -23,7 +23,8 @@ constinit const TransportFactory kTcpFactory{
               .semaphore = 30,
               .link_rate = 2'000,
               .block_rate = 60'000,
-              .memory_rate = 3'000'000},
+              .memory_rate = 3'000'000,
+              .message = 18},
     .offer = offer,
 };
 

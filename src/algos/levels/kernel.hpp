@@ -1,0 +1,152 @@
+// Collectives over a hierarchy of cliques. Each block is a channel, and takes its tiles through the phases that
+// schedule.hpp describes.
+#pragma once
+#include "algos/levels/channel.hpp"
+#include "algos/levels/two_level.hpp"
+#include "protocols/poison.hpp"
+
+namespace tutti {
+
+/// Stage s of a tile finishes its phase s - 1 and starts phase s. With overlap, each tick moves every tile in flight on
+/// by one stage, so a host's links work on some while the network carries another. Two levels with one shot at the top
+/// have three phases, and so four stages:
+///
+///   tick      0         1         2         3         4
+///   tile 0    scatter   network   share     gather
+///   tile 1              scatter   network   share     gather
+///
+/// The oldest tile goes first, so no phase has two rounds outstanding, and no level has more than two.
+/// `begin()` is called once, just before the first data is touched. Returns false if the communicator stops.
+template <class Channel, class Begin>
+TUTTI_HD bool run_tiles(const Channel& channel, PdlTrigger& trigger, const Begin& begin) {
+  const std::int64_t tiles = channel.tiles();
+  const int phases = channel.phases(), lag = channel.may_overlap() && tiles > 1 ? 1 : 0;
+  for (std::int64_t tick = 0; tick < tiles + lag * phases; ++tick) {
+    channel.describe(tick, lag, tiles);
+    if (tick == 0 && !begin()) return false;
+    TUTTI_NO_UNROLL
+    for (int turn = 0; turn <= phases; ++turn) {
+      const int stage = lag == 1 ? phases - turn : turn;
+      const std::int64_t tile = tick - lag * stage;
+      if (tile < 0 || tile >= tiles) continue;
+      if (stage > 0 && !channel.finish(stage - 1, tile)) return false;
+      if (stage < phases) channel.start(stage, tile);
+      // Each member of the top clique has by now heard from all the ranks below it.
+      if (stage - 1 == channel.top_phase() && channel.takes(stage - 1, tile)) trigger.heard_from_all();
+    }
+  }
+  return true;
+}
+
+/// Calls one after another. The kernel with AnyReducer takes any mixture of reductions and copies.
+template <class PacketFormat, class Kinds, class Reducer>
+class LevelsKernel {
+ public:
+  using Arguments = LevelsArguments;
+
+  TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
+    const Context& context = arguments.context;
+    grid.once([&] {
+      if (Warp::thread() == 0)
+        context.log.record(arguments.count, [&](int i) { return arguments.calls[i].call.signature; });
+    });
+    const ChannelSlot slot = ChannelSlot::of_block(grid, arguments.has_spare_block);
+    PdlTrigger trigger(grid, arguments.triggers_early, /*logger_has_no_channel=*/false);
+    if (!slot.exists()) {
+      trigger.heard_from_all();  // It has nobody to hear from.
+      grid.pdl_wait();
+      if (Block::all(load_relaxed(context.broken) == 0)) return;
+    } else if (run_calls(grid, arguments, slot, trigger)) {
+      return;
+    }
+    give_up(grid.warp_group(), arguments);
+  }
+
+ private:
+  using Barriers = DirectProtocol<UpTo<kMaxPeers>>;
+
+  TUTTI_HD static bool run_calls(const Grid& grid, const Arguments& arguments, ChannelSlot slot, PdlTrigger& trigger) {
+    BlockShared<LevelsState> shared;
+    LevelsState& state = *shared;
+    copy_in_block(state.view, *arguments.view, arguments.view_bytes);
+    for (int i = Block::thread(); i < LevelsState::kMaxLevels * kMaxPeers; i += Block::threads())
+      state.tickets[i / kMaxPeers][i % kMaxPeers] = 0;
+
+    const bool is_direct = arguments.calls[0].call.protocol == ProtocolKind::Direct;
+    const auto begin = [&] {
+      return load_rounds(grid, arguments, state, slot) && (!is_direct || open(arguments, slot));
+    };
+    // Only calls of one channel share a launch, so each call has all that there are.
+    for (int i = 0; i < arguments.count; ++i) {
+      if (i > 0) Block::sync();
+      copy_in_block(state.call, arguments.calls[i], sizeof(LevelsCall));
+      Block::sync();
+      if (!(state.call.tiling.is_two_level
+                ? two_level_in_series(grid, arguments, state, slot)
+                : run_tiles(LevelsChannel<PacketFormat, Reducer>(arguments, state, slot), trigger, begin)))
+        return false;
+    }
+    return (!is_direct || close(arguments, slot)) && flush(state, arguments, slot);
+  }
+
+  /// Alone, such a call has a kernel of its own.
+  static TUTTI_HD_COLD bool two_level_in_series([[maybe_unused]] Grid grid, [[maybe_unused]] const Arguments& arguments,
+                                                [[maybe_unused]] const LevelsState& state,
+                                                [[maybe_unused]] ChannelSlot slot) {
+    if constexpr (std::is_same_v<PacketFormat, LinePackets> && std::is_same_v<Reducer, AnyReducer>) {
+      const Level &local = state.view.level[0], &upper = state.view.level[1];
+      const auto run_with = [&]<class Owners>(Owners owners) {
+        PdlTrigger never;
+        return two_level_all_reduce<Owners, Reducer>(arguments.context, state.call.call, local.packets, owners, slot,
+                                                     never);
+      };
+      grid.pdl_wait();
+      return Block::all(upper.has_packets
+                            ? run_with(OwnersInHost(arguments.context, upper.packets, arguments.proxy, slot))
+                            : run_with(OwnersAcrossHosts(arguments.context, upper.staged, arguments.proxy, slot)));
+    }
+    return false;
+  }
+
+  /// Also waits for the previous kernel, as late as possible. Refuses after a fault.
+  TUTTI_HD static bool load_rounds(const Grid& grid, const Arguments& arguments, LevelsState& state, ChannelSlot slot) {
+    grid.pdl_wait();
+    const std::uint64_t broken = load_relaxed(arguments.context.broken);
+    for (int number = Warp::thread(); number < state.view.levels; number += kWarpThreads) {
+      const Level& level = state.view.level[number];
+      const bool has_packets = level.has_packets && slot.warp < level.packets.channels_per_block;
+      const std::uint64_t staged = level.staged.rounds[slot.index];
+      const std::uint64_t packets = has_packets ? level.packets.rounds[level.packets.slot_of(slot)] : 0;
+      state.rounds[number][slot.warp] = {packets, staged, staged};
+    }
+    return Block::all(broken == 0);
+  }
+
+  static TUTTI_HD_COLD bool open(const Arguments& arguments, ChannelSlot slot) {
+    return Barriers(arguments.context, arguments.direct, slot,
+                    Barriers::load_state(arguments.context, arguments.direct, slot))
+        .open();
+  }
+
+  static TUTTI_HD_COLD bool close(const Arguments& arguments, ChannelSlot slot) {
+    const Barriers protocol(arguments.context, arguments.direct, slot, {arguments.direct.rounds[slot.index], true});
+    const bool closed = protocol.close();
+    protocol.save_state();
+    return closed;
+  }
+
+  TUTTI_HD static bool flush(const LevelsState& state, const Arguments& arguments, ChannelSlot slot) {
+    for (int level = 1; arguments.proxy.ring != nullptr && level < state.view.levels; ++level) {
+      const StagedProtocol<UpTo<kMaxPeers>> protocol(arguments.context, state.view.level[level].staged, slot, {});
+      if (!protocol.flush(arguments.proxy, state.tickets[level])) return false;
+    }
+    return true;
+  }
+
+  static TUTTI_HD_COLD void give_up(WarpGroup warp_group, const Arguments& arguments) {
+    const Poison poison(arguments.context, warp_group);
+    for (int i = 0; i < arguments.count; ++i) poison.fill(arguments.calls[i].call, arguments.context);
+  }
+};
+
+}  // namespace tutti
