@@ -59,6 +59,8 @@ void share_among_blocks(Plan& plan, std::int64_t rows, int depth, int slot_rows,
                           is_small ? std::min(limit.count, limit.overlapping) : limit.count);
   const std::int64_t channel_rows = divide_up(rows, plan.channels);
   plan.tile_rows = static_cast<int>(divide_up(channel_rows, divide_up(channel_rows, slot_rows)));
+  // A block without a tile would meet no fault, and leave its share of the output unpoisoned.
+  plan.channels = at_most(divide_up(rows, plan.tile_rows), plan.channels);
   plan.blocks = {plan.channels, at_most(divide_up(channel_rows, depth), limit.warps), limit.overlapping};
 }
 

@@ -71,20 +71,31 @@ class DirectProtocol {
       store_release(semaphore(peer, self()), greeting);
 #endif
     });
-    if (await(0, greeting, Mesh::kPlacementBits)) {
-      trigger_.heard_from_all();
-      return true;
-    }
-    // Take the greeting back, or a late peer would write to a buffer that our caller has gone on to use.
-    each_peer([&](int peer) { store_release(semaphore(peer, self()), 0); });
-    return false;
+    if (!await_greetings()) return withdraw();
+    trigger_.heard_from_all();
+    return true;
   }
+
+  /// Also for a channel that has waited long since it opened, to learn that no peer has withdrawn meanwhile.
+  TUTTI_HD bool await_greetings() const { return await(0, after_round(placement().digest), Mesh::kPlacementBits); }
 
   /// Afterwards all writes to this rank have landed, and no peer is still reading its input.
   TUTTI_HD bool close() const {
     Block::sync();
     each_peer([&](int peer) { store_release(semaphore(peer, self()) + 1, round_); });
-    return await(1, round_, 0);
+    return await(1, round_, 0) || withdraw();
+  }
+
+  /// For a channel that gives up: takes both signals back, and returns false. Otherwise a late peer would write to a
+  /// buffer that our caller has gone on to use, or would read our poison and complete. The second store's fence puts
+  /// the first before the poison.
+  TUTTI_HD bool withdraw() const {
+    each_peer([&](int peer) {
+      store_release(semaphore(peer, self()) + 1, 0);
+      store_release(semaphore(peer, self()), 0);
+    });
+    Block::sync();
+    return false;
   }
 
   /// Between the barriers, a member may tell the others that it has written parts 1 to `part` of something.

@@ -80,6 +80,9 @@ const char* broken_limit(const Plan& plan, const Imagined& job, const PlanReques
   if (memory.has_levels) return broken_limit_across_levels(plan, job, request);
   if (!uses_packets(plan.protocol)) {
     if (plan.channels != plan.blocks.count) return "a block for each channel";
+    const int slices = plan.shape == Shape::TwoShot ? job.hierarchy.ranks() : 1;
+    const std::int64_t last_offset = std::int64_t{plan.channels - 1} * plan.tile_rows * kRowBytes * slices;
+    if (plan.protocol == ProtocolKind::Staged && last_offset >= request.bytes) return "a tile for each block";
     return plan.tile_rows * kRowBytes > memory.staged.slot_bytes(0) ? "a staged slot" : nullptr;
   }
   const Blocks room = plan.is_eager ? memory.eager_limit() : memory.packet_limit(job.cliques.lines);

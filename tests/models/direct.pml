@@ -1,4 +1,4 @@
-// DirectRound (src/protocols/direct.hpp), as src/algos/direct.hpp uses it. A round is an all-reduce, in which each rank
+// DirectProtocol (src/protocols/direct.hpp), as src/algos/direct.hpp uses it. A round is an all-reduce, in which each rank
 // reads all inputs and writes a slice of all outputs, or a broadcast from rank 0 that the others relay in parts.
 // Between calls the program rewrites its buffers. Without a fault, all that is read must be this round's. After one,
 // every wait ends, and a rank that starts late must not touch the buffers of one that has given up.
@@ -64,7 +64,7 @@ active [RANKS] proctype rank() {
     }
     SIGNAL(opening, round);
 #ifndef NO_OPENING
-    AWAIT_PEERS(opening, take_back);
+    AWAIT_PEERS(opening, failed);
 #endif
     if
     :: call[round] == all_reduce -> reduce_slice()
@@ -80,11 +80,10 @@ active [RANKS] proctype rank() {
     }
   }
   goto done;
-take_back:
-#ifndef NO_TAKE_BACK
-  SIGNAL(opening, 0);
-#endif
 failed:  // The kernel marks the communicator as broken, so this rank opens no other round.
+#ifndef NO_TAKE_BACK
+  SIGNAL(closing, 0); SIGNAL(opening, 0);
+#endif
   gave_up = gave_up | 1 << _pid;
 done:
   skip

@@ -1,4 +1,6 @@
 // What is left of a communicator after its end must harm nothing.
+#include <atomic>
+
 #include "captured_stderr.hpp"
 #include "faults.hpp"
 
@@ -31,6 +33,37 @@ TEST(Aftermath, ALatePeerWritesNothingToARevokedRanksWindow) {
     if (rank.index == 1) add_up();
     rank.barrier();
     EXPECT_EQ(rank.read(values), rank.index == 0 ? fives : std::vector<int>(fives.size(), -1));
+  });
+}
+
+TEST(Aftermath, APeerThatWaitedForTheNetworkWritesNothingToARevokedRanksWindow) {
+  const CapturedStderr printed;
+  Job job(Layout::even(4, 2), {{"TUTTI_ALGO", "direct"}});
+  std::atomic<bool> refilled = false;
+  job.run([&](Rank& rank) {
+    rank.memory = {rank.allocate(kMiB, MemoryKind::Library).data.get(), kMiB};
+    ncclWindow_t window = nullptr;
+    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    const std::vector<int> fives(64 << 10, 5);
+    const Array<int> values = rank.array(fives);
+    const auto add_up = [&] {
+      ncclAllReduce(values.data, values.data, values.count, ncclInt32, ncclSum, rank.comm, rank.stream);
+      device().wait(rank.stream);
+    };
+    add_up();
+    rank.barrier();
+    if (rank.index == 2) {
+      std::this_thread::sleep_for(200ms);
+      NCCL_OK(ncclCommRevoke(job[0].comm, NCCL_REVOKE_DEFAULT));
+    }
+    EXPECT_TRUE(eventually([&] { return rank.index < 2 || refilled; }));
+    add_up();
+    if (rank.index == 0) {
+      rank.write(values, fives);
+      refilled = true;
+    }
+    rank.barrier();
+    EXPECT_TRUE(rank.index != 0 || rank.read(values) == fives);
   });
 }
 

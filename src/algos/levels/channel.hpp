@@ -21,6 +21,13 @@ struct LevelsArguments {
 };
 static_assert(sizeof(LevelsArguments) <= 4096);
 
+using Barriers = DirectProtocol<UpTo<kMaxPeers>>;
+
+/// Those of a direct call that this block has opened.
+TUTTI_HD Barriers barriers_of(const LevelsArguments& arguments, ChannelSlot slot) {
+  return {arguments.context, arguments.direct, slot, {arguments.direct.rounds[slot.index], true}};
+}
+
 /// What a block's threads share. A small call is one long chain of waits, so all that can be worked out beforehand is,
 /// by many threads at once.
 struct LevelsState {
@@ -87,6 +94,7 @@ class LevelsChannel {
     const Phase& phase = state_.phases[tile & 1][number];
     if (!phase.is_taken) return true;
     if (!phase.is_direct) return Block::all(move<Receive>(phase));
+    if (!members_remain(*this)) return false;
     phase.is_aligned ? move_directly<true>(*this, phase) : move_directly<false>(*this, phase);
     return Block::all(true);
   }
@@ -168,6 +176,11 @@ class LevelsChannel {
              self.exchange<PlainRows, Size, kAligned>(phase).receive(protocol, protocol.round(number));
     }
   };
+
+  /// A member may have given up while this block waited for the network.
+  static TUTTI_HD_COLD bool members_remain(LevelsChannel self) {
+    return barriers_of(self.arguments_, self.slot_).await_greetings();
+  }
 
   template <bool kAligned>
   static TUTTI_HD_COLD void move_directly(LevelsChannel self, const Phase& phase) {

@@ -63,8 +63,6 @@ class LevelsKernel {
   }
 
  private:
-  using Barriers = DirectProtocol<UpTo<kMaxPeers>>;
-
   TUTTI_HD static bool run_calls(const Grid& grid, const Arguments& arguments, ChannelSlot slot, PdlTrigger& trigger) {
     BlockShared<LevelsState> shared;
     LevelsState& state = *shared;
@@ -84,7 +82,7 @@ class LevelsKernel {
       if (!(state.call.tiling.is_two_level
                 ? two_level_in_series(grid, arguments, state, slot)
                 : run_tiles(LevelsChannel<PacketFormat, Reducer>(arguments, state, slot), trigger, begin)))
-        return false;
+        return is_direct && withdraw(arguments, slot);
     }
     return (!is_direct || close(arguments, slot)) && flush(state, arguments, slot);
   }
@@ -129,10 +127,14 @@ class LevelsKernel {
   }
 
   static TUTTI_HD_COLD bool close(const Arguments& arguments, ChannelSlot slot) {
-    const Barriers protocol(arguments.context, arguments.direct, slot, {arguments.direct.rounds[slot.index], true});
+    const Barriers protocol = barriers_of(arguments, slot);
     const bool closed = protocol.close();
     protocol.save_state();
     return closed;
+  }
+
+  static TUTTI_HD_COLD bool withdraw(const Arguments& arguments, ChannelSlot slot) {
+    return barriers_of(arguments, slot).withdraw();
   }
 
   TUTTI_HD static bool flush(const LevelsState& state, const Arguments& arguments, ChannelSlot slot) {
