@@ -47,8 +47,9 @@ Scale model_all_reduce(int hosts) {
   const Cliques job{hierarchy, memory, hosts, true};
   const PlannedCall planned{{{.signature = {.bytes = kMessageBytes}}},
                             plan_across_levels(ProtocolKind::Staged, {Kind::AllReduce, kMessageBytes}, job).value()};
-  const LevelsCall call{planned.call(), planned.plan.tiling};
-  const double least_for_all = 2.0 * (hosts - 1) * call.tiling.stretch_bytes();
+  const Tiling& tiling = planned.plan.tiling;
+  const LevelsCall call{planned.call(), tiling, 0, tiling.tiles(Kind::AllReduce, hierarchy.ranks(), kMessageBytes)};
+  const double least_for_all = 2.0 * (hosts - 1) * tiling.stretch_bytes();
 
   Scale scale{.gpu_bytes = memory.shared.bytes + memory.local.bytes, .network_bytes = memory.network_bytes()};
   for (int rank = 0; rank < hierarchy.ranks(); ++rank) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "algos/levels/schedule.hpp"
+#include "algos/two_shot.hpp"
 #include "algos/variants.hpp"
 #include "layout.hpp"
 
@@ -37,7 +38,7 @@ const char* broken_slot(const Plan& plan, const Imagined& job, const PlanRequest
   HierarchyView view = job.hierarchy.view_of(rank);
   view.least_slice_bytes = layout.least_slice_bytes();
   const PlannedCall planned{{{.signature = {static_cast<std::uint64_t>(request.bytes), 0, request.kind}}}, plan};
-  const LevelsCall call{planned.call(), plan.tiling};
+  const LevelsCall call{planned.call(), plan.tiling, 0, plan.tiling.tiles(request.kind, view.ranks, request.bytes)};
   const Schedule schedule(view, call, nullptr, tile, nullptr);
   for (int number = 0; number < Schedule::phases(view, plan.shape); ++number) {
     Phase phase{};
@@ -80,7 +81,7 @@ const char* broken_limit(const Plan& plan, const Imagined& job, const PlanReques
   if (memory.has_levels) return broken_limit_across_levels(plan, job, request);
   if (!uses_packets(plan.protocol)) {
     if (plan.channels != plan.blocks.count) return "a block for each channel";
-    const int slices = plan.shape == Shape::TwoShot ? job.hierarchy.ranks() : 1;
+    const int slices = plan.shape == Shape::TwoShot ? TwoShot::slices(request.kind, job.hierarchy.ranks()) : 1;
     const std::int64_t last_offset = std::int64_t{plan.channels - 1} * plan.tile_rows * kRowBytes * slices;
     if (plan.protocol == ProtocolKind::Staged && last_offset >= request.bytes) return "a tile for each block";
     return plan.tile_rows * kRowBytes > memory.staged.slot_bytes(0) ? "a staged slot" : nullptr;

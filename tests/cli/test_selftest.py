@@ -68,9 +68,10 @@ def test_it_runs_every_algorithm_and_path_on_several_numbers_of_ranks(tutti):
 
 def test_one_wrong_bit_fails_its_case_alone(faulty):
     faulty("bit", *UNHURRIED, "-n", 2)
-    (failure,) = re.findall(r"^  (.*?) +FAILED: (.*)", report(), re.MULTILINE)
-    assert failure[0] == "staged-one-shot" and re.match(r"all_gather of \d+ bytes.*elements were wrong", failure[1])
-    assert re.search(r"\n  direct +ok.*\nFAILED: 1 of \d+ cases\n$", report(), re.DOTALL)
+    failures = re.findall(r"^  (.*?) +FAILED: (.*)", report(), re.MULTILINE)
+    assert [case for case, _ in failures] == ["staged-one-shot"] * 2  # In shared memory, and over the network.
+    assert all(re.match(r"all_gather of \d+ bytes.*elements were wrong", cause) for _, cause in failures)
+    assert re.search(r"\n  direct +ok.*\nFAILED: 2 of \d+ cases\n$", report(), re.DOTALL)
 
 
 def test_data_from_the_call_before_is_noticed(faulty):

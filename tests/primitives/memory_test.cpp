@@ -9,7 +9,7 @@ SCENARIO(Pool, HandsOutTheSameOffsetsAndReusesFreedRoom) {
   EXPECT_FALSE(pool.is_initialized());
   pool.initialize(rank.comm, 4096);
   EXPECT_TRUE(pool.is_initialized());
-  EXPECT_EQ(Pool::is_supported(rank.comm), options().hosts == 1);
+  EXPECT_TRUE(Pool::is_supported(rank.comm));
 
   const Buffer first = pool.allocate(1000), second = pool.allocate(2048);
   EXPECT_EQ(std::tuple(first.handle, first.size, first.offset), std::tuple(0, 1000U, 0U));

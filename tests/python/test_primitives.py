@@ -60,7 +60,7 @@ def test_device_handles_have_fields_and_raw_bytes(comm):
 @everywhere
 @on_ranks
 def test_a_pool_hands_out_buffers(comm, hosts):
-    assert tutti.Pool.is_supported(comm) == (hosts == 1)
+    assert tutti.Pool.is_supported(comm)
     with tutti.Pool(comm) as pool:
         assert not pool.is_initialized
         pool.initialize(1 << 20)

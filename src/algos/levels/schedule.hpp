@@ -60,6 +60,7 @@ class Schedule {
         call_(call.call),
         tiling_(call.tiling),
         root_(call.root_position),
+        least_slice_bytes_(call.tiles > call.call.channels ? kSliceUnit : view.least_slice_bytes),
         placement_(placement),
         carry_(carry) {
     const int shards = Tiling::shards(kind(), view.ranks), runs = divide_up(shards, +tiling_.tile_shards);
@@ -164,7 +165,7 @@ class Schedule {
 
   TUTTI_HD bool is_one_shot(int level) const { return level == view_.top && call_.shape == Shape::OneShot; }
   TUTTI_HD Range slice_of(Range share, int level, int owner) const {
-    return share.cut(owner, slice_length(share.size(), view_.level[level].owners, view_.least_slice_bytes));
+    return share.cut(owner, slice_length(share.size(), view_.level[level].owners, least_slice_bytes_));
   }
 
   /// What this rank brings to `level`.
@@ -224,6 +225,7 @@ class Schedule {
   const Call& call_;
   Tiling tiling_;
   int root_;
+  int least_slice_bytes_;  // A small call saves messages. A large one, whose tiles overlap, loads all adapters alike.
   const Placement* placement_;
   std::byte* carry_;
   Range shards_;         // The tile's, by position.

@@ -127,6 +127,7 @@ std::vector<Cell> Runner::cells_that_apply(const Harness& harness, const Library
       return library_.explain(comm, kind, bench::Shape(cell, ranks).count, cell.type).algorithm == test.algorithm->name;
     });
   });
+  if (holds_anywhere(cells.empty())) cells.clear();  // Hosts can differ in whether they have direct windows.
   return cells;
 }
 
