@@ -118,7 +118,9 @@ TARGETS = (
         upper=True,
     ),
     Target("16 ranks, all-reduce at 1 and 16 KiB: least speed-up", "levels", on_sixteen_ranks, 5),
-    Target("16 ranks, all-reduce at 64 MiB: time over twice that of 8", "levels", over_twice_eight_ranks, 1.4, upper=True),
+    Target(
+        "16 ranks, all-reduce at 64 MiB: time over twice that of 8", "levels", over_twice_eight_ranks, 1.4, upper=True
+    ),
     Target("Two hosts, six operations: mean speed-up", "tcp", six_operations, 2.2, mean=True),
     Target("Two hosts, six operations: least speed-up", "tcp", lambda s: speed_up(s.cells), 1),
     Target("All-reduce over TCP: mean speed-up", "tcp", all_reduce(), 1.5, mean=True),

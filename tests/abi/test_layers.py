@@ -7,7 +7,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-LAYERS = ["base", "backend", "transport", "protocols", "algos", "plan", "watchdog", "rma", "comm", "shim"]  # Lowest first.
+LAYERS = [
+    "base",
+    "backend",
+    "transport",
+    "protocols",
+    "algos",
+    "plan",
+    "watchdog",
+    "rma",
+    "comm",
+    "shim",
+]  # Lowest first.
 DEFINITION = re.compile(
     r"(?:class|struct|union|enum(?: class)?) (?:alignas\S+ )?(\w+) [^;]*?\{|inline [^(=]* (\w+)(?: =|\{|;)"
 )
