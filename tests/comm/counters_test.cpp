@@ -120,7 +120,10 @@ TEST_P(Counters, CrossAPowerOfTwoWithRightResults) {
     ASSERT_TRUE(crew.run({kind, sizes[call]}, call % kRanks));
   }
   const Rank& first = crew.ranks[0];
-  EXPECT_GT(first.read(local(first, path.offset(first.resources().plan))), boundary + 2);
+  const std::uint64_t* const counters = local(first, path.offset(first.resources().plan));
+  // On a GPU the first warp of a small call is the one that logs, and the second is its first channel.
+  const bool follows_logger = path.counter == Counter::Packet && first.device->info().backend == Backend::Cuda;
+  EXPECT_GT(first.read(counters + (follows_logger ? 1 : 0)), boundary + 2);
 }
 
 /// Narrow packets are refreshed every 2^29 rounds.

@@ -32,7 +32,7 @@ TEST(Exit, AnAtexitHandlerGetsItsSumAndItsErrors) {
   run_as_processes(spread(2), {}, [](Rank& rank) {
     static LastWords last;
     static const Memory* const memory = new Memory(device().allocate(sizeof(int), MemoryKind::Plain));
-    last = {rank, {reinterpret_cast<int*>(memory->data.get()), 1}, 16};
+    last = {static_cast<const Member&>(rank), {reinterpret_cast<int*>(memory->data.get()), 1}, 16};
     rank.write(last.values, {1});
     use_what_each_thread_keeps(rank, last.values, rank.stream);
     rank.barrier();
@@ -52,7 +52,7 @@ TEST(Exit, SoDoesTheDestructorOfAThreadLocalObject) {
   Job(spread(1)).run([](Rank& rank) {
     const auto values = rank.array<int>({5});
     std::thread([&] {
-      thread_local const AtThreadExit made_first{{rank, values, 5}};
+      thread_local const AtThreadExit made_first{{static_cast<const Member&>(rank), values, 5}};
       use_what_each_thread_keeps(rank, values, rank.stream);
     }).join();
     EXPECT_EQ(rank.read(values)[0], 5);

@@ -19,7 +19,7 @@ struct RootedTree {
   struct Place {
     int level;
     int member;
-    auto operator<=>(const Place&) const = default;
+    auto operator<=>(const Place&) const = default;  // NOLINT(modernize-use-nullptr): it takes the 0 for a pointer.
   };
 
   /// The data of all the ranks that one member stands for.
