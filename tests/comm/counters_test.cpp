@@ -113,7 +113,7 @@ TEST_P(Counters, CrossAPowerOfTwoWithRightResults) {
   age(crew, boundary - 3);
 
   // The last call sends a ring's channels all the way round, so that credit has to come back.
-  const std::size_t sizes[] = {17, 1, 17, 1000, 17, 1, path.is_ring() ? Rank::kBufferBytes / 4 : 3000};
+  const std::size_t sizes[] = {17, 1, 17, 1000, 17, 1, 17, 1, path.is_ring() ? Rank::kBufferBytes / 4 : 3000};
   for (int call = 0; call < std::ssize(sizes); ++call) {
     const bool broadcasts = call % 3 == 1 || path.counter == Counter::Mailbox;
     const Kind kind = path.is_ring() ? Kind::Send : broadcasts ? Kind::Broadcast : Kind::AllReduce;

@@ -36,4 +36,4 @@ sim_programs = [
 
 test('simulated machines', python, args: pytest + meson.current_source_dir(),
      env: {'TUTTI_TEST_BUILD': meson.project_build_root()}, suite: 'plain', timeout: 900,
-     depends: [sim_programs, driver_rules, stand_in_nvml, release_fat_binary, tutti_command])
+     depends: [sim_programs, driver_rules, engine_tests, stand_in_nvml, release_fat_binary, tutti_command])

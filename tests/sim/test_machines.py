@@ -41,6 +41,10 @@ def test_the_api_tests_that_need_a_gpu_pass_with_ranks_dealt_over_all(run, name,
     run(Machine(name), "api-tests", f"{tests}-*.ReplayWithNewData*:*.AHundredLive*")
 
 
+def test_counters_wrap_with_the_blocks_and_warps_of_a_gpu(run):
+    run(Machine("h100"), "../comm/engine-tests")
+
+
 def ring_traffic(machine, traffic):
     """What one ring would move, in the GPUs' order and over the paths that `traffic` took."""
     ranks = len(machine.gpus)
