@@ -128,17 +128,14 @@ void PeerMonitor::on_disconnect(int rank, DisconnectReason reason, Clock::time_p
   const bool was_asked = std::exchange(peer.awaits_answer, false);
   if (!was_asked && reason != DisconnectReason::Closed) return;  // An outage while nobody was awaited proves nothing.
   const std::optional<DisconnectReason> before = std::exchange(peer.last_disconnect, reason);
-  if (!before || now > peer.failing_since + heartbeat_ + kSilenceHolds) peer.failing_since = now;
-
-  if (reason == DisconnectReason::Closed && before == DisconnectReason::Closed) {
-    peer.confirmed_disconnect = reason;
-    peer.confirmed_until = Clock::time_point::max();
-  } else if (reason == DisconnectReason::Closed) {
-    // A live peer may have dropped the connection after an outage, so only a new one that closes too is proof.
-    if (was_asked) queue_urgent_query(rank);
-  } else if (reason == DisconnectReason::Silent || now - peer.failing_since >= heartbeat_) {
+  if (reason != DisconnectReason::Closed) {
     peer.confirmed_disconnect = reason;
     peer.confirmed_until = now + kSilenceHolds;
+  } else if (before == DisconnectReason::Closed) {
+    peer.confirmed_disconnect = reason;
+    peer.confirmed_until = Clock::time_point::max();
+  } else if (was_asked) {
+    queue_urgent_query(rank);  // A firewall may have refused one connection, so only a second is proof.
   }
 }
 

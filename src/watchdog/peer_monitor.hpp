@@ -18,8 +18,7 @@ class PeerMonitor {
     Status status;
   };
 
-  PeerMonitor(Control& control, double heartbeat_seconds)
-      : control_(control), heartbeat_(from_seconds(heartbeat_seconds)) {}
+  explicit PeerMonitor(Control& control) : control_(control) {}
 
   /// Queues one query, which goes out when the peer's turn comes.
   void queue_query(int rank);
@@ -50,7 +49,6 @@ class PeerMonitor {
     bool awaits_answer = false;
     RankState state = RankState::Running;
     std::optional<DisconnectReason> last_disconnect;  // Since the last answer.
-    Clock::time_point failing_since;
     std::optional<DisconnectReason> confirmed_disconnect;
     Clock::time_point confirmed_until;
   };
@@ -67,7 +65,6 @@ class PeerMonitor {
   std::size_t recent_queries(Clock::time_point now) const;
 
   Control& control_;
-  Clock::duration heartbeat_;
   std::map<int, Peer> peers_;
   std::map<int, std::unique_ptr<AsyncRpc>> connections_;
   std::map<int, std::unique_ptr<AsyncRpc>> routed_;  // Queries that are under way in the overlay.

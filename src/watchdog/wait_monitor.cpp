@@ -13,6 +13,8 @@ constexpr auto kGrace = 350ms;
 constexpr int kReportsOfProof = 4;
 /// Its connections close behind those bytes, so this limit matters only if their end is lost on the way.
 constexpr auto kGraceInFlight = 10s;
+/// A host that was silent before a wait began may be back, and its links about to heal.
+constexpr auto kTimeToHeal = 2s;
 constexpr auto kWaitEndsUnseenFor = 1s;
 
 }  // namespace
@@ -47,7 +49,7 @@ void WaitMonitor::on_report(int rank, Clock::time_point now) {
   wait.seen_at = now;
 
   const std::optional<std::string> departure = peers_.departure(rank, now);
-  if (!departure) {
+  if (!departure || (peers_.is_silent(rank) && now - *since_ < kTimeToHeal)) {
     wait.reports_since_gone = 0;
     if (!is_new) peers_.queue_probe(rank);  // Most waits are short, and cost no traffic.
     return;

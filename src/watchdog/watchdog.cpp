@@ -45,7 +45,7 @@ class Watchdog::State {
         control_(control),
         fault_(fault),
         recorder_(subject_.log),
-        peers_(control, settings.heartbeat_seconds),
+        peers_(control),
         mismatches_(control, recorder_, peers_),
         waits_(subject_.awaited, subject_.in_flight, control, recorder_, peers_),
         stall_(settings, control, recorder_, waits_, peers_),

@@ -15,15 +15,16 @@ namespace {
 constexpr std::size_t kMaxCachedRpcs = 128;
 
 /// A rank's sockets, and the thread that serves them.
-class Endpoint final : public EventLoop::Client {
+class Endpoint final : public Sessions::Client {
  public:
   Endpoint(Member self, int size, const Address& address, const Settings& settings)
       : self_(std::move(self)),
         size_(size),
-        loop_(*this, settings.heartbeat_seconds),
-        rpc_client_(loop_, self_),
-        rpc_server_(loop_),
-        tree_(loop_, rpc_client_, self_.rank, size),
+        sessions_(*this, settings.heartbeat_seconds),
+        loop_(sessions_.loop()),
+        rpc_client_(sessions_, self_),
+        rpc_server_(sessions_),
+        tree_(sessions_, rpc_client_, self_.rank, size),
         overlay_(loop_, rpc_client_, rpc_server_, self_.rank, size) {
     Listener listener = listen_on(address);
     self_.contact = {listener.address, Secret::random().words[0], Secret::random()};
@@ -45,21 +46,19 @@ class Endpoint final : public EventLoop::Client {
   Overlay& overlay() { return overlay_; }
 
  private:
-  bool authenticate(ConnectionId connection, const ControlHello& hello) override {
-    if (hello.secret != self_.contact.secret || hello.from < 0 || hello.from >= size_) return false;
-    rank_of_[connection] = hello.from;
-    return true;
+  bool authenticate(const ControlHello& hello) override {
+    return hello.secret == self_.contact.secret && hello.from >= 0 && hello.from < size_;
   }
 
-  void on_message(ConnectionId connection, Message message) override {
+  void on_message(ConnectionId connection, int from, Message message) override {
     if (rpc_client_.on_message(connection, message)) return;
     switch (message.kind) {
       case MessageKind::Request:
-        return rpc_server_.on_request(connection, rank_of_.at(connection), message.body);
+        return rpc_server_.on_request(connection, from, message.body);
       case MessageKind::LookUp:
         return rpc_server_.on_look_up(connection, std::move(message.body));
       case MessageKind::Attach:
-        return tree_.on_attach(connection, rank_of_.at(connection));
+        return tree_.on_attach(connection, from);
       case MessageKind::Routed:
         return overlay_.on_message(message.body);
       default:
@@ -68,7 +67,6 @@ class Endpoint final : public EventLoop::Client {
   }
 
   void on_end(ConnectionId connection, int error) override {
-    rank_of_.erase(connection);
     rpc_client_.on_end(connection, error);
     rpc_server_.on_end(connection);
     tree_.on_end(connection, error);
@@ -79,12 +77,12 @@ class Endpoint final : public EventLoop::Client {
 
   Member self_;
   const int size_;
-  EventLoop loop_;
+  Sessions sessions_;
+  EventLoop& loop_;
   RpcClient rpc_client_;
   RpcServer rpc_server_;
   GatherTree tree_;
   Overlay overlay_;
-  std::map<ConnectionId, int> rank_of_;
   std::thread thread_;
 };
 

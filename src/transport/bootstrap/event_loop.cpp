@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr ConnectionId kWakeup = 0;
 constexpr std::size_t kMaxUnauthenticated = 256;
-constexpr auto kCheckInterval = 500ms;
+constexpr auto kCheckInterval = 200ms;
 
 /// Releases a lock for as long as the client runs.
 class Unlocked {
@@ -99,6 +99,14 @@ ConnectionId EventLoop::connect(PendingConnect pending, bool local, const Contro
   const ConnectionId id = add(std::move(pending.socket), local);
   connections_.at(id).connection.set_hello(hello);
   return id;
+}
+
+void EventLoop::watch_closely(ConnectionId id) {
+  const Lock lock(mutex_);
+  const auto found = connections_.find(id);
+  if (found == connections_.end()) return;
+  found->second.is_watched_closely = true;
+  if (heartbeat_seconds_ > kIdleSilentSeconds) keep_alive(found->second.connection.socket(), kIdleSilentSeconds);
 }
 
 void EventLoop::send(ConnectionId id, const Message& message) {
@@ -237,7 +245,7 @@ void EventLoop::check_health() {
   std::vector<ConnectionId> silent;
   for (auto& [id, entry] : connections_) {
     if (!entry.connection.awaits_delivery()) continue;
-    if (entry.connection.is_silent(heartbeat_seconds_)) silent.push_back(id);
+    if (entry.connection.is_silent(entry.is_watched_closely ? kSilentSeconds : heartbeat_seconds_)) silent.push_back(id);
     if (entry.connection.awaits_delivery()) next_check_ = Clock::now() + kCheckInterval;
   }
   for (const ConnectionId id : silent) end(id, ETIMEDOUT);

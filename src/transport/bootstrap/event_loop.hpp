@@ -43,6 +43,8 @@ class EventLoop {
 
   /// The hello goes out with the first message.
   ConnectionId connect(PendingConnect pending, bool local, const ControlHello& hello);
+  /// For a connection that its owner can replace: a brief silence ends it.
+  void watch_closely(ConnectionId id);
   void send(ConnectionId id, const Message& message);
   void close(ConnectionId id);
   /// Whether the system has taken all that was sent on `connection`. It delivers that even if the process exits.
@@ -54,6 +56,7 @@ class EventLoop {
   struct Entry {
     Connection connection;
     bool watches_writes = false;
+    bool is_watched_closely = false;
   };
   struct ListenSocket {
     Descriptor socket;

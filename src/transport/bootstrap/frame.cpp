@@ -23,10 +23,13 @@ Bytes body_of_answer(Message message) {
   return std::move(message.body);
 }
 
+void check_message_size(std::size_t bytes) {
+  if (bytes > kMaxMessageBytes)
+    fail(ncclInvalidArgument, "a control message of {} bytes is over the limit of {}", bytes, kMaxMessageBytes);
+}
+
 Bytes encode_frame(const Message& message) {
-  if (message.body.size() > kMaxMessageBytes)
-    fail(ncclInvalidArgument, "a control message of {} bytes is over the limit of {}", message.body.size(),
-         kMaxMessageBytes);
+  check_message_size(message.body.size());
   return Writer().plain(message.kind).plain(message.descriptor != nullptr).bytes(message.body).take();
 }
 
@@ -54,7 +57,7 @@ std::optional<ControlHello> FrameParser::hello() {
 std::optional<Message> FrameParser::message() {
   if (unread().size() < kHeaderBytes) return std::nullopt;
   Reader reader(unread());
-  Message message{.kind = reader.up_to(MessageKind::Routed)};
+  Message message{.kind = reader.up_to(MessageKind::Goodbye)};
   const bool has_descriptor = reader.flag();
   const std::size_t size = reader.up_to<std::uint32_t>(kMaxMessageBytes);
   if (reader.rest().size() < size) return std::nullopt;

@@ -45,6 +45,10 @@ enum class MessageKind : std::uint8_t {
   Failed,  ///< One round.
   Lost,    ///< A round and all later ones.
   Routed,  ///< Belongs to Overlay.
+  Resume,  ///< The rest belong to Sessions.
+  Welcome,
+  Numbered,
+  Goodbye,
 };
 
 struct Message {
@@ -58,7 +62,10 @@ Message refusal(const Error& error);
 /// Throws the Error of a Refusal, and returns the body of an Answer.
 Bytes body_of_answer(Message message);
 
-/// The header and body. A body over kMaxMessageBytes is an ncclInvalidArgument.
+/// A body over kMaxMessageBytes is an ncclInvalidArgument.
+void check_message_size(std::size_t bytes);
+
+/// The header and body.
 Bytes encode_frame(const Message& message);
 
 /// Cuts a stream into messages. It holds only bytes that have arrived, whatever length a header claims.

@@ -14,8 +14,8 @@ Message failure_message(MessageKind kind, std::uint64_t round, const Error& erro
 
 }  // namespace
 
-GatherTree::GatherTree(EventLoop& loop, RpcClient& rpc_client, int rank, int size)
-    : loop_(loop), rpc_client_(rpc_client), rank_(rank), place_(rank, size) {
+GatherTree::GatherTree(Sessions& sessions, RpcClient& rpc_client, int rank, int size)
+    : sessions_(sessions), rpc_client_(rpc_client), rank_(rank), place_(rank, size) {
   for (const int neighbour : place_.neighbours()) neighbours_[neighbour] = {};
 }
 
@@ -25,7 +25,7 @@ void GatherTree::connect(const PeerTable& peers, const Fault& fault) {
   if (place_.parent) {
     const ConnectionId connection = neighbours_[*place_.parent].connection =
         rpc_client_.connect(peers.members[*place_.parent]);
-    loop_.send(connection, {MessageKind::Attach});
+    sessions_.send(connection, {MessageKind::Attach});
     catch_up(connection);
   }
   flood_disconnects();
@@ -33,17 +33,21 @@ void GatherTree::connect(const PeerTable& peers, const Fault& fault) {
     return entry.second.connection != 0 || entry.second.disconnect_reason;
   };
   const auto all_settled = [&] { return std::ranges::all_of(neighbours_, is_settled); };
-  if (wait_until(changed_, lock, loop_, fault, Clock::now() + kProbeAfter, all_settled)) return;
+  if (wait_until(changed_, lock, sessions_.loop(), fault, Clock::now() + kProbeAfter, all_settled)) return;
 
   for (const auto& entry : neighbours_) {
     if (is_settled(entry)) continue;
     const ConnectionId probe = rpc_client_.connect(peers.members[entry.first]);
     probes_[probe] = entry.first;
     // Nobody publishes the empty key, so this only holds the connection open.
-    loop_.send(probe, {MessageKind::LookUp});
+    sessions_.send(probe, {MessageKind::LookUp});
   }
-  wait_until(changed_, lock, loop_, fault, kNever, all_settled);
-  for (const auto& [probe, child] : std::exchange(probes_, {})) loop_.close(probe);
+  const Clock::time_point since = Clock::now();
+  wait_until(changed_, lock, sessions_.loop(), fault, kNever, [&] {
+    check_for_outages(since);
+    return all_settled();
+  });
+  for (const auto& [probe, child] : std::exchange(probes_, {})) sessions_.close(probe);
 }
 
 std::vector<Bytes> GatherTree::all_gather(const Bytes& mine, const Fault& fault) {
@@ -84,9 +88,11 @@ Bytes GatherTree::exchange(Round round, Bytes gathered, Lock& lock, const Fault&
     neighbours_[child].finished = round + 1;
   }
   // The caller may exit as soon as this returns.
+  const Clock::time_point since = Clock::now();
   for (const int child : place_.children)
-    while (!loop_.is_flushed(neighbours_[child].connection)) {
+    while (!sessions_.is_flushed(neighbours_[child].connection)) {
       fault.check();
+      check_for_outages(since);
       changed_.wait_for(lock, 1ms);
     }
   return gathered;
@@ -94,8 +100,10 @@ Bytes GatherTree::exchange(Round round, Bytes gathered, Lock& lock, const Fault&
 
 Bytes GatherTree::receive(int from, Round round, Lock& lock, const Fault& fault) {
   Neighbour& neighbour = neighbours_[from];
-  wait_until(changed_, lock, loop_, fault, kNever, [&] {
+  const Clock::time_point since = Clock::now();
+  wait_until(changed_, lock, sessions_.loop(), fault, kNever, [&] {
     if (neighbour.received.contains(round)) return true;
+    check_for_outages(since);
     for (const Loss& loss : losses_)
       if (loss.first <= round) flood(round, loss.error, 0);
     if (failures_.contains(round)) throw Error(failures_.at(round));
@@ -106,14 +114,14 @@ Bytes GatherTree::receive(int from, Round round, Lock& lock, const Fault& fault)
 }
 
 void GatherTree::send(int to, Round round, const Bytes& bytes) {
-  loop_.send(neighbours_[to].connection, {MessageKind::Gathered, Writer().plain(round).raw(bytes).take()});
+  sessions_.send(neighbours_[to].connection, {MessageKind::Gathered, Writer().plain(round).raw(bytes).take()});
 }
 
 void GatherTree::flood(Round round, const Error& error, ConnectionId source) {
   if (!failures_.emplace(round, error).second) return;
   for (const auto& [rank, neighbour] : neighbours_)
     if (neighbour.connection != source)
-      loop_.send(neighbour.connection, failure_message(MessageKind::Failed, round, error));
+      sessions_.send(neighbour.connection, failure_message(MessageKind::Failed, round, error));
 }
 
 void GatherTree::flood(const Loss& loss, ConnectionId source) {
@@ -121,7 +129,7 @@ void GatherTree::flood(const Loss& loss, ConnectionId source) {
   losses_.push_back(loss);
   for (const auto& [rank, neighbour] : neighbours_)
     if (neighbour.connection != source)
-      loop_.send(neighbour.connection, failure_message(MessageKind::Lost, loss.first, loss.error));
+      sessions_.send(neighbour.connection, failure_message(MessageKind::Lost, loss.first, loss.error));
 }
 
 void GatherTree::flood_disconnects() {
@@ -131,10 +139,23 @@ void GatherTree::flood_disconnects() {
       flood({neighbour.finished, {ncclRemoteError, describe(peers_->members[rank], *neighbour.disconnect_reason)}}, 0);
 }
 
+void GatherTree::check_for_outages(Clock::time_point waiting_since) {
+  const auto check = [&](ConnectionId connection, Neighbour& neighbour) {
+    const std::optional<int> error = sessions_.outage(connection, waiting_since);
+    if (!error) return;
+    sessions_.close(connection);
+    neighbour.disconnect_reason = disconnect_reason_of(*error);
+    flood_disconnects();
+  };
+  for (auto& [rank, neighbour] : neighbours_) check(neighbour.connection, neighbour);
+  for (const auto& [probe, child] : probes_)
+    if (neighbours_[child].connection == 0) check(probe, neighbours_[child]);
+}
+
 void GatherTree::catch_up(ConnectionId connection) {
   for (const auto& [round, error] : failures_)
-    loop_.send(connection, failure_message(MessageKind::Failed, round, error));
-  for (const Loss& loss : losses_) loop_.send(connection, failure_message(MessageKind::Lost, loss.first, loss.error));
+    sessions_.send(connection, failure_message(MessageKind::Failed, round, error));
+  for (const Loss& loss : losses_) sessions_.send(connection, failure_message(MessageKind::Lost, loss.first, loss.error));
 }
 
 GatherTree::Neighbour* GatherTree::neighbour_on(ConnectionId connection) {

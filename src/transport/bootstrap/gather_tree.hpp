@@ -1,4 +1,4 @@
-// All-gather over connections that last for the communicator's life: up the tree, then down again.
+// All-gather over sessions that last for the communicator's life: up the tree, then down again.
 #pragma once
 #include <map>
 
@@ -12,7 +12,7 @@ namespace tutti {
 /// leaves, so a death is known whether or not the ranks around it take part.
 class GatherTree {
  public:
-  GatherTree(EventLoop& loop, RpcClient& rpc_client, int rank, int size);
+  GatherTree(Sessions& sessions, RpcClient& rpc_client, int rank, int size);
 
   /// Connects to the parent, and waits until each child has connected or is gone. `peers` must outlive this.
   void connect(const PeerTable& peers, const Fault& fault);
@@ -47,10 +47,12 @@ class GatherTree {
   void flood(Round round, const Error& error, ConnectionId source);
   void flood(const Loss& loss, ConnectionId source);
   void flood_disconnects();
+  /// An outage is a loss only to a rank that has waited through it.
+  void check_for_outages(Clock::time_point waiting_since);
   /// Tells a new connection what was flooded before it was there.
   void catch_up(ConnectionId connection);
 
-  EventLoop& loop_;
+  Sessions& sessions_;
   RpcClient& rpc_client_;
   const int rank_;
   const TreePlace place_;

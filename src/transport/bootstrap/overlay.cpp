@@ -73,7 +73,7 @@ void Overlay::forward(int to, std::string_view packet) {
     Neighbour& neighbour = neighbours_[hop];
     if (Clock::now() < neighbour.down_until || loop_.backlog(neighbour.connection) >= kMaxBacklog) continue;
     try {
-      if (neighbour.connection == 0) neighbour.connection = rpc_client_.connect(peers_->members[hop]);
+      if (neighbour.connection == 0) neighbour.connection = rpc_client_.connect_plainly(peers_->members[hop]);
       return loop_.send(neighbour.connection, {MessageKind::Routed, Bytes(packet)});
     } catch (const Error& error) {
       log::info("cannot pass on a request for rank {}: {}", to, error.what());

@@ -1,10 +1,10 @@
-// Requests to peers. Each Rpc has a connection of its own, which closes with it.
+// Requests to peers. Each Rpc has a session of its own, which closes with it.
 #pragma once
 #include <condition_variable>
 #include <map>
 
-#include "transport/bootstrap/event_loop.hpp"
 #include "transport/bootstrap/peer_table.hpp"
+#include "transport/bootstrap/sessions.hpp"
 
 namespace tutti {
 
@@ -35,7 +35,7 @@ class RpcClient {
     Rpc& operator=(const Rpc&) = delete;
     ~Rpc() override;
 
-    void send(const Message& message) { rpc_client_.loop_.send(line_, message); }
+    void send(const Message& message);
     /// Empty if the connection has ended, or at `deadline`.
     std::optional<Message> await(const Fault& fault, Clock::time_point deadline = Clock::time_point::max());
 
@@ -49,10 +49,12 @@ class RpcClient {
   };
 
   /// `self` must outlive this.
-  RpcClient(EventLoop& loop, const Member& self) : loop_(loop), self_(self) {}
+  RpcClient(Sessions& sessions, const Member& self) : sessions_(sessions), self_(self) {}
 
-  /// A bare connection, whose events the caller handles itself.
+  /// A session, or within a host a plain connection. The caller handles its events.
   ConnectionId connect(const Member& peer);
+  /// The same, but it never heals.
+  ConnectionId connect_plainly(const Member& peer);
   std::unique_ptr<Rpc> open(const Member& peer);
   std::unique_ptr<Rpc> open(const Address& address, const Secret& secret);
 
@@ -64,11 +66,14 @@ class RpcClient {
   struct ReplySlot {
     std::optional<Message> reply;
     std::optional<DisconnectReason> disconnect_reason;
+    std::optional<Clock::time_point> awaited_since;
   };
 
   std::unique_ptr<Rpc> open_slot(ConnectionId connection);
+  /// Brings its `disconnect_reason` up to date.
+  ReplySlot& slot_of(ConnectionId connection);
 
-  EventLoop& loop_;
+  Sessions& sessions_;
   const Member& self_;
   std::mutex mutex_;
   std::condition_variable changed_;

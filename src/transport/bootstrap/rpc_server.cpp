@@ -6,13 +6,13 @@ void RpcServer::serve(Topic topic, Control::Handler handler) {
   Service& service = services_.at(static_cast<std::size_t>(topic));
   const std::lock_guard lock(service.running);
   service.handler = std::move(handler);
-  if (service.handler) loop_.set_timer(Clock::now());
+  if (service.handler) sessions_.loop().set_timer(Clock::now());
 }
 
 void RpcServer::publish(const std::string& key, Message reply) {
   const std::lock_guard lock(mutex_);
   std::erase_if(wanted_, [&](const auto& entry) {
-    if (entry.second == key) loop_.send(entry.first, reply);
+    if (entry.second == key) sessions_.send(entry.first, reply);
     return entry.second == key;
   });
   published_[key] = std::move(reply);
@@ -43,7 +43,7 @@ void RpcServer::on_request(ConnectionId connection, int from, std::string_view b
 void RpcServer::on_look_up(ConnectionId connection, std::string key) {
   const std::lock_guard lock(mutex_);
   if (const auto found = published_.find(key); found != published_.end())
-    loop_.send(connection, found->second);
+    sessions_.send(connection, found->second);
   else
     wanted_[connection] = std::move(key);
 }
@@ -60,7 +60,7 @@ void RpcServer::on_timer() {
 
 bool RpcServer::try_to_answer(ConnectionId connection, const Request& request) {
   const std::optional<Message> reply = reply_to(request.from, request.body);
-  if (reply) loop_.send(connection, *reply);
+  if (reply) sessions_.send(connection, *reply);
   return reply.has_value();
 }
 

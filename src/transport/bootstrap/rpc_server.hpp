@@ -4,14 +4,14 @@
 #include <mutex>
 
 #include "transport/bootstrap/control.hpp"
-#include "transport/bootstrap/event_loop.hpp"
+#include "transport/bootstrap/sessions.hpp"
 
 namespace tutti {
 
 /// reply_to and the on_ functions belong to the event loop's thread. Any thread may call the rest.
 class RpcServer {
  public:
-  explicit RpcServer(EventLoop& loop) : loop_(loop) {}
+  explicit RpcServer(Sessions& sessions) : sessions_(sessions) {}
 
   void serve(Topic topic, Control::Handler handler);
   void publish(const std::string& key, Message reply);
@@ -39,7 +39,7 @@ class RpcServer {
 
   bool try_to_answer(ConnectionId connection, const Request& request);
 
-  EventLoop& loop_;
+  Sessions& sessions_;
   std::array<Service, kMaxTopics> services_;
   std::map<ConnectionId, Request> unanswered_;
 

@@ -145,6 +145,10 @@ void keep_alive(const Descriptor& socket, double seconds) {
   try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+std::string describe_socket_end(int error) {
+  return error == 0 ? "the connection was closed" : std::generic_category().message(error);
+}
+
 Delivery check_delivery(const Descriptor& socket, double seconds) {
   int queued = 0;
   if (ioctl(socket.get(), SIOCOUTQ, &queued) != 0 || queued == 0) return Delivery::Done;

@@ -47,6 +47,14 @@ bool wait_for(const Descriptor& socket, short events, double seconds, const Faul
 /// answers for a process that is slow or stopped.
 void keep_alive(const Descriptor& socket, double seconds);
 
+/// A connection that can be replaced is given up on after this long without an answer, or this long idle without one to
+/// its keepalives. A new one then finds the network's return sooner than TCP's growing pauses would.
+inline constexpr double kSilentSeconds = 1;
+inline constexpr double kIdleSilentSeconds = 6;
+
+/// For the errno with which a connection ended, or zero if the peer closed it.
+std::string describe_socket_end(int error);
+
 /// Keepalive rests while data is undelivered, so ask this now and then after sending. TCP_USER_TIMEOUT is no
 /// substitute: it also ends the connection to a stopped process whose buffer is full.
 enum class Delivery { Done, Pending, HostSilent };
