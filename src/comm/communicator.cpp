@@ -241,6 +241,7 @@ void Communicator::close() {
   lock.unlock();
   if (!engine) return;
   engine->drain();
+  engine->await_delivery();
   // Semaphores and the like keep the engine's memory, but neither they nor a peer may go on waiting.
   if (engine->primitives_in_use() != nullptr && engine.use_count() > 1)
     engine->stop({ncclInvalidUsage, "the communicator has been destroyed"});

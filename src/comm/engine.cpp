@@ -144,6 +144,10 @@ void Engine::log_plans(const PlannedSubmission& planned) {
 
 void Engine::drain() const { wait_until_idle(*launcher_, fault_.get()); }
 
+void Engine::await_delivery() const {
+  if (resources_->remote) resources_->remote->network().await_delivery();
+}
+
 void Engine::stop(const Error& reason) {
   if (watchdog_) watchdog_->expect_stop();
   fault_->raise(reason);

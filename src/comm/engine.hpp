@@ -43,6 +43,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   /// Returns when every kernel so far has ended, or the communicator has a fault.
   void drain() const;
+  /// Gives peers on other hosts a moment to confirm that they have all that was sent.
+  void await_delivery() const;
   /// Makes kernels give up, with `reason` as the fault, unless there is one already. It prints nothing.
   void stop(const Error& reason);
 

@@ -8,6 +8,9 @@ namespace tutti {
 /// Write to the outbox, sync the team, and have one thread post. The peer waits for the semaphore, syncs its team, and
 /// reads its inbox at the same offset.
 ///
+/// No byte of the outbox may be written again before the peer has shown that it has read it, as if it were the peer's
+/// inbox. Across the network, a replay reads it again.
+///
 /// A semaphore is a rising 64-bit counter with one writer, set by a store because PCIe has no system-wide atomics.
 struct Connector {
   std::byte* outbox;                ///< The peer's inbox itself, or local memory from which the proxy sends.

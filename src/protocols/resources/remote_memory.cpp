@@ -46,7 +46,7 @@ Connector RemoteMemory::connector(int peer, BoxOffsets here, BoxOffsets there) {
           .peer = peer,
           .route = network_.route({peer, payload_.own()->info().net_region.value(),
                                    payload_.of(peer).info().net_region.value(),
-                                   signals_.of(peer).info().net_region.value()}),
+                                   signals_.of(peer).info().net_region.value(), /*source_outlasts_delivery=*/true}),
           .outbox_offset = inbox_bytes_ + here.box,
           .inbox_offset = there.box,
           .signal_offset = there.semaphores};

@@ -40,8 +40,8 @@ void DataListener::read_hello(PendingList::iterator pending) {
   if (!hello && !last.ended) return;
   Descriptor socket = pending->socket->release();
   pending_.erase(pending);
-  if (hello && hello->secret == options_.secret && hello->rank < static_cast<std::uint64_t>(options_.ranks))
-    options_.on_accept(static_cast<int>(hello->rank), std::move(socket));
+  if (hello && hello->secret == options_.secret && hello->rank < static_cast<std::uint32_t>(options_.ranks))
+    options_.on_accept(*hello, std::move(socket));
 }
 
 }  // namespace tutti

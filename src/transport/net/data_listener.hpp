@@ -10,19 +10,13 @@
 
 namespace tutti {
 
-/// The first bytes on a data connection.
-struct DataHello {
-  Secret secret;  ///< The listener's.
-  std::uint64_t rank;
-};
-
 /// Used only under the proxy's lock.
 class DataListener {
  public:
   struct Options {
     Secret secret;
     int ranks;
-    std::function<void(int peer, Descriptor socket)> on_accept;
+    std::function<void(const DataHello& hello, Descriptor socket)> on_accept;
   };
   DataListener(Proxy& proxy, Descriptor listener, Fault& fault, Options options);
 

@@ -1,6 +1,6 @@
 core_sources += files(
-  'data_listener.cpp', 'liveness_probe.cpp', 'network.cpp', 'outbound_connection.cpp', 'proxy.cpp', 'regions.cpp',
-  'selection.cpp', 'survey.cpp', 'transport.cpp', 'transports.cpp',
+  'data_listener.cpp', 'inbound_links.cpp', 'network.cpp', 'outbound_connection.cpp', 'outbound_link.cpp', 'proxy.cpp',
+  'regions.cpp', 'selection.cpp', 'send_queue.cpp', 'survey.cpp', 'transport.cpp', 'transports.cpp',
 )
 
 subdir('tcp')

@@ -1,14 +1,23 @@
 #include "transport/net/network.hpp"
 
-#include <set>
+#include <algorithm>
+#include <map>
+#include <thread>
 
 #include "transport/bootstrap/socket.hpp"
 #include "transport/bootstrap/together.hpp"
 #include "transport/net/data_listener.hpp"
+#include "transport/net/inbound_links.hpp"
+#include "transport/net/outbound_link.hpp"
 #include "transport/net/selection.hpp"
 
 namespace tutti {
 namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLongestDelivery = 2s;
+constexpr auto kDeliveryPoll = 100us;
 
 /// A rank's data port.
 struct DataPort {
@@ -43,35 +52,63 @@ class Network::State {
         infos_(exchange(control, mine.info, fault)),
         requests_(device, Place::Device),
         host_requests_(device, Place::Host),
-        probe_(control, mine.info.secret),
-        context_{control, settings_, fault, *proxy_, regions_, probe_, infos_, interface_},
+        regions_(&device),
+        context_{control, settings_, fault, *proxy_, regions_, infos_, interface_},
         client_{&fault, [this] { return poll(); }, [this] { tick(); }} {
     auto [factory, transport] = select_transport(context_, device);
     factory_ = factory;
-    transport_ = std::move(transport);
-    const auto accept = [this](int peer, Descriptor socket) { transport_->accept(peer, std::move(socket)); };
-    const auto lock = proxy_->lock();
-    data_listener_ = std::make_unique<DataListener>(*proxy_, std::move(mine.listener), fault,
-                                                    DataListener::Options{mine.info.secret, control.size(), accept});
-    proxy_->add(client_);
+    transports_.chosen = std::move(transport);
+    if (factory != &fallback_transport())
+      transports_.fallback = fallback_transport().offer(device, settings_).open(context_, {});
+    const auto accept = [this](const DataHello& hello, Descriptor socket) { inbound_->accept(hello, std::move(socket)); };
+    {
+      const auto lock = proxy_->lock();
+      data_listener_ = std::make_unique<DataListener>(*proxy_, std::move(mine.listener), fault,
+                                                      DataListener::Options{mine.info.secret, control.size(), accept});
+      proxy_->add(client_);
+    }
+    control.serve(Topic::Network, [this](int from, const Bytes& query) { return to_bytes(answer(from, from_bytes<LinkQuery>(query))); });
   }
 
   ~State() {
     shut_down();
     const auto lock = proxy_->lock();
     data_listener_.reset();
-    transport_.reset();
+    inbound_.reset();
+    transports_ = {};
   }
 
   void shut_down() {
-    probe_.leave();
+    // First, so that no peer takes a closed connection for a broken link.
+    context_.control.serve(Topic::Network, [](int, const Bytes&) { return to_bytes(LinkReport{LinkReport::State::Gone}); });
     const auto lock = proxy_->lock();
     proxy_->remove(client_);
-    transport_->shut_down();
+    busy_.clear();
+    outbound_.clear();
     is_shut_down_ = true;
   }
 
-  const Transport& transport() const { return *transport_; }
+  void await_delivery() {
+    const auto is_delivered = [this] {
+      const auto lock = proxy_->lock();
+      return std::ranges::count_if(outbound_, [](auto& entry) { return !entry.second.check_delivered(); }) == 0;
+    };
+    const Clock::time_point deadline = Clock::now() + kLongestDelivery;
+    while (!context_.fault.raised() && !is_delivered() && Clock::now() < deadline) {
+      wake();
+      std::this_thread::sleep_for(kDeliveryPoll);
+    }
+  }
+
+  std::vector<LinkHealth> troubled_links() const {
+    const auto lock = proxy_->lock();
+    std::vector<LinkHealth> links;
+    for (const auto& [peer, link] : outbound_)
+      if (LinkHealth health = link.health(); health.is_broken || health.times_healed > 0) links.push_back(std::move(health));
+    return links;
+  }
+
+  const Transport& transport() const { return *transports_.chosen; }
   const TransportFactory& factory() const { return *factory_; }
   ProxyQueue queue() const { return requests_.queue(); }
   ProxyQueue host_queue() const { return host_requests_.queue(); }
@@ -84,16 +121,16 @@ class Network::State {
 
   bool may_deliver(int peer) const {
     const auto lock = proxy_->lock();
-    return transport_->may_deliver(peer) || data_listener_->has_pending_accept();
+    return inbound_->may_deliver(peer) || data_listener_->has_pending_accept();
   }
 
   RegionId register_region(const Memory& memory) {
-    if (memory.on_gpu() && transport_->payload_place() != Place::Device)
-      fail(ncclInternalError, "{} cannot reach GPU memory", transport_->describe());
+    if (memory.on_gpu() && transports_.chosen->payload_place() != Place::Device)
+      fail(ncclInternalError, "{} cannot reach GPU memory", transports_.chosen->describe());
     const auto lock = proxy_->lock();
     const RegionId region = regions_.add({memory.data(), memory.size()}, memory.on_gpu());
     try {
-      transport_->register_region(region, memory);
+      transports_.chosen->register_region(region, memory);
     } catch (...) {
       forget(region);
       throw;
@@ -110,13 +147,16 @@ class Network::State {
     if (route.peer < 0 || route.peer >= context_.control.size())
       fail(ncclInternalError, "there is no rank {} to route to", route.peer);
     const auto lock = proxy_->lock();
-    if (!peers_.contains(route.peer) && std::ssize(peers_) >= settings_.max_net_peers)
+    if (!outbound_.contains(route.peer) && std::ssize(outbound_) >= settings_.max_net_peers)
       fail(ncclInvalidUsage, "{} cannot reach {}: it has {} network peers already. Raise TUTTI_MAX_NET_PEERS",
-           context_.control.describe(context_.control.rank()), context_.control.describe(route.peer), peers_.size());
-    peers_.insert(route.peer);
+           context_.control.describe(context_.control.rank()), context_.control.describe(route.peer), outbound_.size());
+    OutboundLink* link = nullptr;
+    if (!is_shut_down_) {
+      link = &outbound_.try_emplace(route.peer, context_, transports_, route.peer, busy_).first->second;
+      link->add_route(route);
+    }
     const auto id = static_cast<RouteId>(routes_.size());
-    routes_.push_back(route);
-    if (!is_shut_down_) transport_->add_route(id, route);
+    routes_.emplace_back(route, link);
     return id;
   }
 
@@ -129,7 +169,7 @@ class Network::State {
 
   void forget(RegionId region) {
     regions_.remove(region);
-    transport_->deregister_region(region);
+    transports_.chosen->deregister_region(region);
   }
 
   bool drain(RequestRing& ring) {
@@ -137,7 +177,8 @@ class Network::State {
     for (; const auto taken = ring.take(); took = true) {
       if (taken->request.route >= routes_.size())
         fail(ncclInternalError, "a kernel used network route {}, which does not exist", taken->request.route);
-      transport_->submit({taken->receipt, taken->request, routes_[taken->request.route]});
+      const auto& [route, link] = routes_[taken->request.route];
+      link->submit(route, taken->request, taken->receipt);
     }
     return took;
   }
@@ -145,12 +186,26 @@ class Network::State {
   bool poll() {
     bool active = drain(requests_);
     active |= drain(host_requests_);
-    return transport_->progress() || active;
+    active |= transports_.chosen->progress();
+    for (OutboundLink* link : busy_) active |= link->progress();
+    std::erase_if(busy_, std::mem_fn(&OutboundLink::settle));
+    return active;
   }
 
   void tick() {
-    transport_->tick();
-    probe_.tick();
+    transports_.chosen->tick();
+    const Clock::time_point now = Clock::now();
+    for (auto& [peer, link] : outbound_) link.tick(now);
+  }
+
+  /// On the control plane's thread.
+  LinkReport answer(int from, const LinkQuery& query) {
+    if (query.secret != infos_[context_.control.rank()].secret) return {LinkReport::State::Gone};
+    const auto lock = proxy_->lock();
+    LinkReport report = inbound_->report(from, query.epoch);
+    if (report.state == LinkReport::State::Awaited && data_listener_->has_pending_accept())
+      report.state = LinkReport::State::Open;
+    return report;
   }
 
   Settings settings_;
@@ -160,13 +215,14 @@ class Network::State {
   RequestRing requests_;
   RequestRing host_requests_;
   Regions regions_;
-  std::vector<Route> routes_;
-  std::set<int> peers_;
-  LivenessProbe probe_;
   NetContext context_;
   Proxy::Client client_;
   const TransportFactory* factory_ = nullptr;
-  std::unique_ptr<Transport> transport_;
+  Transports transports_;
+  std::optional<InboundLinks> inbound_{transports_};
+  std::map<int, OutboundLink> outbound_;
+  std::vector<OutboundLink*> busy_;  // So that a pass costs nothing for the peers that are idle.
+  std::vector<std::pair<Route, OutboundLink*>> routes_;
   std::unique_ptr<DataListener> data_listener_;
   bool is_shut_down_ = false;
 };
@@ -185,6 +241,8 @@ void Network::deregister_region(RegionId region) { state_->deregister_region(reg
 RouteId Network::route(const Route& route) { return state_->route(route); }
 ProxyQueue Network::queue() const { return state_->queue(); }
 ProxyQueue Network::host_queue() const { return state_->host_queue(); }
+void Network::await_delivery() { state_->await_delivery(); }
+std::vector<LinkHealth> Network::troubled_links() const { return state_->troubled_links(); }
 void Network::shut_down() { state_->shut_down(); }
 bool Network::may_deliver(int peer) const { return state_->may_deliver(peer); }
 void Network::wake() const { state_->wake(); }

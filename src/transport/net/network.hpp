@@ -12,10 +12,19 @@
 
 namespace tutti {
 
+/// How the link from this rank to one peer has fared.
+struct LinkHealth {
+  int peer = 0;
+  std::string devices;  ///< That it uses now.
+  bool is_broken = false;
+  std::uint64_t times_healed = 0;
+  std::string last_cause;
+};
+
 /// Safe to use from any thread. Its Control, Device and Fault must outlive it.
 class Network {
  public:
-  /// Collective: the ranks agree on a transport. Nothing is connected yet. A broken link raises `fault`.
+  /// Collective: the ranks agree on a transport. Nothing is connected yet. A link that cannot be healed raises `fault`.
   Network(Control& control, Device& device, const Settings& settings, Fault& fault);
   /// Waits for no peer. Afterwards nothing touches the registered memory.
   ~Network();
@@ -32,7 +41,7 @@ class Network {
   /// Lets routes read and write `memory`, which must outlive the Network or be deregistered first.
   RegionId register_region(const Memory& memory);
   /// Deregister only what no peer will write to again, or just before the Network ends: over RDMA, a write to
-  /// deregistered memory breaks the writer's link.
+  /// deregistered memory costs the writer its connection.
   void deregister_region(RegionId region);
 
   struct Route {
@@ -40,6 +49,8 @@ class Network {
     RegionId source;   ///< This rank's.
     RegionId target;   ///< The peer's.
     RegionId signals;  ///< The peer's.
+    /// A put's source is left alone until the peer has shown that it arrived. Otherwise TCP keeps a copy, for a replay.
+    bool source_outlasts_delivery = false;
   };
   /// Never waits for a peer, so Control's handlers may call it, and the route may be used at once: the proxies connect
   /// in the background, and the peer makes no call for it. Requests to one peer take effect in the order of their
@@ -50,6 +61,13 @@ class Network {
   ProxyQueue queue() const;
   /// For host threads, which cannot reach the counters of a GPU's queue. There is no order between the two queues.
   ProxyQueue host_queue() const;
+
+  /// Waits until peers have all that was sent, since nobody can replay it after this Network has ended. Gives up after
+  /// 2 s, or on a fault.
+  void await_delivery();
+
+  /// Of the links that are broken, or ever were.
+  std::vector<LinkHealth> troubled_links() const;
 
   /// Sends nothing more, for a rank that has given up. What was flushed still arrives. To peers it is as if this rank
   /// had left, so none of them takes it for a broken link.

@@ -4,13 +4,12 @@
 #include <sys/epoll.h>
 
 #include "transport/bootstrap/socket.hpp"
-#include "transport/net/data_listener.hpp"
 
 namespace tutti {
 
-OutboundConnection::OutboundConnection(const NetContext& context, int peer, std::function<void()> changed)
-    : context_(context), peer_(peer), changed_(std::move(changed)) {
-  auto [socket, error] = start_connect(context_.infos[peer_].address);
+OutboundConnection::OutboundConnection(const NetContext& context, Dial dial, std::function<void()> changed)
+    : context_(context), dial_(std::move(dial)), changed_(std::move(changed)) {
+  auto [socket, error] = start_connect(context_.infos[dial_.peer].address);
   if (error != 0) {
     end(error);
     return;
@@ -25,8 +24,7 @@ void OutboundConnection::on_events(std::uint32_t events) {
     end(pending_error(socket()));
   } else if (state_ == State::Connecting) {
     state_ = State::Open;
-    const DataHello hello{context_.infos[peer_].secret, static_cast<std::uint64_t>(context_.control.rank())};
-    send_whole(&hello, sizeof hello);
+    send_whole(&dial_.hello, sizeof dial_.hello);
   }
   changed_();
 }
@@ -37,23 +35,18 @@ void OutboundConnection::send_whole(const void* message, std::size_t size) {
   if (sent.bytes != size) end(sent.ended ? sent.error : ENOBUFS);
 }
 
-void OutboundConnection::close() {
+void OutboundConnection::end(int error) {
   state_ = State::Ended;
   socket_.reset();
-}
-
-void OutboundConnection::end(int error) {
-  close();
-  context_.socket_ended(peer_, error);
+  dial_.on_break({context_.interface, describe_socket_end(error)});
 }
 
 void OutboundConnection::tick() {
-  const double limit = context_.settings.heartbeat_seconds;
   // The time may have passed with this process stopped, and the connection made long ago.
   bool silent =
-      state_ == State::Connecting && Clock::now() - started_ > from_seconds(limit) && !is_ready(socket(), POLLOUT);
+      state_ == State::Connecting && Clock::now() - started_ > from_seconds(kSilentSeconds) && !is_ready(socket(), POLLOUT);
   if (is_open() && undelivered_) {
-    const Delivery delivery = check_delivery(socket(), limit);
+    const Delivery delivery = check_delivery(socket(), kSilentSeconds);
     undelivered_ = delivery != Delivery::Done;
     silent = delivery == Delivery::HostSilent;
   }

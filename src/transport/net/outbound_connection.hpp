@@ -7,11 +7,11 @@
 
 namespace tutti {
 
-/// Used only under the proxy's lock.
+/// Used only under the proxy's lock. What was written still arrives after it is destroyed.
 class OutboundConnection {
  public:
   /// `changed` runs when the connection opens or ends, and when it has input or new room for output.
-  OutboundConnection(const NetContext& context, int peer, std::function<void()> changed);
+  OutboundConnection(const NetContext& context, Dial dial, std::function<void()> changed);
 
   bool is_open() const { return state_ == State::Open; }
   bool has_ended() const { return state_ == State::Ended; }
@@ -25,9 +25,7 @@ class OutboundConnection {
   /// Call after writing to socket(), so that tick() checks that the other host acknowledges it.
   void expect_delivery() { undelivered_ = true; }
 
-  /// What was written still arrives.
-  void close();
-  /// Closes the connection, and has the NetContext find out whether that is a fault.
+  /// Closes the connection, and reports the errno or zero as a break.
   void end(int error);
 
   void tick();
@@ -37,7 +35,7 @@ class OutboundConnection {
   void on_events(std::uint32_t events);
 
   const NetContext& context_;
-  int peer_;
+  Dial dial_;
   std::function<void()> changed_;
   State state_ = State::Connecting;
   Clock::time_point started_ = Clock::now();

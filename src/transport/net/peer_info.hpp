@@ -16,4 +16,19 @@ struct NetworkInfo {
   std::int32_t requested_by_config = 0;    ///< By config.netName, and not by NCCL_NET.
 };
 
+/// The first bytes on a data connection.
+struct DataHello {
+  enum class Use : std::uint32_t {
+    Chosen,    ///< It carries the link over the transport that the ranks chose,
+    Fallback,  ///< or over TCP, since that has no path left.
+    Probe,     ///< It only tries a path of the chosen transport.
+  };
+
+  Secret secret;  ///< The listener's.
+  std::uint32_t rank = 0;
+  Use use = Use::Chosen;
+  std::uint64_t epoch = 0;  ///< Counts the link's connections.
+  std::uint64_t first = 0;  ///< The number of the first op that this one carries.
+};
+
 }  // namespace tutti

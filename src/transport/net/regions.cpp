@@ -1,7 +1,9 @@
 #include "transport/net/regions.hpp"
 
+#include <cstring>
 #include <tutti/portable.hpp>
 
+#include "backend/device.hpp"
 #include "base/error.hpp"
 
 namespace tutti {
@@ -37,6 +39,21 @@ std::byte* Regions::require(RegionId region, std::uint64_t offset, std::uint64_t
   std::byte* const data = locate(region, offset, bytes);
   if (data == nullptr) fail(ncclInternalError, "network region {} is no longer registered", region);
   return data;
+}
+
+void Regions::read(RegionId region, std::uint64_t offset, std::span<std::byte> to) const {
+  copy(region, to.data(), require(region, offset, to.size()), to.size());
+}
+
+void Regions::write(RegionId region, std::uint64_t offset, std::span<const std::byte> from) const {
+  if (std::byte* const to = locate(region, offset, from.size())) copy(region, to, from.data(), from.size());
+}
+
+void Regions::copy(RegionId region, void* to, const void* from, std::size_t bytes) const {
+  if (is_on_gpu(region))
+    device_->copy(to, from, bytes);
+  else
+    std::memcpy(to, from, bytes);
 }
 
 void Regions::signal(RegionId region, std::uint64_t offset, std::uint64_t value) const {

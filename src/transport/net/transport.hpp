@@ -1,23 +1,16 @@
-// The small one-sided interface that every transport implements, and what they share.
+// The small one-sided interface that every transport implements. A transport only makes connections and moves a
+// SendQueue's ops over them. Replacing a broken connection, and the replay, are OutboundLink's and InboundLinks' work.
+// All of it is used only under the proxy's lock.
 #pragma once
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "transport/net/liveness_probe.hpp"
-#include "transport/net/network.hpp"
 #include "transport/net/peer_info.hpp"
 #include "transport/net/proxy.hpp"
-#include "transport/net/regions.hpp"
-#include "transport/net/request_ring.hpp"
+#include "transport/net/send_queue.hpp"
 
 namespace tutti {
-
-/// A request that the proxy has taken from its ring.
-struct ProxyOp {
-  RequestRing::Receipt receipt;
-  Request request;
-  Network::Route route;
-};
 
 /// What a transport needs of the rank that it serves.
 struct NetContext {
@@ -26,18 +19,61 @@ struct NetContext {
   Fault& fault;
   Proxy& proxy;
   Regions& regions;
-  LivenessProbe& probe;
   const std::vector<NetworkInfo>& infos;
   const std::string& interface;  ///< The one that sockets use.
 
+  /// "the link from rank 0 (node1, pid 7) to rank 8 (node2, pid 9)".
+  std::string describe_link(int peer) const;
   /// Names the peer and the local `device`.
   Error link_error(int peer, std::string_view device, std::string_view cause) const;
-
-  /// Reports the end of a connection with `peer`: an errno, or zero if it was closed.
-  void socket_ended(int peer, int error) const;
 };
 
-/// Used only under the proxy's lock.
+struct Breakage {
+  std::string device;  ///< The local one.
+  std::string cause;
+};
+
+/// What a new connection is for.
+struct Dial {
+  int peer;
+  DataHello hello;
+  /// Call it once the connection is of no more use. Its Sender is destroyed later, not by this.
+  std::function<void(Breakage)> on_break;
+};
+
+/// The sending end of one connection. It starts at its queue's first op, and reads no source once it is destroyed.
+class Sender {
+ public:
+  virtual ~Sender() = default;
+
+  virtual bool is_open() const = 0;
+  /// For messages: the local devices that it uses.
+  virtual std::string devices() const = 0;
+  /// Says that ops will come for `route`.
+  virtual void prepare(const Network::Route& /*route*/) {}
+  /// Whether progress() has work to do, now or once a wait has ended.
+  virtual bool has_unsent() const = 0;
+  /// Sends ops in order, so that a signal never overtakes the puts before it, and releases or confirms them. Returns
+  /// whether it did anything.
+  virtual bool progress() = 0;
+  /// Runs ten times a second, for time limits.
+  virtual void tick() = 0;
+};
+
+/// The receiving end of one connection.
+class Receiver {
+ public:
+  virtual ~Receiver() = default;
+
+  virtual bool is_open() const = 0;
+  /// Whether something may still land. It must turn false soon after the peer has left.
+  virtual bool may_deliver() const { return is_open(); }
+  /// The number of the op after the last that is known to be complete. No signal of a later op has been set.
+  virtual std::uint64_t applied() const = 0;
+  /// After this the connection writes nothing more, and applied() is final.
+  virtual void fence() = 0;
+};
+
 class Transport {
  public:
   Transport() = default;
@@ -53,26 +89,22 @@ class Transport {
   virtual void register_region(RegionId /*region*/, const Memory& /*memory*/) {}
   virtual void deregister_region(RegionId /*region*/) {}
 
-  /// Starts connecting, unless the peer is connected already.
-  virtual void add_route(RouteId id, const Network::Route& route) = 0;
+  /// Starts connecting. Null if no path to the peer is left, so that TCP takes over.
+  virtual std::unique_ptr<Sender> connect(const Dial& dial, SendQueue& queue) = 0;
+  /// Takes a connection that a peer made, and on which it has shown the secret.
+  virtual std::unique_ptr<Receiver> accept(const DataHello& hello, Descriptor socket) = 0;
+  /// Whether connect() would now do better than it last did. Asked ten times a second while a link is in use.
+  virtual bool has_better_path(int /*peer*/) { return false; }
 
-  /// Takes a connection that `peer` made, and on which it has shown the secret.
-  virtual void accept(int peer, Descriptor socket) = 0;
+  /// For work that belongs to no one connection. Returns whether it did anything.
+  virtual bool progress() { return false; }
+  virtual void tick() {}
+};
 
-  /// Closes the connections that this rank made. No op or route follows, and no call of progress() or tick().
-  virtual void shut_down() = 0;
-
-  /// Whether something that `peer` sent may still land. It must turn false soon after the peer has left.
-  virtual bool may_deliver(int peer) const = 0;
-
-  /// Only queues the op, so that progress() can send many at once. Each op's receipt is finished in the end.
-  virtual void submit(const ProxyOp& op) = 0;
-
-  /// Returns whether it did anything.
-  virtual bool progress() = 0;
-
-  /// Runs ten times a second, for time limits.
-  virtual void tick() = 0;
+/// A rank's transports, by DataHello::Use.
+struct Transports {
+  std::unique_ptr<Transport> chosen;
+  std::unique_ptr<Transport> fallback;  ///< TCP. Null if that is the chosen one.
 };
 
 }  // namespace tutti

@@ -7,7 +7,7 @@ namespace tutti {
 
 std::span<std::byte> FrameReader::destination() const {
   std::byte* const data = in_payload() ? regions_.locate(frame_.target_region, frame_.target, frame_.bytes) : nullptr;
-  return {data, data != nullptr ? frame_.bytes : 0};
+  return {data, data != nullptr && !regions_.is_on_gpu(frame_.target_region) ? frame_.bytes : 0};
 }
 
 void FrameReader::landed(std::size_t bytes) {
@@ -16,6 +16,7 @@ void FrameReader::landed(std::size_t bytes) {
   if (!in_payload() || frame_.bytes != 0) return;
   header_bytes_ = 0;
   if (frame_.signal != Request::kNoSignal) regions_.signal(frame_.signal_region, frame_.signal, frame_.value);
+  ++frames_applied_;
 }
 
 void FrameReader::consume(std::span<const std::byte> stream) {
@@ -32,7 +33,8 @@ std::size_t FrameReader::consume_header(std::span<const std::byte> stream) {
 
 std::size_t FrameReader::consume_payload(std::span<const std::byte> stream) {
   const std::size_t bytes = std::min<std::uint64_t>(stream.size(), frame_.bytes);
-  if (const std::span<std::byte> to = destination(); !to.empty()) std::memcpy(to.data(), stream.data(), bytes);
+  regions_.locate(frame_.target_region, frame_.target, frame_.bytes);  // All of it must fit before any is written.
+  regions_.write(frame_.target_region, frame_.target, stream.first(bytes));
   landed(bytes);
   return bytes;
 }

@@ -30,6 +30,8 @@ class FrameReader {
 
   void consume(std::span<const std::byte> stream);
 
+  std::uint64_t frames_applied() const { return frames_applied_; }
+
  private:
   bool in_payload() const { return header_bytes_ == sizeof frame_; }
   std::size_t consume_header(std::span<const std::byte> stream);
@@ -38,6 +40,7 @@ class FrameReader {
   const Regions& regions_;
   Frame frame_;  // In a payload, `target` and `bytes` describe the part that is still to come.
   std::size_t header_bytes_ = 0;
+  std::uint64_t frames_applied_ = 0;
 };
 
 }  // namespace tutti

@@ -5,11 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
-#include <map>
 
 #include "transport/bootstrap/socket.hpp"
-#include "transport/net/busy_list.hpp"
 #include "transport/net/outbound_connection.hpp"
 #include "transport/net/tcp/frame.hpp"
 
@@ -25,15 +22,12 @@ class Gather {
   /// Leaves out the first `skip` bytes of what is added.
   explicit Gather(std::size_t skip) : skip_(skip) {}
 
-  bool is_full() const { return count_ + 2 > pieces_.size() || bytes_ >= kBytesPerTurn; }
-  std::size_t bytes() const { return bytes_; }
+  bool is_full() const { return frames_ == headers_.size() || bytes_ >= kBytesPerTurn; }
+  bool is_empty() const { return frames_ == 0; }
 
-  void add(void* data, std::size_t size) {
-    const std::size_t skipped = std::min(skip_, size);
-    skip_ -= skipped;
-    if (skipped == size) return;
-    pieces_[count_++] = {static_cast<std::byte*>(data) + skipped, size - skipped};
-    bytes_ += size - skipped;
+  void add(const Frame& frame, const std::byte* payload) {
+    add(&(headers_[frames_++] = frame), sizeof frame);
+    add(payload, frame.bytes);
   }
 
   ssize_t send(const Descriptor& socket) {
@@ -42,53 +36,45 @@ class Gather {
   }
 
  private:
-  std::array<iovec, 128> pieces_;
+  static constexpr std::size_t kMostFrames = 64;
+
+  void add(const void* data, std::size_t size) {
+    const std::size_t skipped = std::min(skip_, size);
+    skip_ -= skipped;
+    if (skipped == size) return;
+    pieces_[count_++] = {static_cast<std::byte*>(const_cast<void*>(data)) + skipped, size - skipped};
+    bytes_ += size - skipped;
+  }
+
+  std::array<Frame, kMostFrames> headers_;
+  std::array<iovec, 2 * kMostFrames> pieces_;
+  std::size_t frames_ = 0;
   std::size_t count_ = 0;
   std::size_t bytes_ = 0;
   std::size_t skip_;
 };
 
-class Sender {
+class TcpSender final : public Sender {
  public:
-  Sender(const NetContext& context, int peer)
-      : context_(context), connection_(context, peer, [this] { has_room_ = true; }) {}
+  TcpSender(const NetContext& context, const Dial& dial, SendQueue& queue)
+      : context_(context), queue_(queue), next_(queue.first()), connection_(context, dial, [this] { has_room_ = true; }) {}
 
-  bool is_idle() const { return queue_.empty(); }
+  bool is_open() const override { return connection_.is_open(); }
+  std::string devices() const override { return context_.interface; }
+  bool has_unsent() const override { return next_ != queue_.end(); }
+  void tick() override { connection_.tick(); }
 
-  void submit(const ProxyOp& op) {
-    const Request& request = op.request;
-    const Frame frame{op.route.target, op.route.signals, request.target, request.bytes, request.signal, request.value};
-    queue_.push_back({frame, op.receipt, op.route.source, request.source});
-  }
-
-  bool progress() {
-    if (connection_.has_ended()) {
-      while (!queue_.empty()) finish_first();
-      return true;
-    }
-    if (!connection_.is_open() || !has_room_) return false;
-    send();
-    return true;
-  }
-
-  void tick() { connection_.tick(); }
-  void shut_down() { connection_.close(); }
-
- private:
-  struct PendingFrame {
-    Frame frame;
-    RequestRing::Receipt receipt;
-    RegionId source_region;
-    std::uint64_t source;
-  };
-
-  void send() {
+  bool progress() override {
+    if (!has_unsent() || !connection_.is_open() || !has_room_) return false;
     Gather gather(sent_);
-    for (auto pending = queue_.begin(); pending != queue_.end() && !gather.is_full(); ++pending) {
-      const std::uint64_t bytes = pending->frame.bytes;
-      gather.add(&pending->frame, sizeof(Frame));
-      if (bytes != 0) gather.add(context_.regions.require(pending->source_region, pending->source, bytes), bytes);
+    for (std::uint64_t number = next_; number < queue_.end() && !gather.is_full(); ++number) {
+      const SendQueue::Op& op = queue_[number];
+      const Request& request = op.request;
+      const std::byte* const payload = request.bytes != 0 ? queue_.lasting_payload(number) : nullptr;
+      if (request.bytes != 0 && payload == nullptr) break;
+      gather.add({op.route.target, op.route.signals, request.target, request.bytes, request.signal, request.value}, payload);
     }
+    if (gather.is_empty()) return false;
     const ssize_t result = gather.send(connection_.socket());
     if (result >= 0)
       advance(static_cast<std::size_t>(result));
@@ -96,38 +82,37 @@ class Sender {
       has_room_ = false;
     else if (errno != EINTR)
       connection_.end(errno);
+    return true;
   }
 
+ private:
   void advance(std::size_t bytes) {
     connection_.expect_delivery();
     sent_ += bytes;
-    while (!queue_.empty() && sent_ >= sizeof(Frame) + queue_.front().frame.bytes) {
-      sent_ -= sizeof(Frame) + queue_.front().frame.bytes;
-      finish_first();
-    }
-  }
-
-  void finish_first() {
-    queue_.front().receipt.finish();
-    queue_.pop_front();
+    for (; has_unsent() && sent_ >= sizeof(Frame) + queue_[next_].request.bytes; ++next_)
+      sent_ -= sizeof(Frame) + queue_[next_].request.bytes;
+    queue_.release(next_);
   }
 
   const NetContext& context_;
-  std::deque<PendingFrame> queue_;
-  std::size_t sent_ = 0;  // Of the first parcel.
+  SendQueue& queue_;
+  std::uint64_t next_;    // The op to send,
+  std::size_t sent_ = 0;  // and how much of it has gone.
   bool has_room_ = true;
   OutboundConnection connection_;
 };
 
-class Receiver {
+class TcpReceiver final : public Receiver {
  public:
-  Receiver(const NetContext& context, int peer, Descriptor socket)
-      : context_(context), peer_(peer), reader_(context.regions) {
+  TcpReceiver(const NetContext& context, const DataHello& hello, Descriptor socket)
+      : context_(context), peer_(static_cast<int>(hello.rank)), first_(hello.first), reader_(context.regions) {
     keep_alive(socket, context.settings.heartbeat_seconds);
     socket_.emplace(context.proxy, std::move(socket), EPOLLIN, context.fault, [this](std::uint32_t) { receive(); });
   }
 
-  bool is_open() const { return socket_.has_value(); }
+  bool is_open() const override { return socket_.has_value(); }
+  std::uint64_t applied() const override { return first_ + reader_.frames_applied(); }
+  void fence() override { socket_.reset(); }
 
  private:
   void receive() {
@@ -150,7 +135,7 @@ class Receiver {
     msghdr message{.msg_iov = &pieces[first], .msg_iovlen = pieces.size() - first};
     const ssize_t result = recvmsg(socket_->descriptor().get(), &message, MSG_DONTWAIT);
     if (result <= 0) {
-      if (result == 0 || (errno != EAGAIN && errno != EINTR)) end(result == 0 ? 0 : errno);
+      if (result == 0 || (errno != EAGAIN && errno != EINTR)) socket_.reset();
       return false;
     }
     const auto bytes = static_cast<std::size_t>(result);
@@ -161,13 +146,9 @@ class Receiver {
     return bytes == direct.size() + spill.size();
   }
 
-  void end(int error) {
-    socket_.reset();
-    context_.socket_ended(peer_, error);
-  }
-
   const NetContext& context_;
   int peer_;
+  std::uint64_t first_;
   FrameReader reader_;
   std::optional<Proxy::Socket> socket_;
 };
@@ -178,34 +159,16 @@ class TcpTransport : public Transport {
 
   std::string describe() const override { return text("TCP ({})", context_.interface); }
 
-  void add_route(RouteId /*id*/, const Network::Route& route) override {
-    senders_.try_emplace(route.peer, context_, route.peer);
+  std::unique_ptr<Sender> connect(const Dial& dial, SendQueue& queue) override {
+    return std::make_unique<TcpSender>(context_, dial, queue);
   }
 
-  void accept(int peer, Descriptor socket) override { receivers_.try_emplace(peer, context_, peer, std::move(socket)); }
-
-  void shut_down() override {
-    for (auto& [peer, sender] : senders_) sender.shut_down();
-  }
-
-  bool may_deliver(int peer) const override {
-    const auto found = receivers_.find(peer);
-    return found != receivers_.end() && found->second.is_open();
-  }
-
-  void submit(const ProxyOp& op) override { busy_.submit(senders_.at(op.route.peer), op); }
-
-  bool progress() override { return busy_.progress(); }
-
-  void tick() override {
-    for (auto& [peer, sender] : senders_) sender.tick();
+  std::unique_ptr<Receiver> accept(const DataHello& hello, Descriptor socket) override {
+    return std::make_unique<TcpReceiver>(context_, hello, std::move(socket));
   }
 
  private:
   const NetContext& context_;
-  std::map<int, Sender> senders_;
-  std::map<int, Receiver> receivers_;
-  BusyList<Sender> busy_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace tutti {
 
 /// Each direction between two ranks has a connection of its own. A sender's socket then never holds unread input, so
 /// closing it, even by exiting, delivers what was written, where it would otherwise reset the connection and lose it.
-/// That is why a request is finished once the system has taken it, with no acknowledgement from the peer.
+/// That is why an op is released once the system has taken it, and confirmed later, over the control plane.
 std::unique_ptr<Transport> make_tcp_transport(const NetContext& context);
 
 }  // namespace tutti

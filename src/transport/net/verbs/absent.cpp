@@ -10,8 +10,7 @@ constexpr const char* kReason = "Tutti was built without libibverbs' headers";
 
 AdapterSurvey find_adapters(const Settings& /*settings*/) { return {.problem = kReason}; }
 
-std::unique_ptr<Transport> make_verbs_transport(const NetContext& /*context*/, Device& /*device*/,
-                                                std::span<const Adapter> /*adapters*/, bool /*try_gpudirect*/) {
+std::unique_ptr<Transport> make_verbs_transport(const NetContext& /*context*/, Device& /*device*/, const RailChoice& /*choice*/) {
   throw Error(ncclInvalidUsage, kReason);
 }
 

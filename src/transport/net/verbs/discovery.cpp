@@ -135,6 +135,19 @@ AdapterSurvey find_adapters(const Settings& settings) {
   return survey;
 }
 
+bool refresh_port(OpenPort& open, Adapter& adapter) {
+  ibv_port_attr attributes{};
+  if (verbs().query_port(open.context.get(), adapter.port, &attributes) != 0 || attributes.state != IBV_PORT_ACTIVE)
+    return false;
+  open.attributes = attributes;
+  for (const Gid& gid : read_gids(open, adapter)) {
+    if (gid.bytes != adapter.gid.bytes || gid.roce_v2 != adapter.gid.roce_v2) continue;
+    adapter.gid = gid;
+    return true;
+  }
+  return false;
+}
+
 OpenPort open_port(const Adapter& adapter) {
   const DeviceList list;
   for (ibv_device* device : list.devices()) {

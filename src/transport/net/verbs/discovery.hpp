@@ -14,6 +14,9 @@ struct OpenPort {
 /// Opens what find_adapters() found.
 OpenPort open_port(const Adapter& adapter);
 
+/// Reads the port's attributes again, and finds where its address now is in the table. Returns whether it is usable.
+bool refresh_port(OpenPort& open, Adapter& adapter);
+
 /// Where the port's table has the partition that the settings name, if it has it.
 std::optional<int> find_partition(const OpenPort& open, const Adapter& adapter, const Settings& settings);
 

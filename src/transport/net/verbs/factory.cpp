@@ -28,10 +28,10 @@ TransportOffer offer(Device& device, const Settings& settings) {
   log::info("RDMA adapters: {}", describe(found));
   const std::vector<Adapter> nearest = nearest_adapters(found.adapters, gpu);
   if (nearest.empty()) return {.found = describe(found)};
-  const auto open = [&device, gpu, nearest](const NetContext& context, std::span<const Bytes> offers) {
+  const auto open = [&device, gpu, nearest, found](const NetContext& context, std::span<const Bytes> offers) {
     const std::vector<Adapter> adapters = own_share(nearest, context.control, offers);
     const bool try_gpudirect = may_use_gpudirect(device.info(), gpu, adapters, context.settings);
-    return make_verbs_transport(context, device, adapters, try_gpudirect);
+    return make_verbs_transport(context, device, {adapters, spare_for(adapters, found.adapters, gpu), try_gpudirect});
   };
   return {.open = open, .for_peers = encode_verbs_offer(nearest)};
 }

@@ -1,24 +1,19 @@
-// What crosses a verbs link's socket: one request and one reply for each route. The first pair also connects the
-// queue pairs, on as many rails as both ranks have.
+// What crosses a verbs connection's socket: a request and a reply for each region that puts go to. The first pair also
+// chooses the rails, and connects their queue pairs. Arrays are indexed by the sender's rail.
 #pragma once
-#include <deque>
-
+#include "transport/net/regions.hpp"
 #include "transport/net/verbs/endpoint.hpp"
-#include "transport/net/verbs/rail.hpp"
+#include "transport/net/verbs/rail_pairs.hpp"
 
 namespace tutti {
 
-using Rails = std::deque<Rail>;
+struct KeyRequest {
+  static constexpr RegionId kNoRegion = ~RegionId{0};
 
-struct Endpoints {
-  std::array<Endpoint, kMaxRails> of_rail{};
-  std::uint32_t rails = 0;
-};
-
-struct RouteRequest {
-  Endpoints endpoints;
-  RegionId target = 0;
-  RegionId signals = 0;
+  std::array<Endpoint, kMaxRails> endpoints{};
+  RailStates rails;
+  RailPairs suspects;
+  RegionId region = kNoRegion;
 };
 
 struct RemoteRegion {
@@ -27,11 +22,11 @@ struct RemoteRegion {
   std::array<std::uint32_t, kMaxRails> keys{};
 };
 
-struct RouteReply {
-  Endpoints endpoints;
-  std::uint32_t wants_signal_messages = 0;  ///< Signals may not be plain writes.
-  RemoteRegion target;
-  RemoteRegion signals;
+struct KeyReply {
+  std::array<Endpoint, kMaxRails> endpoints{};
+  RailStates rails;
+  RailPairs pairs;
+  RemoteRegion region;
 };
 
 }  // namespace tutti

@@ -50,6 +50,8 @@ VerbsLibrary load() {
           .create_qp = need("ibv_create_qp"),
           .modify_qp = need("ibv_modify_qp"),
           .destroy_qp = need("ibv_destroy_qp"),
+          .get_async_event = need("ibv_get_async_event"),
+          .ack_async_event = need("ibv_ack_async_event"),
           .wc_status_str = need("ibv_wc_status_str")};
 }
 

@@ -1,7 +1,6 @@
 #include "transport/net/verbs/queue_pair.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace tutti {
 namespace {
@@ -52,6 +51,12 @@ void QueuePair::connect(const Endpoint& remote, const Settings& settings) {
          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
+// A failure means that the adapter is dead, or that the pair has stopped already.
+void QueuePair::stop() {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+  verbs().modify_qp(pair_.get(), &attributes, IBV_QP_STATE);
+}
+
 void QueuePair::modify(ibv_qp_attr attributes, int mask) {
   check_verbs(verbs().modify_qp(pair_.get(), &attributes, mask | IBV_QP_STATE), rail_.name(), "connect a queue pair");
 }
@@ -64,11 +69,11 @@ void QueuePair::read(KeyedAddress from, KeyedAddress to, std::uint32_t bytes) {
   stage(IBV_WR_RDMA_READ, to, from, bytes);
 }
 
-void QueuePair::store(KeyedAddress to, std::uint64_t value) {
-  stage_inline(IBV_WR_RDMA_WRITE, to, &value, sizeof value);
+void QueuePair::send(const SignalMessage& message) {
+  Staged& staged = stage(IBV_WR_SEND, {}, {}, sizeof message);
+  staged.request.send_flags = IBV_SEND_INLINE;
+  staged.message = message;
 }
-
-void QueuePair::send(const SignalMessage& message) { stage_inline(IBV_WR_SEND, {}, &message, sizeof message); }
 
 QueuePair::Staged& QueuePair::stage(ibv_wr_opcode opcode, KeyedAddress local, KeyedAddress remote,
                                     std::uint32_t bytes) {
@@ -76,12 +81,6 @@ QueuePair::Staged& QueuePair::stage(ibv_wr_opcode opcode, KeyedAddress local, Ke
   return staged_.emplace_back(
       Staged{.request = {.wr_id = id_, .num_sge = 1, .opcode = opcode, .wr = {.rdma = {remote.address, remote.key}}},
              .local = {local.address, bytes, local.key}});
-}
-
-void QueuePair::stage_inline(ibv_wr_opcode opcode, KeyedAddress remote, const void* data, std::uint32_t bytes) {
-  Staged& staged = stage(opcode, {}, remote, bytes);
-  staged.request.send_flags = IBV_SEND_INLINE;
-  std::memcpy(staged.inline_data.data(), data, bytes);
 }
 
 bool QueuePair::post() {
@@ -92,7 +91,7 @@ bool QueuePair::post() {
   ibv_send_wr* first = nullptr;
   for (auto staged = staged_.rbegin(); staged != staged_.rend(); ++staged) {
     if ((staged->request.send_flags & IBV_SEND_INLINE) != 0)
-      staged->local.addr = reinterpret_cast<std::uintptr_t>(staged->inline_data.data());
+      staged->local.addr = reinterpret_cast<std::uintptr_t>(&staged->message);
     staged->request.sg_list = &staged->local;
     staged->request.next = std::exchange(first, &staged->request);
   }

@@ -24,13 +24,14 @@ class QueuePair {
   const Rail& rail() const { return rail_; }
   Endpoint endpoint() const;
   void connect(const Endpoint& remote, const Settings& settings);
+  /// Once this returns, nothing more that the other end sends is written.
+  void stop();
 
   const SendBudget& budget() const { return budget_; }
 
   /// These need budget().has_room(), and take effect at the next post().
   void write(KeyedAddress from, KeyedAddress to, std::uint32_t bytes);
   void read(KeyedAddress from, KeyedAddress to, std::uint32_t bytes);
-  void store(KeyedAddress to, std::uint64_t value);
   void send(const SignalMessage& message);
 
   /// Rings the doorbell once for the batch, which yields one completion. Returns whether there was any.
@@ -44,10 +45,9 @@ class QueuePair {
   struct Staged {
     ibv_send_wr request;
     ibv_sge local;
-    std::array<std::byte, sizeof(SignalMessage)> inline_data;
+    SignalMessage message;  // Sent inline.
   };
   Staged& stage(ibv_wr_opcode opcode, KeyedAddress local, KeyedAddress remote, std::uint32_t bytes);
-  void stage_inline(ibv_wr_opcode opcode, KeyedAddress remote, const void* data, std::uint32_t bytes);
   void modify(ibv_qp_attr attributes, int mask);
 
   const Rail& rail_;

@@ -1,5 +1,7 @@
 #include "transport/net/verbs/rail.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -7,7 +9,6 @@
 namespace tutti {
 namespace {
 
-constexpr int kCompletions = 4096;
 constexpr int kReceives = 512;  // A sender that finds none posted is made to try again, so this limits only speed.
 
 // Without IBV_ACCESS_RELAXED_ORDERING, which would let a signal pass its data on the way to memory.
@@ -34,6 +35,28 @@ Rail::Rail(const Adapter& adapter, Device& device, const Settings& settings)
   receives_ = own(verbs().create_srq(domain(), &attributes), name_, "create a shared receive queue");
   completions_.room -= receives;
   for (int slot = 0; slot < receives; ++slot) post_receive(kReceiveBit | static_cast<std::uint64_t>(slot));
+  if (fcntl(port_.context->async_fd, F_SETFL, O_NONBLOCK) != 0) fail_errno("cannot read the events of {}", name_);
+}
+
+bool Rail::take_port_failure() {
+  bool has_failed = false;
+  bool has_changed = !is_up_;
+  for (ibv_async_event event{}; verbs().get_async_event(port_.context.get(), &event) == 0;) {
+    const ibv_event_type type = event.event_type;
+    has_failed |= type == IBV_EVENT_DEVICE_FATAL || (type == IBV_EVENT_PORT_ERR && event.element.port_num == adapter_.port);
+    has_changed |= type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE;
+    verbs().ack_async_event(&event);
+  }
+  if (has_failed || has_changed) {
+    const bool was_up = std::exchange(is_up_, refresh_port(port_, adapter_));
+    has_failed |= was_up && !is_up_;
+  }
+  return has_failed;
+}
+
+void Rail::retire() {
+  is_retired_ = true;
+  registrations_.clear();
 }
 
 CompletionQueue Rail::make_completion_queue(int wanted) const {

@@ -16,6 +16,9 @@ struct CompletionQueue {
 
 class Rail {
  public:
+  static constexpr int kCompletions = 4096;
+  static constexpr int kCompletionsPerPoll = 32;
+
   Rail(const Adapter& adapter, Device& device, const Settings& settings);
 
   const Adapter& adapter() const { return adapter_; }
@@ -23,6 +26,13 @@ class Rail {
   const OpenPort& port() const { return port_; }
   int partition() const { return partition_; }
   ibv_pd* domain() const { return domain_.get(); }
+
+  bool is_up() const { return is_up_ && !is_retired_; }
+  /// Reads the adapter's events, and brings is_up() up to date. Returns whether the port's connections have been lost.
+  bool take_port_failure();
+  /// It will not be used again, so its regions are deregistered.
+  void retire();
+  bool is_retired() const { return is_retired_; }
 
   /// All of the rank's links share these two, so that one poll serves any number of peers.
   CompletionQueue& completions() { return completions_; }
@@ -62,6 +72,8 @@ class Rail {
   Owned<ibv_mr> signal_buffers_key_;
   Owned<ibv_srq> receives_;
   std::map<RegionId, Owned<ibv_mr>> registrations_;
+  bool is_up_ = true;
+  bool is_retired_ = false;
 };
 
 }  // namespace tutti

@@ -2,12 +2,19 @@
 
 #include <sys/epoll.h>
 
+#include "base/log.hpp"
+
 namespace tutti {
 
-VerbsReceiver::VerbsReceiver(const NetContext& context, Shared& shared, int peer, Descriptor socket)
-    : context_(context), shared_(shared), peer_(peer) {
+VerbsReceiver::VerbsReceiver(const NetContext& context, RailGroup& rails, const DataHello& hello, Descriptor socket)
+    : context_(context),
+      rails_(rails),
+      peer_(static_cast<int>(hello.rank)),
+      is_probe_(hello.use == DataHello::Use::Probe),
+      first_(hello.first) {
   keep_alive(socket, context.settings.heartbeat_seconds);
   socket_.emplace(context.proxy, std::move(socket), EPOLLIN, context.fault, [this](std::uint32_t) { handshake(); });
+  id_ = rails.add(*this);
 }
 
 template <class Step>
@@ -15,53 +22,81 @@ void VerbsReceiver::on_link(Step step) {
   try {
     step();
   } catch (const Error& error) {
-    throw context_.link_error(peer_, shared_.rails.front().name(), error.what());
+    throw context_.link_error(peer_, rails_[0].name(), error.what());
   }
 }
 
 void VerbsReceiver::handshake() {
   const auto received = reader_.read(socket_->descriptor());
-  if (received.last.ended) end(received.last.error);
+  if (received.last.ended) end();
   if (!received.message) return;
-  RouteReply reply;
+  KeyReply reply{.rails = rails_.states()};
   on_link([&] {
-    if (!pairs_) connect(received.message->endpoints);
-    // A write to host memory and one to the GPU take different ways, so the first can overtake the second.
-    reply = {.endpoints = pairs_->endpoints(),
-             .wants_signal_messages = shared_.gpudirect ? 1U : 0U,
-             .target = describe(received.message->target),
-             .signals = describe(received.message->signals)};
+    if (!chosen_) connect(*received.message);
+    if (received.message->region != KeyRequest::kNoRegion) reply.region = describe(received.message->region);
   });
-  const Moved sent = send_some(socket_->descriptor(), &reply, sizeof reply);
-  if (sent.bytes != sizeof reply) end(sent.ended ? sent.error : ENOBUFS);
+  reply.pairs = *chosen_;
+  for (std::size_t from = 0; from < kMaxRails; ++from)
+    if (pairs_[from]) reply.endpoints[from] = pairs_[from]->endpoint();
+  if (send_some(socket_->descriptor(), &reply, sizeof reply).bytes != sizeof reply) end();
 }
 
-void VerbsReceiver::connect(const Endpoints& remote) {
-  QueuePairSet& pairs = pairs_.emplace(shared_.rails, 1, peer_);
-  pairs.connect(remote, context_.settings);
-  for (std::size_t rail = 0; rail < pairs.size(); ++rail)
-    shared_.by_queue_pair[{rail, pairs[rail].endpoint().queue_pair}] = this;
+void VerbsReceiver::connect(const KeyRequest& request) {
+  for (RailPairs suspects = request.suspects; !try_to_connect(request, suspects);) continue;
+  for (std::size_t from = 0; from < kMaxRails; ++from)
+    if (pairs_[from]) rails_.receive_from(chosen_->partner_of(from).value(), pairs_[from]->endpoint().queue_pair, *this);
+}
+
+bool VerbsReceiver::try_to_connect(const KeyRequest& request, RailPairs& suspects) {
+  chosen_ = choose_pairs(request.rails, rails_.states(), suspects);
+  for (std::optional<QueuePair>& pair : pairs_) pair.reset();
+  for (std::size_t from = 0; from < kMaxRails; ++from) {
+    const std::optional<std::size_t> own = chosen_->partner_of(from);
+    if (!own) continue;
+    QueuePair& pair = pairs_[from].emplace(rails_[*own], rails_[*own].completions(), 1, 0);
+    try {
+      pair.connect(request.endpoints[from], context_.settings);
+    } catch (const Error& error) {
+      if (!is_probe_) log::alert(context_.link_error(peer_, rails_[*own].name(), error.what()).what());
+      suspects.add(from, *own);
+      return false;
+    }
+  }
+  return true;
 }
 
 RemoteRegion VerbsReceiver::describe(RegionId region) {
   RemoteRegion remote{.address = reinterpret_cast<std::uintptr_t>(context_.regions.locate(region, 0, 0))};
-  for (std::size_t rail = 0; remote.address != 0 && rail < pairs_->size(); ++rail) {
-    const ibv_mr& key = shared_.rails[rail].registration(region);
+  for (std::size_t from = 0; remote.address != 0 && from < kMaxRails; ++from) {
+    if (!pairs_[from]) continue;
+    const ibv_mr& key = pairs_[from]->rail().registration(region);
     remote.size = key.length;
-    remote.keys[rail] = key.rkey;
+    remote.keys[from] = key.rkey;
   }
   return remote;
 }
 
-void VerbsReceiver::end(int error) {
+void VerbsReceiver::end() {
   socket_.reset();
-  shared_.draining = true;
-  context_.socket_ended(peer_, error);
+  rails_.expect_last_signals();
 }
 
-void VerbsReceiver::receive(const ibv_wc& completion, const SignalMessage& message) {
+void VerbsReceiver::fence() {
+  socket_.reset();
+  for (std::optional<QueuePair>& pair : pairs_)
+    if (pair) pair->stop();
+  rails_.drain();
+}
+
+void VerbsReceiver::on_port_down(std::size_t rail) {
+  for (std::size_t from = 0; chosen_ && from < kMaxRails; ++from)
+    if (chosen_->has(from, rail)) end();
+}
+
+void VerbsReceiver::on_signal(const ibv_wc& completion, const SignalMessage& message) {
+  if (completion.status != IBV_WC_SUCCESS) return end();
+  if (is_probe_) return;
   on_link([&] {
-    if (completion.status != IBV_WC_SUCCESS) throw Error(ncclRemoteError, verbs().wc_status_str(completion.status));
     if (completion.byte_len != sizeof message) fail(ncclRemoteError, "a signal had {} bytes", completion.byte_len);
     reorder_.add(message);
   });

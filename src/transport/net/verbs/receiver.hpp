@@ -1,44 +1,52 @@
-// The receiving end of a verbs link. Puts need nothing from it once it has answered for their route.
+// The receiving end of a verbs connection. Puts need nothing from it once it has answered for their region.
 #pragma once
 #include "transport/net/fixed_reader.hpp"
 #include "transport/net/transport.hpp"
-#include "transport/net/verbs/queue_pair_set.hpp"
+#include "transport/net/verbs/handshake.hpp"
+#include "transport/net/verbs/rail_group.hpp"
 
 namespace tutti {
 
-class VerbsReceiver {
+class VerbsReceiver final : public Receiver, private RailGroup::User {
  public:
-  /// What all of a rank's receivers share.
-  struct Shared {
-    Rails& rails;
-    bool gpudirect = false;
-    bool draining = false;  ///< A socket has closed since the completion queues were last seen empty.
-    std::map<std::pair<std::size_t, std::uint32_t>, VerbsReceiver*> by_queue_pair;  ///< By rail and number.
-  };
+  VerbsReceiver(const NetContext& context, RailGroup& rails, const DataHello& hello, Descriptor socket);
+  VerbsReceiver(const VerbsReceiver&) = delete;
+  VerbsReceiver& operator=(const VerbsReceiver&) = delete;
+  ~VerbsReceiver() override { rails_.remove(id_); }
 
-  VerbsReceiver(const NetContext& context, Shared& shared, int peer, Descriptor socket);
-
-  bool is_open() const { return socket_.has_value(); }
-  void receive(const ibv_wc& completion, const SignalMessage& message);
-  void publish();
+  bool is_open() const override { return socket_.has_value(); }
+  bool may_deliver() const override { return is_open() || rails_.is_draining(); }
+  std::uint64_t applied() const override { return std::max(first_, reorder_.applied()); }
+  void fence() override;
 
  private:
+  void on_port_down(std::size_t rail) override;
+  void on_signal(const ibv_wc& completion, const SignalMessage& message) override;
+  void publish() override;
+
   void handshake();
-  void connect(const Endpoints& remote);
+  void connect(const KeyRequest& request);
+  bool try_to_connect(const KeyRequest& request, RailPairs& suspects);
   RemoteRegion describe(RegionId region);
-  void end(int error);
+  /// The sender sees the socket close, and starts to heal the link.
+  void end();
 
   /// Runs `step`, and makes its Error name the peer and the adapter.
   template <class Step>
   void on_link(Step step);
 
   const NetContext& context_;
-  Shared& shared_;
+  RailGroup& rails_;
   int peer_;
-  std::optional<QueuePairSet> pairs_;  // Outlives the socket: signal messages may still be in the completion queue.
+  bool is_probe_;
+  std::uint64_t first_;
+  std::optional<RailPairs> chosen_;
+  /// By the sender's rail. They outlive the socket: signal messages may still be in the completion queue.
+  std::array<std::optional<QueuePair>, kMaxRails> pairs_;
   SignalReorderBuffer reorder_;
-  FixedReader<RouteRequest> reader_;
+  FixedReader<KeyRequest> reader_;
   std::optional<Proxy::Socket> socket_;
+  int id_ = 0;
 };
 
 }  // namespace tutti

@@ -17,6 +17,7 @@ void SignalReorderBuffer::publish(const Regions& regions) {
     const SignalMessage& message = first->second;
     if (message.sequence != next_ || message.copies != 0) return;
     regions.signal(message.region, message.signal, message.value);
+    applied_ = message.op + 1;
   }
 }
 

@@ -1,121 +1,95 @@
 #include "transport/net/verbs/verbs_transport.hpp"
 
-#include "base/log.hpp"
-#include "transport/net/busy_list.hpp"
-#include "transport/net/verbs/gpu_loopback.hpp"
+#include <algorithm>
+
+#include "transport/net/verbs/path_probe.hpp"
 #include "transport/net/verbs/receiver.hpp"
 #include "transport/net/verbs/sender.hpp"
 
 namespace tutti {
 namespace {
 
+using namespace std::chrono_literals;
+
+/// The pause before a probe is a quarter of the time for which the link has been off its best path, within these.
+constexpr Clock::duration kShortestProbePause = 500ms;
+constexpr Clock::duration kLongestProbePause = 60s;
+
 class VerbsTransport : public Transport {
  public:
-  VerbsTransport(const NetContext& context, Device& device, std::span<const Adapter> adapters, bool try_gpudirect)
-      : context_(context) {
-    for (const Adapter& adapter : adapters) rails_.emplace_back(adapter, device, context.settings);
-    if (try_gpudirect) receiving_.gpudirect = open_gpu_loopbacks(device);
-    if (!receiving_.gpudirect || device.info().gpudirect_ordered) {
-      flushers_.clear();
-      gpu_scratch_.reset();
-    }
+  VerbsTransport(const NetContext& context, Device& device, const RailChoice& choice)
+      : context_(context), rails_(device, choice, context.settings) {}
+
+  std::string describe() const override { return text("verbs ({})", rails_.describe()); }
+  Place payload_place() const override { return rails_.has_gpudirect() ? Place::Device : Place::Host; }
+
+  void register_region(RegionId region, const Memory& memory) override { rails_.register_region(region, memory); }
+  void deregister_region(RegionId region) override { rails_.deregister_region(region); }
+
+  std::unique_ptr<Sender> connect(const Dial& dial, SendQueue& queue) override {
+    Peer& peer = peers_[dial.peer];
+    peer.knowledge.in_use = {};
+    peer.has_better_path = false;
+    peer.probe.reset();
+    peer.connected_at = peer.probed_at = Clock::now();
+    if (peer.knowledge.has_no_path || rails_.states().usable == 0) return nullptr;
+    return std::make_unique<VerbsSender>(context_, rails_, dial, peer.knowledge, queue);
   }
 
-  std::string describe() const override {
-    std::string parts;
-    for (const Rail& rail : rails_) parts += (parts.empty() ? "" : ", ") + rail.name();
-    return text("verbs ({}{})", parts, receiving_.gpudirect ? ", GPUDirect" : "");
+  std::unique_ptr<Receiver> accept(const DataHello& hello, Descriptor socket) override {
+    return std::make_unique<VerbsReceiver>(context_, rails_, hello, std::move(socket));
   }
 
-  Place payload_place() const override { return receiving_.gpudirect ? Place::Device : Place::Host; }
-
-  void register_region(RegionId region, const Memory& memory) override {
-    for (Rail& rail : rails_) rail.register_region(region, memory);
+  bool has_better_path(int rank) override {
+    Peer& peer = peers_[rank];
+    const PathKnowledge& known = peer.knowledge;
+    if (peer.has_better_path) return true;
+    if (known.primaries != 0 && merit_of(known.in_use, known.primaries) == best_merit(known.primaries)) return false;
+    const Clock::duration pause =
+        std::clamp((peer.probed_at - peer.connected_at) / 4, kShortestProbePause, kLongestProbePause);
+    if (!peer.probe && rails_.states().usable != 0 && Clock::now() > peer.probed_at + pause)
+      peer.probe.emplace(context_, rails_, rank);
+    return false;
   }
 
-  void deregister_region(RegionId region) override {
-    for (Rail& rail : rails_) rail.deregister_region(region);
-  }
-
-  void add_route(RouteId id, const Network::Route& route) override {
-    senders_.try_emplace(route.peer, context_, rails_, route.peer).first->second.add_route(id, route);
-  }
-
-  void accept(int peer, Descriptor socket) override {
-    receivers_.try_emplace(peer, context_, receiving_, peer, std::move(socket));
-  }
-
-  void shut_down() override {
-    for (auto& [peer, sender] : senders_) sender.shut_down();
-  }
-
-  bool may_deliver(int peer) const override {
-    const auto found = receivers_.find(peer);
-    return found != receivers_.end() && (found->second.is_open() || receiving_.draining);
-  }
-
-  void submit(const ProxyOp& op) override { busy_.submit(senders_.at(op.route.peer), op); }
-
-  bool progress() override {
-    bool active = false;
-    for (std::size_t rail = 0; rail < rails_.size(); ++rail) active |= poll(rail);
-    if (!active) receiving_.draining = false;
-    return busy_.progress() || active;
-  }
+  bool progress() override { return rails_.poll(); }
 
   void tick() override {
-    for (auto& [peer, sender] : senders_) sender.tick();
+    rails_.check_ports();
+    for (auto& [rank, peer] : peers_)
+      if (peer.probe) poll_probe(peer);
   }
 
  private:
-  bool open_gpu_loopbacks(Device& device) {
-    try {
-      gpu_scratch_ = device.allocate(kGpuLoopbackBytes, Place::Device);
-      for (const Rail& rail : rails_) flushers_.emplace_back(rail, device, *gpu_scratch_, context_.settings);
-      return true;
-    } catch (const Error& error) {
-      log::warn("GPUDirect failed its self-test, so network data goes through host memory: {}", error.what());
-      return false;
-    }
-  }
+  struct Peer {
+    PathKnowledge knowledge;
+    Clock::time_point connected_at;
+    Clock::time_point probed_at;
+    std::optional<PathProbe> probe;
+    bool has_better_path = false;
+  };
 
-  bool poll(std::size_t index) {
-    Rail& rail = rails_[index];
-    std::array<ibv_wc, 32> room;
-    const std::span<const ibv_wc> completions = rail.poll(rail.completions(), room);
-    bool data_arrived = false;
-    signalled_.clear();
-    for (const ibv_wc& completion : completions) {
-      if (Rail::is_receive(completion)) {
-        const SignalMessage message = rail.take_signal(completion);
-        signalled_.emplace_back(receiving_.by_queue_pair.at({index, completion.qp_num}))->receive(completion, message);
-        data_arrived |= message.follows_data != 0;
-      } else {
-        senders_.at(QueuePair::owner_of(completion)).complete(index, completion);
-      }
-    }
-    // Every rail flushes behind its own copy of a signal, so none is published before all of its data is visible.
-    if (data_arrived && !flushers_.empty()) flushers_[index].flush();
-    for (VerbsReceiver* receiver : signalled_) receiver->publish();
-    return !completions.empty();
+  static void poll_probe(Peer& peer) {
+    const std::optional<RailPairs> working = peer.probe->poll();
+    if (!working) return;
+    const std::size_t primaries = peer.probe->primaries();
+    PathKnowledge& known = peer.knowledge;
+    known.suspects.bits &= ~working->bits;
+    peer.has_better_path = merit_of(*working, primaries) > merit_of(known.in_use, primaries);
+    known.has_no_path &= !peer.has_better_path;
+    peer.probe.reset();
+    peer.probed_at = Clock::now();
   }
 
   const NetContext& context_;
-  Rails rails_;
-  std::unique_ptr<Memory> gpu_scratch_;
-  std::deque<GpuLoopback> flushers_;  // One for each rail, if the GPU needs flushes.
-  VerbsReceiver::Shared receiving_{rails_};
-  std::map<int, VerbsSender> senders_;
-  std::map<int, VerbsReceiver> receivers_;
-  BusyList<VerbsSender> busy_;
-  std::vector<VerbsReceiver*> signalled_;
+  RailGroup rails_;
+  std::map<int, Peer> peers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_verbs_transport(const NetContext& context, Device& device,
-                                                std::span<const Adapter> adapters, bool try_gpudirect) {
-  return std::make_unique<VerbsTransport>(context, device, adapters, try_gpudirect);
+std::unique_ptr<Transport> make_verbs_transport(const NetContext& context, Device& device, const RailChoice& choice) {
+  return std::make_unique<VerbsTransport>(context, device, choice);
 }
 
 }  // namespace tutti

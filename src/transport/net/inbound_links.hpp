@@ -1,0 +1,33 @@
+// The receiving ends of a rank's links.
+#pragma once
+#include <map>
+
+#include "transport/net/link_messages.hpp"
+#include "transport/net/transport.hpp"
+
+namespace tutti {
+
+/// A peer has one connection at a time that may write. Used only under the proxy's lock.
+class InboundLinks {
+ public:
+  explicit InboundLinks(Transports& transports) : transports_(transports) {}
+
+  /// Drops a connection whose epoch is not the one that is awaited.
+  void accept(const DataHello& hello, Descriptor socket);
+  /// Answers a LinkQuery.
+  LinkReport report(int peer, std::uint64_t epoch);
+  bool may_deliver(int peer) const;
+
+ private:
+  struct Link {
+    std::uint64_t epoch = 0;
+    std::uint64_t applied = 0;  // By earlier epochs.
+    std::unique_ptr<Receiver> receiver;
+    std::unique_ptr<Receiver> probe;
+  };
+
+  Transports& transports_;
+  std::map<int, Link> links_;
+};
+
+}  // namespace tutti

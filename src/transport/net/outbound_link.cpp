@@ -1,0 +1,208 @@
+#include "transport/net/outbound_link.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+
+namespace tutti {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A link that holds ops and has done nothing for this long asks the peer about them.
+constexpr auto kQuiet = 250ms;
+constexpr Clock::duration kShortestPause = 1ms;
+constexpr Clock::duration kLongestPause = 200ms;
+constexpr auto kOverlayAnswers = 200ms;
+constexpr auto kOverlayRecovers = 10s;
+constexpr auto kHelloArrives = 1s;
+constexpr int kLeastAttempts = 3;
+
+}  // namespace
+
+OutboundLink::OutboundLink(const NetContext& context, Transports& transports, int peer,
+                           std::vector<OutboundLink*>& busy)
+    : context_(context), transports_(transports), peer_(peer), busy_(busy), queue_(context.regions) {
+  connect();
+}
+
+void OutboundLink::add_route(const Network::Route& route) {
+  routes_.push_back(route);
+  if (sender_) sender_->prepare(route);
+}
+
+void OutboundLink::submit(const Network::Route& route, const Request& request, RequestRing::Receipt receipt) {
+  if (peer_is_gone_) return receipt.finish();
+  queue_.push(route, request, receipt);
+  make_busy();
+}
+
+void OutboundLink::make_busy() {
+  if (!std::exchange(is_busy_, true)) busy_.push_back(this);
+}
+
+bool OutboundLink::settle() {
+  is_busy_ = is_broken_ || is_moving_ || query_ || (sender_ && sender_->has_unsent()) || needs_report();
+  return !is_busy_;
+}
+
+bool OutboundLink::needs_report() const {
+  return !queue_.empty() && (!sender_ || is_moving_ || is_hurried_ || queue_.is_confirmation_due());
+}
+
+bool OutboundLink::progress() {
+  if (is_broken_ || (is_moving_ && !queue_.has_unconfirmed())) disconnect();
+  bool active = query_ && collect_report();
+  if (sender_ && !is_broken_ && !is_moving_) active |= sender_->progress();
+  if (!query_ && needs_report() && Clock::now() >= next_query_) ask(!sender_ || is_hurried_);
+  return active;
+}
+
+void OutboundLink::tick(Clock::time_point now) {
+  if (sender_ && !is_broken_) {
+    sender_->tick();
+    note_recovery();
+  }
+  const std::uint64_t activity = queue_.end() + queue_.released();
+  if (std::exchange(activity_, activity) != activity) {
+    active_at_ = now;
+    if (sender_ && !incident_ && transports_.chosen->has_better_path(peer_)) {
+      is_moving_ = true;
+      make_busy();
+    }
+  }
+  if (query_ && !query_->is_direct && now - query_->asked_at > kOverlayAnswers) {
+    overlay_fails_until_ = now + kOverlayRecovers;
+    ask(true);
+  } else if (!query_ && sender_ && !queue_.empty() && now - active_at_ > kQuiet) {
+    active_at_ = now;
+    ask(false);
+  }
+}
+
+bool OutboundLink::check_delivered() {
+  is_hurried_ = !queue_.empty();
+  if (is_hurried_) make_busy();
+  return !is_hurried_;
+}
+
+LinkHealth OutboundLink::health() const {
+  LinkHealth health = health_;
+  health.peer = peer_;
+  health.is_broken = incident_ && !peer_is_gone_ && !queue_.empty();
+  health.devices = sender_ ? sender_->devices() : "";
+  return health;
+}
+
+void OutboundLink::connect() {
+  Dial dial{peer_,
+            {.secret = context_.infos[peer_].secret,
+             .rank = static_cast<std::uint32_t>(context_.control.rank()),
+             .epoch = epoch_,
+             .first = queue_.first()},
+            [this](Breakage breakage) { on_break(std::move(breakage)); }};
+  // What TCP has released may exist only as a copy, which no adapter can read.
+  const bool must_fall_back = is_on_fallback_ && (queue_.has_unconfirmed() || attempts_ > 1);
+  if (!must_fall_back) sender_ = transports_.chosen->connect(dial, queue_);
+  is_on_fallback_ = !sender_;
+  if (is_on_fallback_) {
+    dial.hello.use = DataHello::Use::Fallback;
+    sender_ = transports_.fallback->connect(dial, queue_);
+  }
+  for (const Network::Route& route : routes_) sender_->prepare(route);
+  connected_at_ = Clock::now();
+  first_at_connect_ = queue_.first();
+}
+
+void OutboundLink::on_break(Breakage breakage) {
+  if (!incident_) incident_ = std::move(breakage);
+  is_broken_ = true;
+  make_busy();
+}
+
+void OutboundLink::disconnect() {
+  if (!is_broken_) log::info("{} is leaving {} for a better path", context_.describe_link(peer_), sender_->devices());
+  sender_.reset();
+  query_.reset();
+  is_broken_ = is_moving_ = false;
+  ++epoch_;
+}
+
+void OutboundLink::ask(bool directly) {
+  const Clock::time_point now = Clock::now();
+  directly |= now < overlay_fails_until_;
+  query_ = {directly ? context_.control.open_rpc(peer_) : context_.control.open_overlay_rpc(peer_), now, directly};
+  query_->rpc->ask(Topic::Network, to_bytes(LinkQuery{context_.infos[peer_].secret, epoch_}));
+  make_busy();
+}
+
+bool OutboundLink::collect_report() {
+  const std::optional<Bytes> answer = query_->rpc->answer();
+  const std::optional<DisconnectReason> reason = query_->rpc->disconnect_reason();
+  if (!answer && !reason) return false;
+  const Clock::time_point asked_at = std::exchange(query_, std::nullopt)->asked_at;
+  const std::uint64_t first = queue_.first();
+  if (answer) {
+    on_report(from_bytes<LinkReport>(*answer), asked_at);
+  } else if (reason == DisconnectReason::Closed) {
+    on_peer_gone();
+  } else {
+    attempts_ = 0;
+    if (!sender_ && queue_.has_unreleased()) throw broken();  // Otherwise nobody is waiting here.
+  }
+  const bool has_news = queue_.first() != first;
+  pause_ = has_news ? Clock::duration::zero() : std::clamp(2 * pause_, kShortestPause, kLongestPause);
+  next_query_ = Clock::now() + pause_;
+  return has_news;
+}
+
+void OutboundLink::on_report(const LinkReport& report, Clock::time_point asked_at) {
+  if (report.state == LinkReport::State::Gone) return on_peer_gone();
+  if (!sender_) return resume(report.applied);
+  queue_.confirm(std::min(report.applied, queue_.released()));
+  const bool never_arrived =
+      report.state == LinkReport::State::Awaited && sender_->is_open() && asked_at - connected_at_ > kHelloArrives;
+  if (report.state == LinkReport::State::Ended || never_arrived)
+    on_break({sender_->devices(), "the connection has ended at the other side"});
+  else
+    note_recovery();
+}
+
+void OutboundLink::resume(std::uint64_t applied) {
+  if (!queue_.can_resume_from(applied))
+    throw context_.link_error(peer_, transports_.chosen->describe(), "signals that the peer's adapter acknowledged have been lost");
+  queue_.confirm(applied);
+  const Clock::time_point now = Clock::now();
+  if (queue_.first() != first_at_connect_) attempts_ = 0;
+  if (attempts_++ == 0) first_attempt_ = now;
+  if (attempts_ > kLeastAttempts && now - first_attempt_ > from_seconds(context_.settings.heartbeat_seconds)) {
+    if (is_on_fallback_ || !transports_.fallback) throw broken();
+    is_on_fallback_ = true;
+    first_attempt_ = now;
+  }
+  connect();
+}
+
+void OutboundLink::note_recovery() {
+  if (!sender_->is_open() || (queue_.first() == first_at_connect_ && !queue_.empty())) return;
+  attempts_ = 0;
+  if (!incident_) return;
+  log::alert(text("{} over {} broke and has been restored over {}: {}", context_.describe_link(peer_),
+                  incident_->device, sender_->devices(), incident_->cause));
+  ++health_.times_healed;
+  health_.last_cause = std::exchange(incident_, std::nullopt)->cause;
+}
+
+void OutboundLink::on_peer_gone() {
+  sender_.reset();
+  peer_is_gone_ = true;
+  is_broken_ = is_moving_ = false;
+  queue_.confirm(queue_.end());
+}
+
+Error OutboundLink::broken() const {
+  const Breakage cause = incident_.value_or(Breakage{context_.interface, "the peer cannot be reached"});
+  return context_.link_error(peer_, cause.device, cause.cause);
+}
+
+}  // namespace tutti

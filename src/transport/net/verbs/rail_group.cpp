@@ -1,0 +1,150 @@
+#include "transport/net/verbs/rail_group.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+
+namespace tutti {
+
+RailGroup::RailGroup(Device& device, const RailChoice& choice, const Settings& settings)
+    : device_(device), primaries_(choice.primaries.size()) {
+  for (const Adapter& adapter : choice.primaries) rails_.emplace_back(adapter, device, settings);
+  has_gpudirect_ = choice.try_gpudirect &&
+                   std::ranges::all_of(rails_, [&](const Rail& rail) { return open_gpu_loopback(rail, settings); });
+  if (choice.spare) add_spare(*choice.spare, settings);
+  if (!has_gpudirect_ || device.info().gpudirect_ordered) {
+    flushers_.clear();
+    gpu_scratch_.reset();
+  }
+}
+
+bool RailGroup::open_gpu_loopback(const Rail& rail, const Settings& settings) {
+  try {
+    if (!gpu_scratch_) gpu_scratch_ = device_.allocate(kGpuLoopbackBytes, Place::Device);
+    flushers_.push_back(std::make_unique<GpuLoopback>(rail, device_, *gpu_scratch_, settings));
+    return true;
+  } catch (const Error& error) {
+    log::warn("GPUDirect failed its self-test, so {}: {}",
+              has_gpudirect_ ? "there is no spare adapter" : "network data goes through host memory", error.what());
+    return false;
+  }
+}
+
+void RailGroup::add_spare(const Adapter& adapter, const Settings& settings) {
+  try {
+    rails_.emplace_back(adapter, device_, settings);
+  } catch (const Error& error) {
+    return log::warn("there is no spare adapter: {}", error.what());
+  }
+  if (has_gpudirect_ && !open_gpu_loopback(rails_.back(), settings)) rails_.pop_back();
+}
+
+void RailGroup::drop_spare() {
+  for (const auto& [id, user] : users_) user->on_port_down(primaries_);
+  rails_.back().retire();
+}
+
+RailStates RailGroup::states() const {
+  RailStates states{.primaries = static_cast<std::uint16_t>(primaries_)};
+  for (std::size_t rail = 0; rail < rails_.size(); ++rail)
+    if (rails_[rail].is_up()) states.usable |= 1U << rail;
+  return states;
+}
+
+std::string RailGroup::describe() const {
+  std::string names;
+  for (std::size_t rail = 0; rail < primaries_; ++rail) names += (rail == 0 ? "" : ", ") + rails_[rail].name();
+  return has_gpudirect_ ? names + ", GPUDirect" : names;
+}
+
+void RailGroup::register_region(RegionId region, const Memory& memory) {
+  try {
+    for (Rail& rail : rails_)
+      if (!rail.is_retired()) rail.register_region(region, memory);
+  } catch (const Error& error) {
+    // The spare counts against the limit on locked memory too, and is not worth failing for.
+    if (rails_.size() == primaries_ || rails_.back().is_retired()) throw;
+    log::warn("giving up the spare adapter {}: {}", rails_.back().name(), error.what());
+    drop_spare();
+    deregister_region(region);
+    register_region(region, memory);
+  }
+}
+
+void RailGroup::deregister_region(RegionId region) {
+  for (Rail& rail : rails_) rail.deregister_region(region);
+}
+
+int RailGroup::add(User& user) {
+  users_[next_id_] = &user;
+  return next_id_++;
+}
+
+void RailGroup::receive_from(std::size_t rail, std::uint32_t queue_pair, User& user) {
+  receivers_[{rail, queue_pair}] = &user;
+}
+
+void RailGroup::remove(int id) {
+  const User* const user = users_.extract(id).mapped();
+  std::erase_if(receivers_, [user](const auto& entry) { return entry.second == user; });
+}
+
+bool RailGroup::poll() {
+  bool active = false;
+  for (std::size_t rail = 0; rail < rails_.size(); ++rail) active |= poll(rail);
+  if (!active) is_draining_ = false;
+  return active;
+}
+
+void RailGroup::drain() {
+  // Other peers may keep the queues from ever being empty, but none holds more than this.
+  for (int polls = 0; polls < Rail::kCompletions / Rail::kCompletionsPerPoll && poll(); ++polls) continue;
+  if (gpu_scratch_) flush_gpu_slowly();
+}
+
+bool RailGroup::poll(std::size_t index) {
+  Rail& rail = rails_[index];
+  std::array<ibv_wc, Rail::kCompletionsPerPoll> room;
+  const std::span<const ibv_wc> completions = rail.poll(rail.completions(), room);
+  bool data_arrived = false;
+  signalled_.clear();
+  for (const ibv_wc& completion : completions) {
+    if (Rail::is_receive(completion)) {
+      const SignalMessage message = rail.take_signal(completion);
+      const auto receiver = receivers_.find({index, completion.qp_num});
+      if (receiver == receivers_.end()) continue;
+      signalled_.emplace_back(receiver->second)->on_signal(completion, message);
+      data_arrived |= message.follows_data != 0;
+    } else if (const auto user = users_.find(QueuePair::owner_of(completion)); user != users_.end()) {
+      user->second->on_completion(index, completion);
+    }
+  }
+  // Every rail flushes behind its own copy of a signal, so none is published before all of its data is visible.
+  if (data_arrived && gpu_scratch_) flush_gpu(index);
+  for (User* receiver : signalled_) receiver->publish();
+  return !completions.empty();
+}
+
+void RailGroup::flush_gpu(std::size_t index) {
+  try {
+    if (flushers_[index] && rails_[index].is_up()) return flushers_[index]->flush();
+  } catch (const Error& error) {
+    log::warn("GPUDirect's flushes are slow from now on: {}", error.what());
+    flushers_[index].reset();
+  }
+  flush_gpu_slowly();
+}
+
+// CUDA orders an adapter's finished writes before any work that is submitted afterwards.
+void RailGroup::flush_gpu_slowly() {
+  std::uint64_t word = 0;
+  device_.copy(&word, gpu_scratch_->data(), sizeof word);
+}
+
+void RailGroup::check_ports() {
+  for (std::size_t rail = 0; rail < rails_.size(); ++rail)
+    if (rails_[rail].take_port_failure())
+      for (const auto& [id, user] : users_) user->on_port_down(rail);
+}
+
+}  // namespace tutti
