@@ -4,8 +4,10 @@
 // ncclCommGetAsyncError once the stream has drained.
 #include <nccl.h>
 #include <sys/wait.h>
+#include <tutti/status.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -24,17 +26,13 @@ void check(ncclResult_t result) {
   if (result != ncclSuccess) throw std::runtime_error(ncclGetLastError(nullptr));
 }
 
-/// Reads N from "... rank N (host, pid P) has exited ...". A launcher that watches its workers would know already.
-int dead_rank(const std::string& message) {
-  const std::size_t verb = message.find(") has exited");
-  if (verb == std::string::npos) throw std::runtime_error(message);
-  return std::stoi(message.substr(message.rfind("rank ", verb) + 5));
-}
-
-ncclComm_t without_dead_rank(ncclComm_t broken) {
-  int dead = dead_rank(ncclGetLastError(broken));
+ncclComm_t without_failed_ranks(ncclComm_t broken) {
+  std::array<int, kRanks> failed{};
+  int count = 0;
+  check(tuttiCommGetFailedRanks(broken, /*seconds=*/2, failed.data(), &count));
+  if (count == 0) throw std::runtime_error(ncclGetLastError(broken));
   ncclComm_t smaller = nullptr;
-  check(ncclCommShrink(broken, &dead, 1, &smaller, nullptr, NCCL_SHRINK_ABORT));
+  check(ncclCommShrink(broken, failed.data(), count, &smaller, nullptr, NCCL_SHRINK_ABORT));
   check(ncclCommAbort(broken));
   return smaller;
 }
@@ -51,7 +49,7 @@ void work(const ncclUniqueId& id, int rank) {
     const auto start = std::chrono::steady_clock::now();
     int sum = 0;
     while (ncclAllReduce(&mine, &sum, 1, ncclInt32, ncclSum, comm, nullptr) != ncclSuccess)
-      comm = without_dead_rank(comm);
+      comm = without_failed_ranks(comm);
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
 
     if (sum != expected) throw std::runtime_error("the sum is " + std::to_string(sum));

@@ -15,6 +15,7 @@ subdir('protocols')
 subdir('algos')
 subdir('plan')
 subdir('watchdog')
+subdir('status')
 subdir('rma')
 subdir('comm')
 

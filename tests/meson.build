@@ -1,6 +1,9 @@
 python = find_program('python3')
 pytest = ['-B', '-m', 'pytest', '-q', '-ra', '-p', 'no:cacheprovider']
 
+# No test listens on the RAS service's usual port. Those of the service give it one of their own.
+add_test_setup('default', is_default: true, env: {'NCCL_RAS_ENABLE': '0'})
+
 subdir('base')
 subdir('bootstrap')
 subdir('algos')
@@ -12,6 +15,8 @@ subdir('emulated')
 subdir('profiles')
 subdir('net')
 subdir('watchdog')
+subdir('status')
+subdir('profiler')
 subdir('primitives')
 subdir('sim')
 subdir('progress')

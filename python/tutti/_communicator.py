@@ -151,6 +151,11 @@ class Communicator(Resource):
         call_waiting(self._pointer, "ncclCommSplit", self._pointer, *place, ctypes.byref(child), None)
         return Communicator.__new__(Communicator)._open(child, owns=True) if child else None
 
+    def failed_ranks(self, timeout: float = 2) -> list[int]:
+        """The ranks that have exited or closed the communicator, or give no answer in `timeout` seconds."""
+        ranks = (ctypes.c_int * self.size)()
+        return ranks[: ask_int("tuttiCommGetFailedRanks", self._pointer, ctypes.c_double(timeout), ranks)]
+
     def print(self, *values: object) -> None:
         """Write whole lines to standard output, each after the rank's number."""
         message = " ".join(map(str, values)).encode(errors="backslashreplace")

@@ -30,6 +30,8 @@ class Launcher {
 
   /// What follows waits for all of `streams`. A graph that captures it keeps `needed` alive.
   virtual void begin(Streams streams, const std::shared_ptr<void>& needed) = 0;
+  /// Between begin() and end(): whether the launches go into a graph.
+  virtual bool is_capturing() const { return false; }
   virtual void launch(const Launch& launch) = 0;
   /// Runs a kernel beside those that follow, until rejoin(). Its arguments must last until then.
   virtual void launch_beside(const Launch& launch) = 0;

@@ -40,6 +40,10 @@ struct Settings {
   LogLevel debug = LogLevel::None;  // NCCL_DEBUG
   std::string debug_file;           // NCCL_DEBUG_FILE
   std::string trace_file;           // TUTTI_TRACE
+  std::string profiler_plugin;      // NCCL_PROFILER_PLUGIN
+  bool ras_enable = true;           // NCCL_RAS_ENABLE
+  std::string ras_address;          // NCCL_RAS_ADDR
+  std::string communicator_name;    // config.commName
 
   std::optional<Backend> backend;      // TUTTI_BACKEND
   std::optional<bool> blocking;        // NCCL_COMM_BLOCKING

@@ -155,6 +155,13 @@ std::vector<Setting> make_table() {
       {"NCCL_DEBUG_FILE", any_text(&S::debug_file, "a path"),
        "Appends the log to this file instead of stderr. `%h` is the host's name and `%p` the process id."},
       {"TUTTI_TRACE", any_text(&S::trace_file, "a path"), "Writes each rank's calls as a Chrome trace."},
+      {"NCCL_PROFILER_PLUGIN", any_text(&S::profiler_plugin, "a path, a library's name, or `none`"),
+       "The profiler plugin to load. `x` also finds `libnccl-profiler-x.so`. Unset, it is `libnccl-profiler.so`, if "
+       "there is one."},
+      {"NCCL_RAS_ENABLE", nccl_flag(&S::ras_enable),
+       "With 0, the process does not listen for `tutti status` or `ncclras`."},
+      {"NCCL_RAS_ADDR", any_text(&S::ras_address, "HOST:PORT"),
+       "Where it listens for them. Unset, that is 127.0.0.1:28028."},
 
       {"TUTTI_BACKEND",
        choice(&S::backend, "cuda or host", Names<Backend>{{"cuda", Backend::Cuda}, {"host", Backend::Host}}),
@@ -234,7 +241,7 @@ std::vector<Setting> make_table() {
 
       {"TUTTI_INIT_SECONDS", seconds(&S::init_seconds), "How long init waits for a rank that has not arrived."},
       {"TUTTI_HEARTBEAT_SECONDS", seconds(&S::heartbeat_seconds),
-       "How long a host may be silent before it counts as dead."},
+       "How long a call waits for a silent host, or for a broken link to heal, before it fails."},
       {"TUTTI_STALL_SECONDS", seconds(&S::stall_seconds),
        "How long a call waits before a warning names the missing ranks."},
       {"TUTTI_TIMEOUT_SECONDS", seconds(&S::timeout_seconds),

@@ -25,6 +25,14 @@ int run(const RunOptions& options);
 
 int doctor(bool in_json);
 
+struct StatusOptions {
+  std::string address;  ///< Empty for NCCL_RAS_ADDR or its default.
+  bool as_json = false;
+  bool is_verbose = false;
+  bool watches = false;
+};
+int status(const StatusOptions& options);
+
 struct SelftestOptions {
   int ranks = 0;  ///< In this process. Zero for the default.
   int seconds = 120;

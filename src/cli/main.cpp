@@ -45,6 +45,15 @@ Action add_doctor(CLI::App& app) {
   return [as_json] { return doctor(*as_json); };
 }
 
+Action add_status(CLI::App& app) {
+  const auto options = std::make_shared<StatusOptions>();
+  app.add_option("--address", options->address, "HOST:PORT of the job: NCCL_RAS_ADDR, or else 127.0.0.1:28028");
+  app.add_flag("--json", options->as_json, "Print JSON");
+  app.add_flag("-v,--verbose", options->is_verbose, "List the ranks of large communicators too");
+  app.add_flag("--watch", options->watches, "Ask again every 2 seconds, until the job ends");
+  return [options] { return status(*options); };
+}
+
 Action add_selftest(CLI::App& app) {
   const auto options = std::make_shared<SelftestOptions>();
   app.add_option("-o,--output", options->output, "The report to write")->capture_default_str();
@@ -98,6 +107,7 @@ int dispatch(int count, char** arguments) {
       {"run", add_run(*app.add_subcommand("run", "Run a program with Tutti in place of NCCL"),
                       {words.begin() + program, words.end()})},
       {"doctor", add_doctor(*app.add_subcommand("doctor", "Check this machine, and say what to fix"))},
+      {"status", add_status(*app.add_subcommand("status", "Show what a running job is doing, and who holds it up"))},
       {"selftest", add_selftest(*app.add_subcommand("selftest", "Check every algorithm and path, and write a report"))},
       {"bench", add_bench(*app.add_subcommand("bench", "Time and check collectives, alone or against NCCL"))},
       {"tune", add_tune(*app.add_subcommand("tune", "Measure the algorithms, and write a profile for TUTTI_PROFILE"))},

@@ -11,7 +11,7 @@ timings_source = files('timings.cpp')
 tutti_command = executable(
   'tutti', built, timings_source,
   files('compare.cpp', 'doctor.cpp', 'findings.cpp', 'job.cpp', 'library.cpp', 'main.cpp', 'mps.cpp', 'output.cpp',
-        'process.cpp', 'run.cpp', 'autotuner.cpp', 'tune.cpp', 'workload.cpp'),
+        'process.cpp', 'run.cpp', 'status.cpp', 'autotuner.cpp', 'tune.cpp', 'workload.cpp'),
   files('launcher.cpp', 'selftest/cases.cpp', 'selftest/runner.cpp', 'selftest/selftest.cpp'),
   dependencies: [bench_dep, core_dep],
   override_options: ['optimization=0'],  # It only waits for others, and CLI11 and JSON are slow to optimise.

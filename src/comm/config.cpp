@@ -6,6 +6,7 @@ namespace tutti {
 
 Settings configured(Settings environment, const Config& config) {
   Settings settings = std::move(environment);
+  settings.communicator_name = config.name;
   if (config.backend) settings.backend = config.backend;
   // NCCL_MAX_NCHANNELS stands for no field: it is a second cap.
   if (config.max_blocks > 0 && !settings.is_set("TUTTI_MAX_CTAS") && !settings.is_set("NCCL_MAX_CTAS"))

@@ -43,6 +43,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
     load_all_kernels(*device_);
     launcher_ = device_->make_launcher(settings);
     planner_ = std::make_unique<Planner>(*resources_, settings.profile, *fault_);
+    profiler_ = Profiler::open(settings, *control_, resources_->topology.hosts, *device_);
     if (control_->size() == 1) return;  // The rest is about peers.
     if (resources_->remote) {
       launcher_->count_backlog_in(resources_->workspace->backlog_word());
@@ -59,6 +60,12 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
         .in_flight =
             [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); }};
     watchdog_ = std::make_unique<Watchdog>(std::move(subject), *control_, settings, *fault_);
+    listing_.emplace(*control_, settings, [this, name = settings.communicator_name] {
+      return RankReport{.name = name,
+                        .device = device_->info().ordinal,
+                        .activity = watchdog_->activity(),
+                        .network = resources_->remote ? resources_->remote->network().health() : NetworkHealth{}};
+    });
   });
   log::info("{}: rank {} of {} on {}; {}", name_, control_->rank(), control_->size(), device_->info().model.data(),
             resources_->describe());
@@ -66,6 +73,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
 
 Engine::~Engine() {
   wait_until_idle(*launcher_);
+  listing_.reset();
   watchdog_.reset();
   try {
     resources_->workspace->set_usable(false);  // A graph may outlive us.
@@ -101,7 +109,10 @@ void Engine::submit(const Submission& submission) {
 
   launcher_->begin(submission.streams, needed_by_graphs());
   try {
-    planned.enqueue({control_->rank(), control_->size()}, may_use_more_streams(), *launcher_);
+    if (profiler_)
+      profiler_->observe(planned, *launcher_, [&] { enqueue(planned); });
+    else
+      enqueue(planned);
   } catch (...) {
     launcher_->end();
     throw;
@@ -111,6 +122,10 @@ void Engine::submit(const Submission& submission) {
   // On the host the kernels have run by now, so the call itself can say that they were cut short.
   if (device_->info().backend != Backend::Host) return;
   if (has_one_sided || load_relaxed(resources_->context().failures) != 0) fault_->check();
+}
+
+void Engine::enqueue(const PlannedSubmission& planned) {
+  planned.enqueue({control_->rank(), control_->size()}, may_use_more_streams(), *launcher_);
 }
 
 int Engine::most_blocks_on_gpu() const {

@@ -5,8 +5,10 @@
 #include <set>
 
 #include "comm/planned_submission.hpp"
+#include "comm/profiler/profiler.hpp"
 #include "comm/trace.hpp"
 #include "rma/windows.hpp"
+#include "status/status_board.hpp"
 #include "watchdog/watchdog.hpp"
 
 namespace tutti {
@@ -61,6 +63,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
  private:
   std::shared_ptr<void> needed_by_graphs();
+  void enqueue(const PlannedSubmission& planned);
   void log_plans(const PlannedSubmission& planned);
 
   // In the order in which each needs those before it.
@@ -78,6 +81,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::shared_ptr<void> in_shared_context_;
   std::unique_ptr<Planner> planner_;
   std::unique_ptr<Watchdog> watchdog_;
+  std::optional<StatusListing> listing_;
+  std::unique_ptr<Profiler> profiler_;
 
   std::mutex launching_;
   std::set<std::pair<Kind, std::string_view>> logged_plans_;

@@ -1,10 +1,12 @@
 // Entry points that describe a communicator.
 #include <tutti/layout.h>
+#include <tutti/status.h>
 
 #include "comm/handles.hpp"
 #include "plan/overrides.hpp"
 #include "shim/config.hpp"
 #include "shim/entry.hpp"
+#include "watchdog/roll_call.hpp"
 
 using namespace tutti;
 
@@ -62,5 +64,17 @@ ncclResult_t tuttiCommGetLayout(ncclComm_t comm, tuttiLayout_t* layout) {
     found.device.copy(answer.device, sizeof answer.device - 1);
     found.link.copy(answer.link, sizeof answer.link - 1);
     found.network.copy(answer.network, sizeof answer.network - 1);
+  });
+}
+
+ncclResult_t tuttiCommGetFailedRanks(ncclComm_t comm, double seconds, int* ranks, int* count) {
+  return guarded([&] {
+    const std::shared_ptr<Engine> engine = look_up(comm)->engine();
+    int& first = required(ranks, "ranks");
+    int& found = required(count, "count");
+    if (!(seconds > 0)) fail(ncclInvalidArgument, "seconds is {}; it must be more than 0", seconds);
+    const std::vector<int> failed = find_failed_ranks(engine->control(), from_seconds(seconds));
+    std::ranges::copy(failed, &first);
+    found = static_cast<int>(failed.size());
   });
 }

@@ -37,6 +37,7 @@ void FlightRecorder::read_log() {
     runs_ += history.run_count();
     last_call_ = {history.range().end - 1, call->signature};
     ++calls_read_;
+    ++counts_.at(static_cast<std::size_t>(call->signature.kind));
     if (runs_ > kMaxRuns + sends_.size() + receives_.size())
       change_all([](History& each) { each.forget_older_half(); });
   }

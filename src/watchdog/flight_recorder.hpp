@@ -1,5 +1,6 @@
 // A rank's recent calls, copied from the log that its kernels write.
 #pragma once
+#include <array>
 #include <map>
 #include <string>
 
@@ -16,6 +17,8 @@ struct NumberedCall {
 /// "call #5, AllReduce(1024 x float32, sum)". Users count from one.
 std::string describe(const NumberedCall& call);
 
+using CallCounts = std::array<std::uint64_t, static_cast<std::size_t>(Kind::OneSided)>;  ///< By Kind.
+
 class FlightRecorder {
  public:
   /// Beyond one for each sequence. That is 1 MiB, or up to 3 MiB if calls hardly ever recur.
@@ -29,6 +32,7 @@ class FlightRecorder {
   void prune(Clock::time_point now);
 
   std::uint64_t calls_read() const { return calls_read_; }
+  const CallCounts& counts() const { return counts_; }
   const std::optional<NumberedCall>& last_call() const { return last_call_; }
   const History& collectives() const { return collectives_; }
   const History& sends_to(int peer) const { return find(sends_, peer); }
@@ -48,6 +52,7 @@ class FlightRecorder {
   const History nothing_{};
   std::size_t runs_ = 0;
   std::uint64_t calls_read_ = 0;
+  CallCounts counts_{};
   std::optional<NumberedCall> last_call_;
   Clock::time_point next_prune_;
 };

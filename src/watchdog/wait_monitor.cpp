@@ -1,5 +1,6 @@
 #include "watchdog/wait_monitor.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <tutti/watch.hpp>
 
@@ -60,6 +61,11 @@ void WaitMonitor::on_report(int rank, Clock::time_point now) {
     wait.reports_since_gone = 1;
   if (wait.reports_since_gone >= kReportsOfProof && gone_for >= kGrace)
     fail(ncclRemoteError, "{}. It was awaited by {}", *departure, describe_waiter());
+}
+
+bool WaitMonitor::has_new_report() const {
+  return std::any_of(awaited_, awaited_ + control_.size(),
+                     [](const std::uint64_t& word) { return load_relaxed(&word) != 0; });
 }
 
 std::vector<int> WaitMonitor::awaited_ranks() const {

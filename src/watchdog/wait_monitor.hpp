@@ -19,6 +19,8 @@ class WaitMonitor {
   std::optional<Clock::time_point> since() const { return since_; }
   /// Whether the last poll caught a kernel waiting.
   bool is_fresh() const { return is_fresh_; }
+  /// Whether one has waited since the last poll.
+  bool has_new_report() const;
   std::vector<int> awaited_ranks() const;
   /// "rank 0 (node1, pid 7) in call #5, AllReduce(...)".
   std::string describe_waiter() const;

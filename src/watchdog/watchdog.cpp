@@ -6,6 +6,7 @@
 #include "base/thread.hpp"
 #include "watchdog/host_call_table.hpp"
 #include "watchdog/mismatch_detector.hpp"
+#include "watchdog/wait_meter.hpp"
 
 namespace tutti {
 namespace {
@@ -48,6 +49,7 @@ class Watchdog::State {
         peers_(control),
         mismatches_(control, recorder_, peers_),
         waits_(subject_.awaited, subject_.in_flight, control, recorder_, peers_),
+        meter_(static_cast<std::uint32_t>(control.hash() + control.rank())),
         stall_(settings, control, recorder_, waits_, peers_),
         host_calls_(settings, control, peers_, fault) {
     if (control.size() == 1) return;
@@ -78,6 +80,24 @@ class Watchdog::State {
     const Lock lock(mutex_);
     comm_has_ended_ = true;
     host_calls_.stop({ncclInvalidUsage, "the communicator has been aborted or destroyed"});
+  }
+
+  Activity activity() {
+    const Lock lock(mutex_);
+    recorder_.read_log();
+    Activity activity{.state = comm_has_ended_ ? state_after_leaving() : rank_state_,
+                      .last_call = recorder_.last_call() ? describe(*recorder_.last_call()) : "",
+                      .collectives = recorder_.collectives().range().end,
+                      .calls = recorder_.counts(),
+                      .wait_share = meter_.share()};
+    if (rank_state_ == RankState::Running && fault_.raised()) {
+      activity.error_code = fault_.error().code();
+      activity.error = fault_.error().what();
+    } else if (is_watching() && waits_.since()) {
+      activity.awaited = waits_.awaited_ranks();
+      activity.waiting_seconds = std::chrono::duration<double>(clock_.tick() - waits_.since().value()).count();
+    }
+    return activity;
   }
 
   bool has_host_calls() {
@@ -187,7 +207,7 @@ class Watchdog::State {
   void run() {
     Lock lock(mutex_);
     try {
-      while (is_watching() && !thread_must_end_) changed_.wait_for(lock, poll(clock_.tick()));
+      while (is_watching() && !thread_must_end_) poll_and_pause(lock);
       if (is_watching()) poll_last_time(lock);
     } catch (...) {
       detected_ = current_error();
@@ -201,6 +221,19 @@ class Watchdog::State {
     }
     if (!lock.owns_lock()) lock.lock();
     serve_host_calls(lock);
+  }
+
+  void poll_and_pause(Lock& lock) {
+    const Clock::time_point now = clock_.tick();
+    Clock::duration pause = poll(now);
+    const std::optional<Clock::duration> after_sample = meter_.on_poll(now, waits_.is_fresh());
+    if (after_sample && pause > WaitMeter::kExposure) {
+      if (changed_.wait_for(lock, WaitMeter::kExposure) == std::cv_status::no_timeout) return;
+      meter_.add(now, waits_.has_new_report());
+      pause = std::min(pause, *after_sample);
+      if (!is_watching() || thread_must_end_) return;
+    }
+    changed_.wait_for(lock, pause);
   }
 
   /// All that is left to do after a fault or a revoke.
@@ -306,6 +339,7 @@ class Watchdog::State {
   PeerMonitor peers_;
   MismatchDetector mismatches_;
   WaitMonitor waits_;
+  WaitMeter meter_;
   StallDetector stall_;
   HostCallTable host_calls_;
   RunningClock clock_;
@@ -327,6 +361,7 @@ Watchdog::~Watchdog() = default;
 void Watchdog::expect_stop() { state_->expect_stop(); }
 void Watchdog::leave() { state_->leave(); }
 void Watchdog::cancel_host_call(HostCallId id, const Error& error) { state_->cancel_host_call(id, error); }
+Activity Watchdog::activity() const { return state_->activity(); }
 bool Watchdog::has_host_calls() const { return state_->has_host_calls(); }
 
 Watchdog::HostCallScope::HostCallScope(Watchdog& watchdog, HostCall call) : state_(*watchdog.state_), id_(call.id) {

@@ -8,6 +8,7 @@
 //   PeerMonitor       sends the queries that the parts below queue, and knows which peers have gone
 //   MismatchDetector  compares histories with a peer's: "call #5: rank 0 called ... but rank 1 called ..."
 //   WaitMonitor       fails a kernel's wait for a peer that has gone
+//   WaitMeter         estimates how much of the time the rank waits, for `tutti status`
 //   StallDetector     names the ranks that are missing from a wait that lasts too long
 //   HostCallTable     finds dead peers and stalls in calls that wait on the CPU, with a HostCallMonitor for each
 //
@@ -20,6 +21,7 @@
 
 #include "protocols/call_log.hpp"
 #include "transport/bootstrap/control.hpp"
+#include "watchdog/activity.hpp"
 #include "watchdog/host_call.hpp"
 
 namespace tutti {
@@ -48,6 +50,8 @@ class Watchdog {
   void expect_stop();
   /// The program has destroyed or aborted the communicator, though its memory may have to stay for a while yet.
   void leave();
+
+  Activity activity() const;
 
   /// Whether any host call of this rank is under way.
   bool has_host_calls() const;

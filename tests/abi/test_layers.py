@@ -15,6 +15,7 @@ LAYERS = [
     "algos",
     "plan",
     "watchdog",
+    "status",
     "rma",
     "comm",
     "shim",

@@ -13,7 +13,12 @@ def empty_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("NCCL_", "TUTTI_", "CUDA_MPS_", "LD_")) and not name.startswith("TUTTI_TEST_"):
             monkeypatch.delenv(name)
-    for name, value in {"TUTTI_BACKEND": "host", "NCCL_SOCKET_IFNAME": "lo", "HOME": str(tmp_path)}.items():
+    for name, value in {
+        "TUTTI_BACKEND": "host",
+        "NCCL_SOCKET_IFNAME": "lo",
+        "NCCL_RAS_ENABLE": "0",
+        "HOME": str(tmp_path),
+    }.items():
         monkeypatch.setenv(name, value)
 
 

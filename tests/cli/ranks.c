@@ -1,6 +1,7 @@
 /* A small NCCL program: ranks [NAME [CALLS]]. With RANK and WORLD_SIZE it is one rank, and gets the id through a file
  * in the current folder. It prints the sum of rank + 1 over all ranks. It then passes MESSAGES round a
- * ring in one group, and with ONE_SIDED it also puts and signals. */
+ * ring in one group, and with ONE_SIDED it also puts and signals. Before each sum it sleeps for PAUSE_MS, and adds up
+ * BALLAST other numbers. */
 #include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,8 +51,12 @@ int main(int count, char** arguments) {
   if (count > 1) config.commName = arguments[1];
   check(ncclCommInitRankConfig(&comm, ranks, shared_id(rank, ranks), rank, &config));
   if (rank == 0) remove("id");
-  for (int call = 0; call < (count > 2 ? atoi(arguments[2]) : 1); ++call)
+  for (int call = 0; call < (count > 2 ? atoi(arguments[2]) : 1); ++call) {
+    static float ballast[1 << 20];
+    usleep(1000 * number("PAUSE_MS", 0));
+    if (getenv("BALLAST")) check(ncclAllReduce(ballast, ballast, number("BALLAST", 0), ncclFloat, ncclSum, comm, NULL));
     check(ncclAllReduce(&mine, &sum, 1, ncclFloat, ncclSum, comm, NULL));
+  }
   check(ncclGroupStart());
   for (int message = 0; message < number("MESSAGES", 1); ++message) {
     check(ncclSend(&mine, 1, ncclFloat, (rank + 1) % ranks, comm, NULL));

@@ -6,6 +6,7 @@ models = {
   'line': ['NO_FLAG', 'NO_CREDIT', 'ONE_FLAG_A_ROW', 'STORE_SPLITS', 'LOAD_SPLITS'],
   'packet': ['NO_FLAG', 'NO_CREDIT', 'NO_REFRESH'],
   'proxy_queue': ['NO_FLAG', 'NO_CREDIT', 'RETIRE_WHEN_TAKEN'],
+  'replay': ['NO_FENCE', 'NO_QUESTION', 'STALE_HELLO', 'NO_COPY'],
   'ring': ['NO_FLAG', 'NO_CREDIT'],
   'staged': ['NO_FLAG', 'NO_CREDIT', 'SIGNAL_OVERTAKES', 'THREE_BUFFERS', 'THREE_OUTSTANDING'],
 }

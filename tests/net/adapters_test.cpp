@@ -8,6 +8,7 @@
 
 #include "expectations.hpp"
 #include "transport/net/verbs/factory.hpp"
+#include "transport/net/verbs/rail_pairs.hpp"
 
 namespace tutti {
 namespace {
@@ -116,6 +117,43 @@ TEST(Adapters, AllRanksMustBeOnOneLinkLayer) {
   EXPECT_EQ(conflict({roce, roce}), "");
   EXPECT_EQ(conflict({infiniband, encode_verbs_offer({adapter("b")})}), "");
   EXPECT_EQ(conflict({roce, infiniband}), "rank 1 is on InfiniBand but rank 0 is on RoCE");
+}
+
+TEST(RailPairs, AreThePrimariesThatBothHaveAndElseAnyOneThatIsLeft) {
+  const auto pairs = [](std::initializer_list<std::pair<int, int>> listed) {
+    RailPairs set;
+    for (const auto& [from, to] : listed) set.add(from, to);
+    return set;
+  };
+  const RailStates two{2, 0b11};
+  const RailStates one_and_spare{1, 0b11};
+  EXPECT_EQ(choose_pairs({3, 0b111}, two, {}), pairs({{0, 0}, {1, 1}}));
+  EXPECT_EQ(choose_pairs(one_and_spare, one_and_spare, {}), pairs({{0, 0}}));
+  EXPECT_EQ(choose_pairs(two, {2, 0b10}, {}), pairs({{1, 1}}));
+  EXPECT_EQ(choose_pairs({2, 0b01}, {2, 0b10}, {}), pairs({{0, 1}}));
+  EXPECT_EQ(choose_pairs(one_and_spare, one_and_spare, pairs({{0, 0}})), pairs({{1, 1}}));
+  EXPECT_EQ(choose_pairs(one_and_spare, {1, 0b1}, pairs({{0, 0}})), pairs({{1, 0}}));
+  EXPECT_TRUE(choose_pairs({1, 0b1}, {1, 0b1}, pairs({{0, 0}})).empty());
+  EXPECT_TRUE(choose_pairs(two, {2, 0}, {}).empty());
+
+  EXPECT_EQ(merit_of(pairs({{0, 0}, {1, 1}}), 2), best_merit(2));
+  EXPECT_GT(merit_of(pairs({{1, 1}}), 2), merit_of(pairs({{0, 1}}), 2));
+  EXPECT_GT(merit_of(pairs({{1, 1}}), 1), merit_of({}, 1));
+}
+
+TEST(Spare, IsTheNextUsableAdapterOfTheSameKindForARankThatHasOnlyOne) {
+  const std::vector<Adapter> all{{.name = "a", .link_layer = LinkLayer::Roce},
+                                 {.name = "b", .link_layer = LinkLayer::Roce},
+                                 {.name = "c", .link_layer = LinkLayer::InfiniBand},
+                                 {.name = "d", .link_layer = LinkLayer::Roce, .problem = "the port is down"},
+                                 {.name = "e", .link_layer = LinkLayer::Roce}};
+  const auto spare = [&](std::size_t first, std::size_t count) {
+    return spare_for(std::span(all).subspan(first, count), all, {}).value_or(Adapter{.name = "none"}).name;
+  };
+  EXPECT_EQ(spare(1, 1), "e");
+  EXPECT_EQ(spare(4, 1), "a");
+  EXPECT_EQ(spare(2, 1), "none");
+  EXPECT_EQ(spare(0, 2), "none");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <thread>
 
 #include "counters.hpp"
 #include "harness/harness.hpp"
@@ -21,8 +22,7 @@ void run_command(const std::string& command) {
 }
 
 /// Rank 0 runs `cut` after one good call. The next must fail on both ranks, and each name the other.
-/// Returns the message.
-std::string error_after(Rank& rank, const std::string& cut) {
+void error_after(Rank& rank, const std::string& cut) {
   verify(rank, {{.count = 10}});
   rank.barrier();
   if (rank.index == 0) run_command(cut);
@@ -30,10 +30,8 @@ std::string error_after(Rank& rank, const std::string& cut) {
   const auto data = rank.array(std::vector<float>(1000, 1));
   const ncclResult_t result = ncclAllReduce(data.data, data.data, data.count, ncclFloat, ncclSum, rank.comm, nullptr);
   EXPECT_TRUE(refused(result, ncclRemoteError, join("rank ", 1 - rank.index, " (")));
-  std::string message = ncclGetLastError(nullptr);
   rank.barrier();
   NCCL_OK(ncclCommAbort(std::exchange(rank.comm, nullptr)));
-  return message;
 }
 
 void run_in_namespaces(const Layout& layout, Variables variables, const Body& body) {
@@ -72,6 +70,28 @@ TEST(Namespaces, ACutLinkIsAnErrorOnBothSides) {
   run_command("ip -netns host0 link set wire up");
 }
 
+TEST(Namespaces, AnOutageShorterThanTheHeartbeatOnlyDelaysCallsAndASplit) {
+  run_in_namespaces(Layout::even(4, 2), {}, [](Rank& rank) {
+    const auto with_outage = [&](const std::function<void()>& calls) {
+      rank.barrier();
+      std::jthread mender;
+      if (rank.index == 0) {
+        run_command("ip link set wire down");
+        mender = std::jthread([] { run_command("sleep 2.5 && ip link set wire up"); });
+      }
+      rank.barrier();
+      calls();
+    };
+    make_every_call(rank);
+    with_outage([&] { make_every_call(rank); });
+    with_outage([&] {
+      ncclComm_t child = nullptr;
+      NCCL_OK(ncclCommSplit(rank.comm, 0, 0, &child, nullptr));
+      verify(rank, rank.adopt(child, {0, 1, 2, 3}), {{.count = 10}});
+    });
+  });
+}
+
 /// Host h has `rails` adapters from rxe(2h) on.
 void run_on_softroce(const Layout& layout, int rails, const Body& body) {
   ASSERT_EQ(access("/sys/class/infiniband/rxe3", F_OK), 0) << "run these tests under softroce-run";
@@ -96,10 +116,15 @@ TEST(Adapters, TwoRanksAHostTakeOneEachWithNoSettingToAskForVerbs) {
 
 TEST(Adapters, OneRankAHostStripesOverBoth) { expect_every_call_to_use_all_adapters(Layout::even(2, 2)); }
 
-TEST(Adapters, ACutLinkIsAnErrorThatNamesThePeerAndTheAdapter) {
+TEST(Adapters, CallsGoOnOverTcpWhenTheOnlyPortFallsSilent) {
   run_on_softroce(Layout::even(2, 2), 1, [](Rank& rank) {
-    const std::string message = error_after(rank, "ip link set port2 nomaster");
-    EXPECT_NE(message.find("over rxe"), std::string::npos) << message;
+    verify(rank, {{.count = 10}});
+    rank.barrier();
+    if (rank.index == 0) run_command("ip link set port2 nomaster");
+    rank.barrier();
+    const std::uint64_t before = bytes_sent_by("lo");
+    make_every_call(rank);
+    EXPECT_GT(bytes_sent_by("lo") - before, kLargest);
   });
   run_command("ip link set port2 master switch");
 }

@@ -1,7 +1,8 @@
 net_peer = static_library('net-peer', 'peer.cpp', dependencies: core_dep)
 net_leaver = executable('leaver', 'leaver.cpp', link_with: net_peer, dependencies: core_dep)
 
-net_test_sources = files('adapters_test.cpp', 'contract_test.cpp', 'parts_test.cpp', 'softroce_test.cpp', 'tcp_test.cpp')
+net_test_sources = files('adapters_test.cpp', 'contract_test.cpp', 'failover_test.cpp', 'heal_test.cpp',
+                         'parts_test.cpp', 'softroce_test.cpp', 'tcp_test.cpp')
 if have_verbs
   net_test_sources += files('endpoint_test.cpp', 'small_adapter_test.cpp')
   net_test_sources += files('port_settings_test.cpp')

@@ -52,7 +52,6 @@ class SmallAdapters {
 TEST(SoftRoceWithSmallQueues, ABurstLongerThanEveryQueueArrives) {
   constexpr std::uint64_t kPuts = 100, kBytes = 1000;
   const SmallAdapters small;
-  // With one adapter a signal is a write, and with two it takes a receive.
   for (const auto& [from, to] : {std::pair{"rxe0", "rxe1"}, std::pair{"rxe0,rxe1", "rxe2,rxe3"}}) {
     const Peers peers = start_peers({{verbs_settings(from)}, {verbs_settings(to)}});
     const RouteId route = peers[0]->route_to(1);

@@ -1,63 +1,14 @@
-// These run in the guest of softroce-run, with four adapters, and cut its links.
+// These run in the guest of softroce-run, with four adapters.
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "counters.hpp"
 #include "expectations.hpp"
+#include "pretend_gpu.hpp"
 #include "transport/net/survey.hpp"
 
 namespace tutti {
 namespace {
-
-/// Takes a port off the guest's bridge, which tells neither end.
-class Unplugged {
- public:
-  explicit Unplugged(int rail) : rail_(rail) { set("nomaster"); }
-  Unplugged(const Unplugged&) = delete;
-  Unplugged& operator=(const Unplugged&) = delete;
-  ~Unplugged() { set("master switch"); }
-
- private:
-  void set(const char* state) const {
-    EXPECT_EQ(std::system(text("ip link set port{} {}", rail_, state).c_str()), 0);  // NOLINT(cert-env33-c)
-  }
-  int rail_;
-};
-
-/// Host memory that passes for a GPU's, which takes GPUDirect down the nvidia-peermem path.
-class PretendGpu : public HostDevice {
- public:
-  explicit PretendGpu(bool ordered) : info_{.gpudirect = true, .gpudirect_ordered = ordered} {}
-
-  const DeviceInfo& info() const override { return info_; }
-
-  std::unique_ptr<Memory> allocate(std::size_t bytes, Place place) override {
-    struct OnGpu : HostMemory {
-      using HostMemory::HostMemory;
-      bool on_gpu() const override { return true; }
-    };
-    std::unique_ptr<Memory> memory =
-        place == Place::Device ? std::make_unique<OnGpu>(bytes) : std::make_unique<HostMemory>(bytes);
-    // What the flush reads, and where it puts it: the first GPU memory after the proxy's counters, and the next.
-    if (flush_source != nullptr && flush_target == nullptr) flush_target = memory->data();
-    if (place == Place::Device && ++gpu_allocations_ == 2) flush_source = memory->data();
-    return memory;
-  }
-
-  void copy(void* to, const void* from, std::size_t bytes) override {
-    if (!loses_writes) HostDevice::copy(to, from, bytes);
-  }
-
-  bool loses_writes = false;
-  std::byte* flush_source = nullptr;
-  std::byte* flush_target = nullptr;
-
- private:
-  DeviceInfo info_;
-  int gpu_allocations_ = 0;
-};
 
 class SoftRoce : public testing::Test {
  protected:
@@ -107,15 +58,6 @@ TEST_F(SoftRoce, RanksOfOneHostDivideItsAdapters) {
 TEST_F(SoftRoce, APutLongerThanTheAdaptersLongestMessageIsSplit) {
   constexpr std::size_t kBytes = 9 << 20;
   EXPECT_TRUE(send(start_peers({{verbs_settings("rxe0"), kBytes}, {verbs_settings("rxe1"), kBytes}}), 0, kBytes));
-}
-
-TEST_F(SoftRoce, ACutLinkNamesThePeerAndTheAdapter) {
-  const Peers peers = start("rxe0,rxe1", "rxe2,rxe3");
-  ASSERT_TRUE(send(peers, 0, 8));
-  const Unplugged cut(3);
-  peers[0]->push({.route = peers[0]->route_to(1), .bytes = 1 << 20, .signal = 0, .value = 2});
-  expect_remote_fault(*peers[0], {"to " + peers[0]->control().describe(1), "over rxe1:1", "retry"});
-  EXPECT_EQ(peers[1]->semaphore(0), 1) << "half of the data never came";
 }
 
 TEST_F(SoftRoce, DemandingVerbsWithNoUsableAdapterListsThoseFound) {

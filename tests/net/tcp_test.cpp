@@ -7,7 +7,6 @@
 #include <set>
 #include <thread>
 
-#include "../watchdog/private_network.hpp"
 #include "expectations.hpp"
 #include "transport/bootstrap/socket.hpp"
 #include "transport/net/backoff.hpp"
@@ -27,15 +26,6 @@ std::set<int> numbers_in(const char* folder) {
     if (entry->d_name[0] != '.') numbers.insert(std::stoi(entry->d_name));
   closedir(listing);
   return numbers;
-}
-
-std::set<int> open_sockets() {
-  std::set<int> sockets = numbers_in("/proc/self/fd");
-  std::erase_if(sockets, [](int number) {
-    SystemAddress address;
-    return getsockname(number, address.get(), &address.size) != 0;
-  });
-  return sockets;
 }
 
 int proxy_threads() {
@@ -195,35 +185,8 @@ TEST(Proxy, AnUnknownRouteIsAnError) {
   expect_mentions(fault_of(*peers[0]), {"route 7"});
 }
 
-TEST(Tcp, AConnectionThatEndsWhileThePeerLivesNamesPeerAndInterface) {
-  const Peers peers = start_peers({{}, {}});
-  const std::set<int> before = open_sockets();
-  ASSERT_TRUE(transfer(*peers[0], peers[0]->route_to(1), *peers[1], 8, 1));
-  {
-    const auto lock = Proxy::shared()->lock();
-    for (const int socket : open_sockets())
-      if (!before.contains(socket)) shutdown(socket, SHUT_RDWR);
-  }
-  expect_remote_fault(*peers[0], {"to " + peers[0]->control().describe(1), "over lo"});
-  expect_remote_fault(*peers[1], {"to " + peers[0]->control().describe(0), "over lo"});
-}
-
-TEST(Tcp, ALinkThatGoesSilentNamesPeerAndInterfaceOnBothSides) {
-  const test::PrivateNetwork network;
-  if (!network.works()) GTEST_SKIP() << "may not create a network namespace";
-  Peer::Plan plan;
-  plan.settings.heartbeat_seconds = 2;
-  const Peers peers = start_peers({plan, plan});
-  const RouteId route = peers[0]->route_to(1);
-  ASSERT_TRUE(transfer(*peers[0], route, *peers[1], 8, 1));
-  ASSERT_TRUE(network.set_link(false));
-  peers[0]->push({.route = route, .signal = 0, .value = 2});
-  for (const int rank : {0, 1}) expect_remote_fault(*peers[rank], {text("to rank {} (", 1 - rank), "over lo"});
-}
-
 TEST(Tcp, AProcessThatWasStoppedWhileItConnectedDoesNotBlameTheLink) {
-  Settings settings = tcp_settings();
-  settings.heartbeat_seconds = 0.1;
+  const Settings settings = tcp_settings();
   Fault fault;
   Control control({}, settings, fault);
   const Listener listener = listen_on(choose_interface(settings).address);
@@ -231,13 +194,12 @@ TEST(Tcp, AProcessThatWasStoppedWhileItConnectedDoesNotBlameTheLink) {
   const std::string interface = "lo";
   const std::shared_ptr<Proxy> proxy = Proxy::shared();
   Regions regions;
-  LivenessProbe probe(control, {});
-  const NetContext context{control, settings, fault, *proxy, regions, probe, infos, interface};
+  const NetContext context{control, settings, fault, *proxy, regions, infos, interface};
 
   const auto proxy_is_stopped = proxy->lock();
-  OutboundConnection connection(context, 0, [] {});
+  OutboundConnection connection(context, {0, {}, [](const Breakage& why) { ADD_FAILURE() << why.cause; }}, [] {});
   ASSERT_TRUE(wait_for(connection.socket(), POLLOUT, 10, fault));
-  std::this_thread::sleep_for(200ms);
+  std::this_thread::sleep_for(from_seconds(1.2 * kSilentSeconds));
   connection.tick();
   EXPECT_FALSE(connection.has_ended());
   EXPECT_FALSE(fault.raised());
@@ -266,9 +228,10 @@ class DataPort : public testing::Test {
     Listener listener = listen_on(choose_interface(tcp_settings()).address);
     address_ = listener.address;
     const auto lock = proxy_->lock();
-    data_listener_.emplace(
-        *proxy_, std::move(listener.socket), fault_,
-        DataListener::Options{kSecret, 4, [this](int peer, Descriptor) { accepted_.push_back(peer); }});
+    data_listener_.emplace(*proxy_, std::move(listener.socket), fault_,
+                           DataListener::Options{kSecret, 4, [this](const DataHello& hello, Descriptor) {
+                                                   accepted_.push_back(static_cast<int>(hello.rank));
+                                                 }});
   }
   ~DataPort() override {
     const auto lock = proxy_->lock();
@@ -301,7 +264,7 @@ class DataPort : public testing::Test {
 TEST_F(DataPort, TurnsAwayAWrongSecretAWrongRankAndHttp) {
   EXPECT_TRUE(is_closed_on(connect_and_send(to_bytes(DataHello{{{1, 3}}, 1}))));
   EXPECT_TRUE(is_closed_on(connect_and_send(to_bytes(DataHello{kSecret, 4}))));
-  EXPECT_TRUE(is_closed_on(connect_and_send("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")));
+  EXPECT_TRUE(is_closed_on(connect_and_send("GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n")));
   EXPECT_TRUE(accepted().empty());
 }
 

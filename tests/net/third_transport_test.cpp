@@ -16,22 +16,19 @@
 namespace tutti {
 namespace {
 
-std::atomic<int> submitted = 0;
+std::atomic<int> connections = 0;
 
 class Wrapped : public Transport {
  public:
   explicit Wrapped(const NetContext& context) : inner_(make_tcp_transport(context)) {}
 
   std::string describe() const override { return "wrapped " + inner_->describe(); }
-  void add_route(RouteId id, const Network::Route& route) override { inner_->add_route(id, route); }
-  void accept(int peer, Descriptor socket) override { inner_->accept(peer, std::move(socket)); }
-  void shut_down() override { inner_->shut_down(); }
-  bool may_deliver(int peer) const override { return inner_->may_deliver(peer); }
-  bool progress() override { return inner_->progress(); }
-  void tick() override { inner_->tick(); }
-  void submit(const ProxyOp& op) override {
-    ++submitted;
-    inner_->submit(op);
+  std::unique_ptr<Sender> connect(const Dial& dial, SendQueue& queue) override {
+    ++connections;
+    return inner_->connect(dial, queue);
+  }
+  std::unique_ptr<Receiver> accept(const DataHello& hello, Descriptor socket) override {
+    return inner_->accept(hello, std::move(socket));
   }
 
  private:
@@ -119,7 +116,7 @@ Seen run_job(const char* net) {
   setenv("NCCL_NET", net, 1);
   ncclUniqueId id;
   check(ncclGetUniqueId(&id));
-  submitted = 0;
+  connections = 0;
   std::array<Seen, 2> seen;
   for (const std::optional<Error>& error : in_threads(2, [&](int rank) { seen.at(rank) = run_rank(id, rank); }))
     if (error) throw Error(*error);
@@ -146,7 +143,7 @@ std::string expect_both_use(std::string_view name, const Peer::Plan& first, cons
 TEST(ThirdTransport, IsChosenCostedAndNamed) {
   const Seen seen = run_job("");
   EXPECT_EQ(seen.sum, 21);
-  EXPECT_GT(submitted, 0);
+  EXPECT_GT(connections, 0);
   EXPECT_GE(seen.estimate.estimatedTime, kCrossing);
   EXPECT_STREQ(seen.layout.network, "wrapped");
   EXPECT_EQ(seen.api_value, tuttiTransportOther);
@@ -155,7 +152,7 @@ TEST(ThirdTransport, IsChosenCostedAndNamed) {
 TEST(ThirdTransport, GivesWayToTcpIfThatIsAskedFor) {
   const Seen seen = run_job("socket");
   EXPECT_EQ(seen.sum, 21);
-  EXPECT_EQ(submitted, 0);
+  EXPECT_EQ(connections, 0);
   EXPECT_LT(seen.estimate.estimatedTime, kCrossing);
   EXPECT_STREQ(seen.layout.network, "tcp");
   EXPECT_EQ(seen.api_value, tuttiTransportTcp);

@@ -18,7 +18,9 @@ RANKS = 3
 SECONDS = 40
 HAS_GPU = os.environ.get("TUTTI_BACKEND") != "host" and pathlib.Path("/dev/nvidiactl").exists()
 
-os.environ.update(NCCL_SOCKET_IFNAME="lo", XLA_PYTHON_CLIENT_PREALLOCATE="false", OMP_NUM_THREADS="1")
+os.environ.update(
+    NCCL_SOCKET_IFNAME="lo", NCCL_RAS_ENABLE="0", XLA_PYTHON_CLIENT_PREALLOCATE="false", OMP_NUM_THREADS="1"
+)
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 
 

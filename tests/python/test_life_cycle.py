@@ -38,6 +38,21 @@ def test_split_orders_by_key_and_none_joins_nothing(comm):
         assert child.all_gather(np.array(comm.rank)).tolist() == [2, 0]
 
 
+def test_survivors_can_ask_which_rank_has_died():
+    script = """
+import os, numpy, pytest, tutti
+comm = tutti.init(backend="host")
+assert comm.failed_ranks(20) == []
+comm.barrier()
+if comm.rank == 1:
+    os._exit(0)
+with pytest.raises(tutti.Error):
+    comm.all_reduce(numpy.array(1))
+print("failed:", comm.failed_ranks(20))
+"""
+    assert "failed: [1]" in finish(launch(["-c", script], 2))[0]
+
+
 def test_a_split_waits_even_if_the_communicator_is_non_blocking():
     script = """
 import numpy, tutti

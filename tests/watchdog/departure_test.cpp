@@ -1,6 +1,7 @@
 // Peers that leave. Tests with "Kill" in their name end or stop a process abruptly, which CUDA MPS does not survive.
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <tutti/status.h>
 
 #include <csignal>
 
@@ -126,6 +127,32 @@ TEST(Departure, ByRevokeFailsThoseWhoWaitWithoutAnyTimeLimit) {
       sum.enqueue();
       expect_fault(rank, ncclRemoteError, {"has aborted or revoked its communicator"});
       sum.expect_poisoned();
+    }
+    rank.barrier();
+  });
+}
+
+TEST(Departure, IsListedForEachSurvivorWhoAsksButARevokeIsNot) {
+  const CapturedStderr printed;
+  Job().run([](Rank& rank) {
+    const auto failed_ranks = [&] {
+      std::vector<int> ranks(rank.size());
+      int count = -1;
+      NCCL_OK(tuttiCommGetFailedRanks(rank.comm, 20, ranks.data(), &count));
+      ranks.resize(count);
+      return ranks;
+    };
+    int number = 0;
+    EXPECT_TRUE(refused(tuttiCommGetFailedRanks(rank.comm, 0, &number, &number), ncclInvalidArgument, "seconds"));
+    EXPECT_TRUE(refused(tuttiCommGetFailedRanks(rank.comm, 1, nullptr, &number), ncclInvalidArgument, "ranks"));
+    EXPECT_EQ(failed_ranks(), std::vector<int>{});
+    rank.barrier();
+    if (rank.index == 1) abort_comm(rank);
+    if (rank.index == 2) NCCL_OK(ncclCommRevoke(rank.comm, NCCL_REVOKE_DEFAULT));
+    if (rank.index == 3) NCCL_OK(ncclCommDestroy(std::exchange(rank.comm, nullptr)));
+    rank.barrier();
+    if (rank.comm != nullptr) {
+      EXPECT_EQ(failed_ranks(), (std::vector{1, 3}));
     }
     rank.barrier();
   });

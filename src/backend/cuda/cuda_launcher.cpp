@@ -106,6 +106,8 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
       begin_eager();
   }
 
+  bool is_capturing() const override { return capture_ != nullptr; }
+
   void launch(const Launch& launch) override {
     const ContextScope scope(gpu_.context());
     const bool follows_wait = std::exchange(follows_wait_, false);

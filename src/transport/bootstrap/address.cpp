@@ -111,26 +111,25 @@ std::string describe(const Address& address) {
   return address.is_ipv6 != 0 ? text("[{}]:{}", ip, address.port) : text("{}:{}", ip, address.port);
 }
 
-Address resolve_comm_id(const Settings& settings) {
-  const std::string& value = settings.comm_id;
+Address resolve_address(std::string_view source, const std::string& value, std::optional<AddressFamily> family) {
   const std::size_t colon = value.rfind(':');
   std::uint16_t port = 0;
   const char* const end = value.data() + value.size();
   if (colon == std::string::npos || std::from_chars(value.data() + colon + 1, end, port).ptr != end || port == 0)
-    fail(ncclInvalidArgument, "NCCL_COMM_ID={} must be host:port or [IPv6 address]:port", quote(value));
+    fail(ncclInvalidArgument, "{}={} must be host:port or [IPv6 address]:port", source, quote(value));
   std::string host = value.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
 
   addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-  if (settings.socket_family) hints.ai_family = *settings.socket_family == AddressFamily::Ipv6 ? AF_INET6 : AF_INET;
+  if (family) hints.ai_family = *family == AddressFamily::Ipv6 ? AF_INET6 : AF_INET;
   addrinfo* found = nullptr;
   int status = getaddrinfo(host.c_str(), nullptr, &hints, &found);
-  if (status != 0 && settings.socket_family) {  // NCCL applies the family to interfaces alone.
+  if (status != 0 && family) {  // NCCL applies the family to interfaces alone.
     hints.ai_family = AF_UNSPEC;
     status = getaddrinfo(host.c_str(), nullptr, &hints, &found);
   }
   if (status != 0)
-    fail(ncclInvalidArgument, "cannot find the host in NCCL_COMM_ID={}: {}", quote(value), gai_strerror(status));
+    fail(ncclInvalidArgument, "cannot find the host in {}={}: {}", source, quote(value), gai_strerror(status));
   Address address = from_system(found->ai_addr);
   freeaddrinfo(found);
   address.port = port;

@@ -38,8 +38,11 @@ Address from_system(const sockaddr* address);
 /// "10.0.0.1:4000" or "[::1]:4000". Port zero is left out.
 std::string describe(const Address& address);
 
-/// Reads NCCL_COMM_ID's forms: "name:port", "10.0.0.1:port" and "[::1]:port".
-Address resolve_comm_id(const Settings& settings);
+/// Reads "name:port", "10.0.0.1:port" and "[::1]:port". An error names `source`. `family` is only a preference.
+Address resolve_address(std::string_view source, const std::string& value, std::optional<AddressFamily> family);
+inline Address resolve_comm_id(const Settings& settings) {
+  return resolve_address("NCCL_COMM_ID", settings.comm_id, settings.socket_family);
+}
 
 /// One address of an interface that is up.
 struct Interface {

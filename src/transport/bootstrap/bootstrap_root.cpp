@@ -13,7 +13,8 @@ constexpr auto kLinger = 2s;
 std::string_view name_of(Backend backend) { return backend == Backend::Cuda ? "cuda" : "host"; }
 
 Error left_early(const Member& member) {
-  return {ncclRemoteError, text("{} exited, gave up or lost its connection while waiting for the other ranks to arrive", describe(member))};
+  return {ncclRemoteError, text("{} exited, gave up or lost its connection while waiting for the other ranks to arrive",
+                                describe(member))};
 }
 
 }  // namespace

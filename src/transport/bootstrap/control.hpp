@@ -37,7 +37,7 @@ struct Identity {
 };
 
 /// What a request is about. Each topic has one handler.
-enum class Topic : std::uint8_t { Network, Ring, Watchdog, Rma };
+enum class Topic : std::uint8_t { Network, Ring, Watchdog, Rma, Status };
 
 /// Why a connection to a peer ended.
 enum class DisconnectReason : std::uint8_t {

@@ -245,7 +245,8 @@ void EventLoop::check_health() {
   std::vector<ConnectionId> silent;
   for (auto& [id, entry] : connections_) {
     if (!entry.connection.awaits_delivery()) continue;
-    if (entry.connection.is_silent(entry.is_watched_closely ? kSilentSeconds : heartbeat_seconds_)) silent.push_back(id);
+    if (entry.connection.is_silent(entry.is_watched_closely ? kSilentSeconds : heartbeat_seconds_))
+      silent.push_back(id);
     if (entry.connection.awaits_delivery()) next_check_ = Clock::now() + kCheckInterval;
   }
   for (const ConnectionId id : silent) end(id, ETIMEDOUT);

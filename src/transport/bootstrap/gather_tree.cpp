@@ -155,7 +155,8 @@ void GatherTree::check_for_outages(Clock::time_point waiting_since) {
 void GatherTree::catch_up(ConnectionId connection) {
   for (const auto& [round, error] : failures_)
     sessions_.send(connection, failure_message(MessageKind::Failed, round, error));
-  for (const Loss& loss : losses_) sessions_.send(connection, failure_message(MessageKind::Lost, loss.first, loss.error));
+  for (const Loss& loss : losses_)
+    sessions_.send(connection, failure_message(MessageKind::Lost, loss.first, loss.error));
 }
 
 GatherTree::Neighbour* GatherTree::neighbour_on(ConnectionId connection) {

@@ -49,14 +49,16 @@ std::optional<DisconnectReason> RpcClient::Rpc::disconnect_reason() const {
 
 ConnectionId RpcClient::connect(const Member& peer) {
   if (peer.identity.host == self_.identity.host) return connect_plainly(peer);
-  return sessions_.open({self_.contact.address, peer.contact.address, text("from {} to {}", describe(self_), describe(peer))},
-                        {.from = self_.rank, .secret = peer.contact.secret});
+  return sessions_.open(
+      {self_.contact.address, peer.contact.address, text("from {} to {}", describe(self_), describe(peer))},
+      {.from = self_.rank, .secret = peer.contact.secret});
 }
 
 ConnectionId RpcClient::connect_plainly(const Member& peer) {
   const bool local = peer.identity.host == self_.identity.host;
-  return sessions_.loop().connect(local ? start_local_connect(peer.contact.local_name) : start_connect(peer.contact.address),
-                       local, {.from = self_.rank, .secret = peer.contact.secret});
+  return sessions_.loop().connect(
+      local ? start_local_connect(peer.contact.local_name) : start_connect(peer.contact.address), local,
+      {.from = self_.rank, .secret = peer.contact.secret});
 }
 
 std::unique_ptr<RpcClient::Rpc> RpcClient::open(const Member& peer) {

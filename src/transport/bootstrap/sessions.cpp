@@ -28,10 +28,11 @@ ConnectionId Sessions::open(Ends ends, const ControlHello& hello) {
   const Lock lock(mutex_);
   const Token token = Secret::random().words;
   const ConnectionId id = loop_.connect(start_connect(ends.peer), false, hello);
-  Session& session = sessions_[id] = {
-      .dials = true, .ends = std::move(ends), .hello = hello, .token = token, .dialer = hello.from};
+  Session& session =
+      sessions_[id] = {.dials = true, .ends = std::move(ends), .hello = hello, .token = token, .dialer = hello.from};
   dialed_[token] = id;
-  attach(id, session, id, {MessageKind::Resume, Writer().plain(token).plain(session.epoch).plain(session.ends.own).take()});
+  attach(id, session, id,
+         {MessageKind::Resume, Writer().plain(token).plain(session.epoch).plain(session.ends.own).take()});
   return id;
 }
 
@@ -146,7 +147,8 @@ void Sessions::on_resume(ConnectionId connection, std::string_view body) {
   }
   const auto [entry, is_new] = accepted_.try_emplace(token, connection);
   Session& session = sessions_[entry->second];
-  if (is_new) session = {.ends = {.peer = address}, .hello = {.secret = {token}}, .token = token, .dialer = from.mapped()};
+  if (is_new)
+    session = {.ends = {.peer = address}, .hello = {.secret = {token}}, .token = token, .dialer = from.mapped()};
   if (!is_new && epoch <= session.epoch) return loop_.close(connection);  // A later one has overtaken it.
   detach(session);
   session.epoch = epoch;
@@ -207,9 +209,11 @@ bool Sessions::on_break(Session& session, int error) {
   outage.is_over = false;
   if (is_brief) outage.failed_at = now;
   outage.error = was_dropped ? ECONNABORTED : error;
-  outage.turned_away_since = was_turned_away ? outage.turned_away_since.value_or(now) : std::optional<Clock::time_point>();
+  outage.turned_away_since =
+      was_turned_away ? outage.turned_away_since.value_or(now) : std::optional<Clock::time_point>();
   if (error == ECONNREFUSED || error == EPROTO) return false;
-  if (was_turned_away && outage.pause == kLongestPause && now - *outage.turned_away_since >= kTurnedAwayFor) return false;
+  if (was_turned_away && outage.pause == kLongestPause && now - *outage.turned_away_since >= kTurnedAwayFor)
+    return false;
 
   // The dialer has most likely noticed too, so it gets a head start.
   if (!session.dials) outage.pause = std::max(outage.pause, kShortestPause);

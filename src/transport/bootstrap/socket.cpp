@@ -75,10 +75,11 @@ Moved received(ssize_t result, std::size_t room) {
 
 }  // namespace
 
-Listener listen_on(const Address& address) {
+Listener listen_on(const Address& address, PortUse use) {
   SystemAddress system = to_system(address);
   Descriptor socket = open_tcp_socket(system);
   if (address.port != 0) try_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (use == PortUse::Shared) try_option(socket, SOL_SOCKET, SO_REUSEPORT, 1);
   if (bind(socket.get(), system.get(), system.size) != 0 || listen(socket.get(), kBacklog) != 0 ||
       getsockname(socket.get(), system.get(), &system.size) != 0)
     fail_errno("cannot listen on {}", describe(address));
@@ -158,6 +159,11 @@ Delivery check_delivery(const Descriptor& socket, double seconds) {
   // A stopped process's kernel acknowledges each probe of its full window, which resets both counts.
   const bool unanswered = info.tcpi_retransmits >= 2 || info.tcpi_probes >= 2;
   return unanswered && info.tcpi_last_ack_recv >= seconds * 1000 ? Delivery::HostSilent : Delivery::Pending;
+}
+
+bool has_unsent_bytes(const Descriptor& socket) {
+  int bytes = 0;
+  return ioctl(socket.get(), SIOCOUTQNSD, &bytes) == 0 && bytes > 0;
 }
 
 Moved send_some(const Descriptor& socket, const void* data, std::size_t size) {

@@ -15,8 +15,11 @@ struct Listener {
   Address address;  ///< With the port that the system chose.
 };
 
+/// A shared port may be listened on by other processes of the same user.
+enum class PortUse { Exclusive, Shared };
+
 /// Port zero lets the system choose.
-Listener listen_on(const Address& address);
+Listener listen_on(const Address& address, PortUse use = PortUse::Exclusive);
 
 /// Empty if nobody is waiting. Running out of descriptors is an Error.
 Descriptor accept_from(const Descriptor& listener);
@@ -59,6 +62,9 @@ std::string describe_socket_end(int error);
 /// substitute: it also ends the connection to a stopped process whose buffer is full.
 enum class Delivery { Done, Pending, HostSilent };
 Delivery check_delivery(const Descriptor& socket, double seconds);
+
+/// Whether the system holds bytes that it has not been able to send yet.
+bool has_unsent_bytes(const Descriptor& socket);
 
 struct Moved {
   std::size_t bytes = 0;  ///< Zero without `ended` means try again later.

@@ -4,7 +4,8 @@ namespace tutti {
 
 void InboundLinks::accept(const DataHello& hello, Descriptor socket) {
   Link& link = links_[static_cast<int>(hello.rank)];
-  Transport* const transport = (hello.use == DataHello::Use::Fallback ? transports_.fallback : transports_.chosen).get();
+  Transport* const transport =
+      (hello.use == DataHello::Use::Fallback ? transports_.fallback : transports_.chosen).get();
   if (transport == nullptr) return;
   if (hello.use == DataHello::Use::Probe)
     link.probe = transport->accept(hello, std::move(socket));

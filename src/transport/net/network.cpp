@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestDelivery = 2s;
 constexpr auto kDeliveryPoll = 100us;
+constexpr double kNotableBacklog = 0.01;
 
 /// A rank's data port.
 struct DataPort {
@@ -60,14 +61,18 @@ class Network::State {
     transports_.chosen = std::move(transport);
     if (factory != &fallback_transport())
       transports_.fallback = fallback_transport().offer(device, settings_).open(context_, {});
-    const auto accept = [this](const DataHello& hello, Descriptor socket) { inbound_->accept(hello, std::move(socket)); };
+    const auto accept = [this](const DataHello& hello, Descriptor socket) {
+      inbound_->accept(hello, std::move(socket));
+    };
     {
       const auto lock = proxy_->lock();
       data_listener_ = std::make_unique<DataListener>(*proxy_, std::move(mine.listener), fault,
                                                       DataListener::Options{mine.info.secret, control.size(), accept});
       proxy_->add(client_);
     }
-    control.serve(Topic::Network, [this](int from, const Bytes& query) { return to_bytes(answer(from, from_bytes<LinkQuery>(query))); });
+    control.serve(Topic::Network, [this](int from, const Bytes& query) {
+      return to_bytes(answer(from, from_bytes<LinkQuery>(query)));
+    });
   }
 
   ~State() {
@@ -80,7 +85,8 @@ class Network::State {
 
   void shut_down() {
     // First, so that no peer takes a closed connection for a broken link.
-    context_.control.serve(Topic::Network, [](int, const Bytes&) { return to_bytes(LinkReport{LinkReport::State::Gone}); });
+    context_.control.serve(Topic::Network,
+                           [](int, const Bytes&) { return to_bytes(LinkReport{LinkReport::State::Gone}); });
     const auto lock = proxy_->lock();
     proxy_->remove(client_);
     busy_.clear();
@@ -100,12 +106,17 @@ class Network::State {
     }
   }
 
-  std::vector<LinkHealth> troubled_links() const {
+  NetworkHealth health() const {
     const auto lock = proxy_->lock();
-    std::vector<LinkHealth> links;
-    for (const auto& [peer, link] : outbound_)
-      if (LinkHealth health = link.health(); health.is_broken || health.times_healed > 0) links.push_back(std::move(health));
-    return links;
+    NetworkHealth network;
+    for (const auto& [peer, link] : outbound_) {
+      if (!link.has_been_used()) continue;
+      ++network.links;
+      if (LinkHealth health = link.health();
+          health.is_broken || health.times_healed > 0 || health.backlog_share >= kNotableBacklog)
+        network.notable.push_back(std::move(health));
+    }
+    return network;
   }
 
   const Transport& transport() const { return *transports_.chosen; }
@@ -242,7 +253,7 @@ RouteId Network::route(const Route& route) { return state_->route(route); }
 ProxyQueue Network::queue() const { return state_->queue(); }
 ProxyQueue Network::host_queue() const { return state_->host_queue(); }
 void Network::await_delivery() { state_->await_delivery(); }
-std::vector<LinkHealth> Network::troubled_links() const { return state_->troubled_links(); }
+NetworkHealth Network::health() const { return state_->health(); }
 void Network::shut_down() { state_->shut_down(); }
 bool Network::may_deliver(int peer) const { return state_->may_deliver(peer); }
 void Network::wake() const { state_->wake(); }

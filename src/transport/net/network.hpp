@@ -19,6 +19,12 @@ struct LinkHealth {
   bool is_broken = false;
   std::uint64_t times_healed = 0;
   std::string last_cause;
+  double backlog_share = 0;  ///< Of the last few seconds, in which data was waiting for the network to take it.
+};
+
+struct NetworkHealth {
+  int links = 0;                    ///< That have carried anything.
+  std::vector<LinkHealth> notable;  ///< Those that have a backlog, are broken, or ever were.
 };
 
 /// Safe to use from any thread. Its Control, Device and Fault must outlive it.
@@ -66,8 +72,7 @@ class Network {
   /// 2 s, or on a fault.
   void await_delivery();
 
-  /// Of the links that are broken, or ever were.
-  std::vector<LinkHealth> troubled_links() const;
+  NetworkHealth health() const;
 
   /// Sends nothing more, for a rank that has given up. What was flushed still arrives. To peers it is as if this rank
   /// had left, so none of them takes it for a broken link.

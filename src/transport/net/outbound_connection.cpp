@@ -43,8 +43,8 @@ void OutboundConnection::end(int error) {
 
 void OutboundConnection::tick() {
   // The time may have passed with this process stopped, and the connection made long ago.
-  bool silent =
-      state_ == State::Connecting && Clock::now() - started_ > from_seconds(kSilentSeconds) && !is_ready(socket(), POLLOUT);
+  bool silent = state_ == State::Connecting && Clock::now() - started_ > from_seconds(kSilentSeconds) &&
+                !is_ready(socket(), POLLOUT);
   if (is_open() && undelivered_) {
     const Delivery delivery = check_delivery(socket(), kSilentSeconds);
     undelivered_ = delivery != Delivery::Done;

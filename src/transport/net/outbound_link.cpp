@@ -17,6 +17,7 @@ constexpr auto kOverlayAnswers = 200ms;
 constexpr auto kOverlayRecovers = 10s;
 constexpr auto kHelloArrives = 1s;
 constexpr int kLeastAttempts = 3;
+constexpr double kTicksRemembered = 60;
 
 }  // namespace
 
@@ -33,6 +34,7 @@ void OutboundLink::add_route(const Network::Route& route) {
 
 void OutboundLink::submit(const Network::Route& route, const Request& request, RequestRing::Receipt receipt) {
   if (peer_is_gone_) return receipt.finish();
+  if (!sender_ && !queue_.has_unreleased()) query_.reset();  // An outage counts from when somebody waits.
   queue_.push(route, request, receipt);
   make_busy();
 }
@@ -63,6 +65,8 @@ void OutboundLink::tick(Clock::time_point now) {
     sender_->tick();
     note_recovery();
   }
+  const bool has_backlog = sender_ && !queue_.empty() && sender_->has_backlog();
+  health_.backlog_share += ((has_backlog ? 1 : 0) - health_.backlog_share) / kTicksRemembered;
   const std::uint64_t activity = queue_.end() + queue_.released();
   if (std::exchange(activity_, activity) != activity) {
     active_at_ = now;
@@ -90,6 +94,7 @@ LinkHealth OutboundLink::health() const {
   LinkHealth health = health_;
   health.peer = peer_;
   health.is_broken = incident_ && !peer_is_gone_ && !queue_.empty();
+  if (health.is_broken) health.last_cause = incident_->cause;
   health.devices = sender_ ? sender_->devices() : "";
   return health;
 }
@@ -170,7 +175,8 @@ void OutboundLink::on_report(const LinkReport& report, Clock::time_point asked_a
 
 void OutboundLink::resume(std::uint64_t applied) {
   if (!queue_.can_resume_from(applied))
-    throw context_.link_error(peer_, transports_.chosen->describe(), "signals that the peer's adapter acknowledged have been lost");
+    throw context_.link_error(peer_, transports_.chosen->describe(),
+                              "signals that the peer's adapter acknowledged have been lost");
   queue_.confirm(applied);
   const Clock::time_point now = Clock::now();
   if (queue_.first() != first_at_connect_) attempts_ = 0;

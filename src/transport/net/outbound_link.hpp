@@ -27,6 +27,7 @@ class OutboundLink {
 
   /// Whether the peer has all that was submitted, or has left. Asking makes the link find out soon.
   bool check_delivered();
+  bool has_been_used() const { return queue_.end() != 0; }
   LinkHealth health() const;
 
  private:

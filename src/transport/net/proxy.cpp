@@ -93,8 +93,8 @@ bool Proxy::poll_clients(bool tick) {
   for (const Client* client : clients_) {
     if (client->fault->raised()) continue;
     try {
+      if (tick) client->tick();  // First, so that a sample of the backlog is not of what has just been sent.
       active |= client->poll();
-      if (tick) client->tick();
     } catch (...) {
       client->fault->raise(current_error());
     }

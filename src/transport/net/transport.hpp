@@ -53,6 +53,8 @@ class Sender {
   virtual void prepare(const Network::Route& /*route*/) {}
   /// Whether progress() has work to do, now or once a wait has ended.
   virtual bool has_unsent() const = 0;
+  /// Whether data is waiting for the network to take it.
+  virtual bool has_backlog() const { return has_unsent(); }
   /// Sends ops in order, so that a signal never overtakes the puts before it, and releases or confirms them. Returns
   /// whether it did anything.
   virtual bool progress() = 0;

@@ -18,6 +18,7 @@ constexpr const char* kUsage = R"(Besides GoogleTest's flags:
   --split=HxR   spread every job over H simulated hosts, with R ranks on each where the test allows
   --seconds=N   the time limit of a test
   --calls=N     the length of the stress test
+  --resets=N    how many connections the soak test breaks
   --seed=N      the seed of the stress test
   --large       test buffers of over 4 GiB on the host backend too
 TUTTI_BACKEND=host or cuda picks the backend.
@@ -48,8 +49,9 @@ bool read_split(std::string_view flag, Options& chosen) {
 bool read_flag(std::string_view flag, Options& chosen) {
   if (flag == "--large") return chosen.large = true;
   return read_split(flag, chosen) || read_number(flag, "--seconds=", chosen.seconds) ||
-         read_number(flag, "--calls=", chosen.calls) || read_number(flag, "--seed=", chosen.seed) ||
-         read_number(flag, "--child=", chosen.child) || read_number(flag, "--board=", chosen.board);
+         read_number(flag, "--calls=", chosen.calls) || read_number(flag, "--resets=", chosen.resets) ||
+         read_number(flag, "--seed=", chosen.seed) || read_number(flag, "--child=", chosen.child) ||
+         read_number(flag, "--board=", chosen.board);
 }
 
 class Referee : public testing::EmptyTestEventListener {
@@ -86,6 +88,7 @@ int run(int count, char** arguments) {
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  setenv("NCCL_RAS_ENABLE", "0", 0);
   allow_many_descriptors();
 
   auto& listeners = testing::UnitTest::GetInstance()->listeners();

@@ -16,6 +16,7 @@ struct Options {
   int hosts = 1;               ///< --split=HxR: every job is spread over H simulated hosts,
   int ranks = 4;               ///< and has H x R ranks unless its test needs another number.
   std::uint64_t calls = 2000;  ///< --calls: the length of the stress test.
+  int resets = 100;            ///< --resets: how many connections the soak test breaks.
   std::uint64_t seed = 1;      ///< --seed: of the stress test.
   bool large = false;          ///< --large: run the tests of huge buffers on the host backend too.
   std::optional<int> seconds;  ///< --seconds: each test's time limit.

@@ -57,11 +57,15 @@ class Gather {
 class TcpSender final : public Sender {
  public:
   TcpSender(const NetContext& context, const Dial& dial, SendQueue& queue)
-      : context_(context), queue_(queue), next_(queue.first()), connection_(context, dial, [this] { has_room_ = true; }) {}
+      : context_(context),
+        queue_(queue),
+        next_(queue.first()),
+        connection_(context, dial, [this] { has_room_ = true; }) {}
 
   bool is_open() const override { return connection_.is_open(); }
   std::string devices() const override { return context_.interface; }
   bool has_unsent() const override { return next_ != queue_.end(); }
+  bool has_backlog() const override { return has_unsent() || (is_open() && has_unsent_bytes(connection_.socket())); }
   void tick() override { connection_.tick(); }
 
   bool progress() override {
@@ -72,7 +76,8 @@ class TcpSender final : public Sender {
       const Request& request = op.request;
       const std::byte* const payload = request.bytes != 0 ? queue_.lasting_payload(number) : nullptr;
       if (request.bytes != 0 && payload == nullptr) break;
-      gather.add({op.route.target, op.route.signals, request.target, request.bytes, request.signal, request.value}, payload);
+      gather.add({op.route.target, op.route.signals, request.target, request.bytes, request.signal, request.value},
+                 payload);
     }
     if (gather.is_empty()) return false;
     const ssize_t result = gather.send(connection_.socket());

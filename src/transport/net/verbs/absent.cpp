@@ -10,7 +10,8 @@ constexpr const char* kReason = "Tutti was built without libibverbs' headers";
 
 AdapterSurvey find_adapters(const Settings& /*settings*/) { return {.problem = kReason}; }
 
-std::unique_ptr<Transport> make_verbs_transport(const NetContext& /*context*/, Device& /*device*/, const RailChoice& /*choice*/) {
+std::unique_ptr<Transport> make_verbs_transport(const NetContext& /*context*/, Device& /*device*/,
+                                                const RailChoice& /*choice*/) {
   throw Error(ncclInvalidUsage, kReason);
 }
 

@@ -75,12 +75,15 @@ std::vector<Adapter> share_of(std::span<const Adapter> nearest, std::size_t posi
   return share;
 }
 
-std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const Adapter> adapters, const PciLocation& gpu) {
+std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const Adapter> adapters,
+                                 const PciLocation& gpu) {
   if (share.size() != 1) return std::nullopt;
   // Starting behind its own spreads the ranks' spares over the host.
   std::vector<Adapter> others(adapters.begin(), adapters.end());
   std::ranges::rotate(others, std::ranges::find(others, label(share[0]), label));
-  std::erase_if(others, [&](const Adapter& other) { return label(other) == label(share[0]) || other.link_layer != share[0].link_layer; });
+  std::erase_if(others, [&](const Adapter& other) {
+    return label(other) == label(share[0]) || other.link_layer != share[0].link_layer;
+  });
   const std::vector<Adapter> nearest = nearest_adapters(others, gpu);
   return nearest.empty() ? std::nullopt : std::optional(nearest.front());
 }

@@ -60,7 +60,8 @@ std::vector<Adapter> nearest_adapters(std::span<const Adapter> adapters, const P
 std::vector<Adapter> share_of(std::span<const Adapter> nearest, std::size_t position, std::size_t sharers);
 
 /// For a rank whose `share` is one adapter: the nearest other of the same kind, if the host has one.
-std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const Adapter> adapters, const PciLocation& gpu);
+std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const Adapter> adapters,
+                                 const PciLocation& gpu);
 
 /// Whether GPUDirect deserves a self-test: the driver has it, and the adapters are within NCCL_NET_GDR_LEVEL.
 bool may_use_gpudirect(const DeviceInfo& info, const PciLocation& gpu, std::span<const Adapter> adapters,

@@ -18,7 +18,8 @@ VerbsDialer::VerbsDialer(const NetContext& context, RailGroup& rails, const Dial
   try {
     for (std::size_t rail = 0; rail < kMaxRails; ++rail) {
       if (!offer_.rails.has(rail)) continue;
-      paths_.push_back({rail, std::make_unique<QueuePair>(rails[rail], rails[rail].completions(), QueuePair::kDeepest, id_)});
+      paths_.push_back(
+          {rail, std::make_unique<QueuePair>(rails[rail], rails[rail].completions(), QueuePair::kDeepest, id_)});
       offer_.endpoints[rail] = paths_.back().pair->endpoint();
     }
   } catch (...) {

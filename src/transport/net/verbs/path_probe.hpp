@@ -3,7 +3,8 @@
 
 namespace tutti {
 
-/// Tries the best rails to a peer on a connection of its own, so that the link goes on working if they are still silent.
+/// Tries the best rails to a peer on a connection of its own, so that the link goes on working if they are still
+/// silent.
 class PathProbe {
  public:
   PathProbe(const NetContext& context, RailGroup& rails, int peer)

@@ -43,7 +43,8 @@ bool Rail::take_port_failure() {
   bool has_changed = !is_up_;
   for (ibv_async_event event{}; verbs().get_async_event(port_.context.get(), &event) == 0;) {
     const ibv_event_type type = event.event_type;
-    has_failed |= type == IBV_EVENT_DEVICE_FATAL || (type == IBV_EVENT_PORT_ERR && event.element.port_num == adapter_.port);
+    has_failed |=
+        type == IBV_EVENT_DEVICE_FATAL || (type == IBV_EVENT_PORT_ERR && event.element.port_num == adapter_.port);
     has_changed |= type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE;
     verbs().ack_async_event(&event);
   }

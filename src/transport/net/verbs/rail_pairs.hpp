@@ -27,8 +27,8 @@ struct RailPairs {
   bool operator==(const RailPairs&) const = default;
 };
 
-/// All pairs of primaries with the same number, which is what a rail-only fabric connects. If none is left, any one pair.
-/// Empty if all are unusable or among `suspects`.
+/// All pairs of primaries with the same number, which is what a rail-only fabric connects. If none is left, any one
+/// pair. Empty if all are unusable or among `suspects`.
 RailPairs choose_pairs(RailStates from, RailStates to, RailPairs suspects);
 
 /// For comparing paths, where both ranks have at least `primaries`. Zero for no pair.

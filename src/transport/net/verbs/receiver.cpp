@@ -44,7 +44,8 @@ void VerbsReceiver::handshake() {
 void VerbsReceiver::connect(const KeyRequest& request) {
   for (RailPairs suspects = request.suspects; !try_to_connect(request, suspects);) continue;
   for (std::size_t from = 0; from < kMaxRails; ++from)
-    if (pairs_[from]) rails_.receive_from(chosen_->partner_of(from).value(), pairs_[from]->endpoint().queue_pair, *this);
+    if (pairs_[from])
+      rails_.receive_from(chosen_->partner_of(from).value(), pairs_[from]->endpoint().queue_pair, *this);
 }
 
 bool VerbsReceiver::try_to_connect(const KeyRequest& request, RailPairs& suspects) {

@@ -7,10 +7,12 @@
 
 namespace tutti {
 
-/// A put is RDMA writes, striped over the rails. A signal is a SignalMessage, so that the receiver knows which ops it has.
+/// A put is RDMA writes, striped over the rails. A signal is a SignalMessage, so that the receiver knows which ops it
+/// has.
 class VerbsSender final : public Sender {
  public:
-  VerbsSender(const NetContext& context, RailGroup& rails, const Dial& dial, PathKnowledge& knowledge, SendQueue& queue);
+  VerbsSender(const NetContext& context, RailGroup& rails, const Dial& dial, PathKnowledge& knowledge,
+              SendQueue& queue);
 
   bool is_open() const override { return dialer_.is_connected(); }
   std::string devices() const override { return dialer_.devices(); }

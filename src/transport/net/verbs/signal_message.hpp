@@ -11,7 +11,7 @@ namespace tutti {
 
 struct SignalMessage {
   std::uint64_t sequence = 0;  ///< Counts a connection's signal messages from zero.
-  std::uint64_t op = 0;  ///< Its number in the link's SendQueue.
+  std::uint64_t op = 0;        ///< Its number in the link's SendQueue.
   std::uint64_t signal = 0;
   std::uint64_t value = 0;
   RegionId region = 0;
