@@ -96,7 +96,8 @@ class LevelsChannel {
     if (!phase.is_direct) return Block::all(move<Receive>(phase));
     if (!members_remain(*this)) return false;
     phase.is_aligned ? move_directly<true>(*this, phase) : move_directly<false>(*this, phase);
-    return Block::all(true);
+    Block::sync();
+    return members_remain(*this);  // Or what was read may be its poison, which must not reach another host.
   }
 
  private:

@@ -267,7 +267,8 @@ struct GateKernel {
 };
 
 /// Writes part of a table that is too large for kernel parameters. Going through launches, rather than through
-/// memory that the host owns, means that a captured graph carries its own tables.
+/// memory that the host owns, means that a captured graph carries its own tables. It also sets flags that a
+/// running kernel polls.
 struct UploadKernel {
   struct Arguments {
     std::byte* to;
@@ -277,7 +278,7 @@ struct UploadKernel {
 
   TUTTI_HD static void run(const Grid& /*grid*/, const Arguments& arguments) {
     for (int i = Block::thread(); i < arguments.words; i += Block::threads())
-      reinterpret_cast<std::uint64_t*>(arguments.to)[i] = arguments.word[i];
+      store_relaxed(reinterpret_cast<std::uint64_t*>(arguments.to) + i, arguments.word[i]);
   }
 };
 
