@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kLongestCollection = 900ms;
+constexpr auto kLongestSecondTry = 300ms;
 
 using Process = std::tuple<std::uint64_t, std::string, int>;
 
@@ -70,19 +71,11 @@ class StatusBoard {
   }
 
  private:
-  /// Each process that shares a communicator with this one is asked once, and reports on all of its communicators.
   JobStatus collect() {
     const std::lock_guard keeps_controls(collecting_);
     const Clock::time_point start = Clock::now();
     const std::vector<Control*> controls = listed();
-    std::set<Process> asked;
-    for (const Control* control : controls) asked.insert(process_of(control->identity(control->rank())));
-    std::vector<RollCallEntry> entries;
-    for (Control* control : controls)
-      for (int rank = 0; rank < control->size(); ++rank)
-        if (asked.insert(process_of(control->identity(rank))).second) entries.push_back({control, rank});
-    call_roll(entries, Topic::Status, {}, kLongestCollection);
-
+    const std::vector<RollCallEntry> entries = ask_processes(controls);
     JobStatus job;
     add_reports(own_reports(), job);
     std::set<Process> silent;
@@ -95,6 +88,29 @@ class StatusBoard {
     job.unanswered = static_cast<int>(silent.size());
     job.seconds = std::chrono::duration<double>(Clock::now() - start).count();
     return job;
+  }
+
+  /// Each process that shares a communicator with this one reports on all of its own. So it is asked through only one,
+  /// unless it has left that one.
+  static std::vector<RollCallEntry> ask_processes(const std::vector<Control*>& controls) {
+    std::map<Process, std::vector<RollCallEntry>> ways;
+    for (Control* control : controls)
+      for (int rank = 0; rank < control->size(); ++rank)
+        ways[process_of(control->identity(rank))].push_back({control, rank});
+    for (const Control* control : controls) ways.erase(process_of(control->identity(control->rank())));
+    std::vector<RollCallEntry> entries;
+    entries.reserve(ways.size());
+    for (const auto& [process, through] : ways) entries.push_back(through.front());
+    call_roll(entries, Topic::Status, {}, kLongestCollection);
+
+    std::vector<RollCallEntry> again;
+    for (const RollCallEntry& entry : entries) {
+      const std::vector<RollCallEntry>& through = ways.at(process_of(entry.control->identity(entry.rank)));
+      if (entry.has_exited) again.insert(again.end(), through.begin() + 1, through.end());
+    }
+    call_roll(again, Topic::Status, {}, kLongestSecondTry);
+    entries.insert(entries.end(), again.begin(), again.end());
+    return entries;
   }
 
   std::vector<Control*> listed() {

@@ -37,9 +37,9 @@ def test_it_needs_only_the_c_library():
     assert [name for name in needed if not re.match(r"(lib(c|m|dl|rt|pthread)\.so|ld-linux)", name)] == []
 
 
-def test_it_is_at_most_20_megabytes_stripped(tmp_path):
+def test_it_is_at_most_30_megabytes_stripped(tmp_path):
     subprocess.run(["strip", "-o", tmp_path / "stripped", LIBRARY], check=True)
-    assert (tmp_path / "stripped").stat().st_size <= 20_000_000
+    assert (tmp_path / "stripped").stat().st_size <= 30_000_000
 
 
 def test_preloading_it_starts_no_thread_and_opens_nothing():

@@ -54,6 +54,20 @@ TEST(Sessions, AReplyFindsADialerThatHasNotNoticedTheBreak) {
   EXPECT_EQ(printed.count("broke and has been restored"), 1);
 }
 
+TEST(Sessions, APeerThatIsHeldUpIsNotTakenForGoneThoughItsConnectionsAreResetMeanwhile) {
+  const CapturedStderr printed;
+  const auto ranks = meet(2, 2);
+  ranks[0]->serve(Topic::Rma, [](int, const Bytes&) {
+    for (int reset = 0; reset < 10; ++reset) {
+      for (const TcpEnd& end : tcp_ends()) end.cut(Cut::Reset);
+      std::this_thread::sleep_for(500ms);  // Its thread is here, so it answers no new connection.
+    }
+    return "answer";
+  });
+  EXPECT_EQ(ranks[1]->request(0, Topic::Rma, "", kNoFault), "answer");
+  gather_rightly(ranks, 1);
+}
+
 TEST(Sessions, ARankThatLeavesDuringAnOutageIsKnownToHaveLeft) {
   const PrivateNetwork network;
   if (!network.works()) GTEST_SKIP() << "may not create a network namespace";

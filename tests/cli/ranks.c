@@ -42,6 +42,14 @@ static void put_and_signal(ncclComm_t comm, int next, int previous) {
   check(ncclGroupEnd());
 }
 
+/* Rank 1 destroys the parent or the child. Returns the other. */
+static ncclComm_t split_and_leave(ncclComm_t parent, int rank, int leaves_parent) {
+  ncclComm_t child = NULL;
+  check(ncclCommSplit(parent, 0, rank, &child, NULL));
+  if (rank == 1) check(ncclCommDestroy(leaves_parent ? parent : child));
+  return leaves_parent ? child : parent;
+}
+
 int main(int count, char** arguments) {
   const int rank = number("RANK", 0), ranks = number("WORLD_SIZE", 1);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -51,6 +59,7 @@ int main(int count, char** arguments) {
   if (count > 1) config.commName = arguments[1];
   check(ncclCommInitRankConfig(&comm, ranks, shared_id(rank, ranks), rank, &config));
   if (rank == 0) remove("id");
+  if (getenv("SPLIT")) comm = split_and_leave(comm, rank, getenv("SPLIT")[0] == 'p');
   for (int call = 0; call < (count > 2 ? atoi(arguments[2]) : 1); ++call) {
     static float ballast[1 << 20];
     usleep(1000 * number("PAUSE_MS", 0));

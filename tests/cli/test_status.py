@@ -101,6 +101,25 @@ def test_it_answers_while_ranks_are_stopped_or_dead(job):
     assert [rank["status"]["considered_dead"] for rank in communicator()["missing_ranks"]] == [False] * 3 + [True]
 
 
+def test_a_process_that_has_left_one_communicator_is_still_shown_in_the_other(program):
+    for leaves in ("parent", "child"):
+        ranks = [start_rank(program, rank, (100, 100), SPLIT=leaves, NCCL_RAS_ENABLE=1 - rank) for rank in range(2)]
+        try:
+            wanted = [[], [("left", [1])]]
+            for _ in range(100):
+                asked = subprocess.run([COMMAND, "status", "--json"], capture_output=True, timeout=60, check=False)
+                shown = json.loads(asked.stdout)["communicators"] if asked.returncode == 0 else []
+                found = sorted([(one["kind"], one["ranks"]) for one in each["findings"]] for each in shown)
+                if found == wanted:
+                    break
+                time.sleep(0.1)
+            assert found == wanted
+        finally:
+            for rank in ranks:
+                rank.kill()
+                rank.wait()
+
+
 def test_watching_repeats_until_the_job_ends(job):
     ranks = job(100, 100)
     with subprocess.Popen([COMMAND, "status", "--watch"], stdout=subprocess.PIPE, text=True) as watcher:

@@ -94,7 +94,7 @@ void run_with(const char* plugin, int events, const Body& body = make_calls, ncc
   recordings.clear();
   wanted_events = events;
   init_result = result;
-  const Environment variables({{"NCCL_PROFILER_PLUGIN", plugin}});
+  const Environment variables(Variables{{"NCCL_PROFILER_PLUGIN", plugin}});
   Job(spread(2), [](ncclComm_t* comm, ncclUniqueId id, int rank) {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.commName = "tp";

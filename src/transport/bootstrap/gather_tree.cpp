@@ -90,7 +90,7 @@ Bytes GatherTree::exchange(Round round, Bytes gathered, Lock& lock, const Fault&
   // The caller may exit as soon as this returns.
   const Clock::time_point since = Clock::now();
   for (const int child : place_.children)
-    while (!sessions_.is_flushed(neighbours_[child].connection)) {
+    while (!neighbours_[child].disconnect_reason && !sessions_.is_flushed(neighbours_[child].connection)) {
       fault.check();
       check_for_outages(since);
       changed_.wait_for(lock, 1ms);
@@ -142,8 +142,7 @@ void GatherTree::flood_disconnects() {
 void GatherTree::check_for_outages(Clock::time_point waiting_since) {
   const auto check = [&](ConnectionId connection, Neighbour& neighbour) {
     const std::optional<int> error = sessions_.outage(connection, waiting_since);
-    if (!error) return;
-    sessions_.close(connection);
+    if (!error) return;  // Otherwise the session stays, so that the neighbour hears of the loss if the network returns.
     neighbour.disconnect_reason = disconnect_reason_of(*error);
     flood_disconnects();
   };

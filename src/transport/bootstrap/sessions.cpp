@@ -13,7 +13,9 @@ constexpr Clock::duration kShortestPause = 5ms;
 constexpr Clock::duration kLongestPause = 200ms;
 /// A port that takes connections and drops them for this long has passed to a program that lacks the peer's secret.
 constexpr auto kTurnedAwayFor = 1s;
-/// An attempt that took longer says nothing of the network: this process was stopped.
+/// A stopped peer leaves a connection unanswered too, but does not drop it at once.
+constexpr auto kTurnedAwayWithin = 100ms;
+/// An attempt that took longer has not failed: its connection was up, or this process was stopped.
 constexpr auto kLongestAttempt = 3s;
 /// One outage breaks all sessions with a peer.
 constexpr auto kWarningCovers = 2s;
@@ -147,8 +149,12 @@ void Sessions::on_resume(ConnectionId connection, std::string_view body) {
   }
   const auto [entry, is_new] = accepted_.try_emplace(token, connection);
   Session& session = sessions_[entry->second];
-  if (is_new)
-    session = {.ends = {.peer = address}, .hello = {.secret = {token}}, .token = token, .dialer = from.mapped()};
+  if (is_new) {
+    session.ends.peer = address;
+    session.hello.secret = {token};
+    session.token = token;
+    session.dialer = from.mapped();
+  }
   if (!is_new && epoch <= session.epoch) return loop_.close(connection);  // A later one has overtaken it.
   detach(session);
   session.epoch = epoch;
@@ -199,11 +205,11 @@ void Sessions::on_end(ConnectionId connection, int error) {
 bool Sessions::on_break(Session& session, int error) {
   const Clock::time_point now = Clock::now();
   const bool was_dropped = error == 0 || error == ECONNRESET || error == EPIPE;
-  const bool was_turned_away = was_dropped && !session.is_welcome;
+  const bool was_turned_away = was_dropped && !session.is_welcome && now - session.attempt_at < kTurnedAwayWithin;
   detach(session);
   // A path that loses only large packets lets each new connection open, and then fall silent.
   const bool is_brief = now - session.attempt_at < kLongestAttempt;
-  if (!session.is_broken() && !(session.outage && is_brief && error == ETIMEDOUT))
+  if (!session.outage || !is_brief || (session.outage->is_over && error != ETIMEDOUT))
     session.outage = {.began = now, .cause = error};
   Outage& outage = *session.outage;
   outage.is_over = false;

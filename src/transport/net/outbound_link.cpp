@@ -17,6 +17,10 @@ constexpr auto kOverlayAnswers = 200ms;
 constexpr auto kOverlayRecovers = 10s;
 constexpr auto kHelloArrives = 1s;
 constexpr int kLeastAttempts = 3;
+/// The pause after a refused query doubles each time. The second refusal is proof, and the rest only check it.
+constexpr auto kPauseAfterRefusal = 10ms;
+constexpr int kRefusalsOfProof = 2;
+constexpr int kMostRefusals = 12;
 constexpr double kTicksRemembered = 60;
 
 }  // namespace
@@ -70,7 +74,8 @@ void OutboundLink::tick(Clock::time_point now) {
   const std::uint64_t activity = queue_.end() + queue_.released();
   if (std::exchange(activity_, activity) != activity) {
     active_at_ = now;
-    if (sender_ && !incident_ && transports_.chosen->has_better_path(peer_)) {
+    const bool is_replaying = incident_ || queue_.first() < released_at_connect_;
+    if (sender_ && !is_replaying && transports_.chosen->has_better_path(peer_, is_on_fallback_)) {
       is_moving_ = true;
       make_busy();
     }
@@ -81,6 +86,8 @@ void OutboundLink::tick(Clock::time_point now) {
   } else if (!query_ && sender_ && !queue_.empty() && now - active_at_ > kQuiet) {
     active_at_ = now;
     ask(false);
+  } else if (!query_ && peer_is_gone_ && refusals_ < kMostRefusals && now >= next_query_) {
+    ask(true);
   }
 }
 
@@ -109,7 +116,7 @@ void OutboundLink::connect() {
   // What TCP has released may exist only as a copy, which no adapter can read.
   const bool must_fall_back = is_on_fallback_ && (queue_.has_unconfirmed() || attempts_ > 1);
   if (!must_fall_back) sender_ = transports_.chosen->connect(dial, queue_);
-  is_on_fallback_ = !sender_;
+  if (!std::exchange(is_on_fallback_, !sender_) && is_on_fallback_) first_attempt_ = Clock::now();
   if (is_on_fallback_) {
     dial.hello.use = DataHello::Use::Fallback;
     sender_ = transports_.fallback->connect(dial, queue_);
@@ -117,6 +124,7 @@ void OutboundLink::connect() {
   for (const Network::Route& route : routes_) sender_->prepare(route);
   connected_at_ = Clock::now();
   first_at_connect_ = queue_.first();
+  released_at_connect_ = queue_.released();
 }
 
 void OutboundLink::on_break(Breakage breakage) {
@@ -150,7 +158,9 @@ bool OutboundLink::collect_report() {
   if (answer) {
     on_report(from_bytes<LinkReport>(*answer), asked_at);
   } else if (reason == DisconnectReason::Closed) {
-    on_peer_gone();
+    next_query_ = Clock::now() + kPauseAfterRefusal * (1 << ++refusals_);
+    if (refusals_ == kRefusalsOfProof) on_peer_gone();
+    return false;
   } else {
     attempts_ = 0;
     if (!sender_ && queue_.has_unreleased()) throw broken();  // Otherwise nobody is waiting here.
@@ -162,7 +172,11 @@ bool OutboundLink::collect_report() {
 }
 
 void OutboundLink::on_report(const LinkReport& report, Clock::time_point asked_at) {
+  refusals_ = report.state == LinkReport::State::Gone ? kMostRefusals : 0;
   if (report.state == LinkReport::State::Gone) return on_peer_gone();
+  if (peer_is_gone_)
+    throw context_.link_error(peer_, context_.interface,
+                              "connections were refused for a while, as if the peer had exited, so data was dropped");
   if (!sender_) return resume(report.applied);
   queue_.confirm(std::min(report.applied, queue_.released()));
   const bool never_arrived =

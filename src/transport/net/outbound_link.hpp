@@ -66,9 +66,11 @@ class OutboundLink {
   bool peer_is_gone_ = false;
   Clock::time_point connected_at_;
   std::uint64_t first_at_connect_ = 0;
+  std::uint64_t released_at_connect_ = 0;
 
   std::optional<Query> query_;
   bool is_hurried_ = false;
+  int refusals_ = 0;         // In a row.
   Clock::duration pause_{};  // Grows while reports bring no news.
   Clock::time_point next_query_;
   Clock::time_point overlay_fails_until_;

@@ -96,7 +96,7 @@ class Transport {
   /// Takes a connection that a peer made, and on which it has shown the secret.
   virtual std::unique_ptr<Receiver> accept(const DataHello& hello, Descriptor socket) = 0;
   /// Whether connect() would now do better than it last did. Asked ten times a second while a link is in use.
-  virtual bool has_better_path(int /*peer*/) { return false; }
+  virtual bool has_better_path(int /*peer*/, bool /*is_on_fallback*/) { return false; }
 
   /// For work that belongs to no one connection. Returns whether it did anything.
   virtual bool progress() { return false; }

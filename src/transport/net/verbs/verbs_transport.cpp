@@ -40,8 +40,9 @@ class VerbsTransport : public Transport {
     return std::make_unique<VerbsReceiver>(context_, rails_, hello, std::move(socket));
   }
 
-  bool has_better_path(int rank) override {
+  bool has_better_path(int rank, bool is_on_fallback) override {
     Peer& peer = peers_[rank];
+    if (is_on_fallback) peer.knowledge.in_use = {};
     const PathKnowledge& known = peer.knowledge;
     if (peer.has_better_path) return true;
     if (known.primaries != 0 && merit_of(known.in_use, known.primaries) == best_merit(known.primaries)) return false;
