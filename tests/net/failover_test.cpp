@@ -80,7 +80,8 @@ TEST_F(SoftRoceFailover, TrafficLeavesAPortThatIsDownAtEitherEndAndReturnsWithIt
     }
     EXPECT_TRUE(comes_to_use("rail0"));
   }
-  expect_warning("over rxe0:1 broke and has been restored over rxe1:1: the port is down");
+  expect_warning("over rxe0:1 broke and has been restored over rxe1:1: ");
+  expect_warning("over rxe0:1, rxe1:1 broke and has been restored over rxe1:1: the peer has lost a port");
 }
 
 TEST_F(SoftRoceFailover, ARankWithOnePortTakesASpareOfItsHosts) {

@@ -197,7 +197,9 @@ TEST_F(Watchdogs, BearAShortOutageButNotAHostThatStaysSilent) {
   ranks_[0]->wait_for(1);
   std::this_thread::sleep_for(kQuietSpell);
   ASSERT_TRUE(network.set_link(true));
-  expect_no_fault();
+  std::this_thread::sleep_for(2 * kQuietSpell);
+  for (const auto& rank : ranks_) EXPECT_FALSE(rank->fault.raised());
+  EXPECT_EQ(stderr_.count("broke and has been restored"), stderr_.count("\n"));
 
   freeze(1);
   ASSERT_TRUE(network.set_link(false));

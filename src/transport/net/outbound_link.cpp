@@ -58,8 +58,8 @@ bool OutboundLink::needs_report() const {
 
 bool OutboundLink::progress() {
   if (is_broken_ || (is_moving_ && !queue_.has_unconfirmed())) disconnect();
-  bool active = query_ && collect_report();
-  if (sender_ && !is_broken_ && !is_moving_) active |= sender_->progress();
+  if (query_) collect_report();  // It does not count as work, or an idle proxy would start to spin.
+  const bool active = sender_ && !is_broken_ && !is_moving_ && sender_->progress();
   if (!query_ && needs_report() && Clock::now() >= next_query_) ask(!sender_ || is_hurried_);
   return active;
 }
@@ -149,10 +149,10 @@ void OutboundLink::ask(bool directly) {
   make_busy();
 }
 
-bool OutboundLink::collect_report() {
+void OutboundLink::collect_report() {
   const std::optional<Bytes> answer = query_->rpc->answer();
   const std::optional<DisconnectReason> reason = query_->rpc->disconnect_reason();
-  if (!answer && !reason) return false;
+  if (!answer && !reason) return;
   const Clock::time_point asked_at = std::exchange(query_, std::nullopt)->asked_at;
   const std::uint64_t first = queue_.first();
   if (answer) {
@@ -160,7 +160,7 @@ bool OutboundLink::collect_report() {
   } else if (reason == DisconnectReason::Closed) {
     next_query_ = Clock::now() + kPauseAfterRefusal * (1 << ++refusals_);
     if (refusals_ == kRefusalsOfProof) on_peer_gone();
-    return false;
+    return;
   } else {
     attempts_ = 0;
     if (!sender_ && queue_.has_unreleased()) throw broken();  // Otherwise nobody is waiting here.
@@ -168,7 +168,6 @@ bool OutboundLink::collect_report() {
   const bool has_news = queue_.first() != first;
   pause_ = has_news ? Clock::duration::zero() : std::clamp(2 * pause_, kShortestPause, kLongestPause);
   next_query_ = Clock::now() + pause_;
-  return has_news;
 }
 
 void OutboundLink::on_report(const LinkReport& report, Clock::time_point asked_at) {

@@ -43,7 +43,7 @@ class OutboundLink {
   void make_busy();
   bool needs_report() const;
   void ask(bool directly);
-  bool collect_report();
+  void collect_report();
   void on_report(const LinkReport& report, Clock::time_point asked_at);
   void resume(std::uint64_t applied);
   void note_recovery();

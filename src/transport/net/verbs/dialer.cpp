@@ -11,7 +11,8 @@ VerbsDialer::VerbsDialer(const NetContext& context, RailGroup& rails, const Dial
       on_break_(dial.on_break),
       id_(rails.add(*this)),
       offer_{.rails = rails.states(), .suspects = knowledge.suspects},
-      connection_(context, dial, [this] { handshake(); }) {
+      connection_(context, {dial.peer, dial.hello, [this](const Breakage& why) { on_socket_end(why); }},
+                  [this] { handshake(); }) {
   // A queue pair is slow to make, so the spare is offered only when it may be needed.
   const auto primaries = static_cast<std::uint16_t>((1U << offer_.rails.primaries) - 1);
   if ((offer_.rails.usable & primaries) != 0 && knowledge.suspects.empty()) offer_.rails.usable &= primaries;
@@ -82,6 +83,12 @@ void VerbsDialer::connect(const KeyReply& reply) {
     }
   }
   is_connected_ = true;
+}
+
+void VerbsDialer::on_socket_end(const Breakage& breakage) {
+  if (!is_connected_) return on_break_(breakage);
+  on_break_({devices(),
+             text("the peer has lost a port, or the socket over {} has ended: {}", breakage.device, breakage.cause)});
 }
 
 void VerbsDialer::on_port_down(std::size_t rail) {

@@ -44,6 +44,7 @@ class VerbsDialer final : private RailGroup::User {
  private:
   void on_port_down(std::size_t rail) override;
   void on_completion(std::size_t rail, const ibv_wc& completion) override;
+  void on_socket_end(const Breakage& breakage);
   void handshake();
   void connect(const KeyReply& reply);
   void fail(Path& path, std::string cause, bool is_suspect);
