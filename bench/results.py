@@ -85,16 +85,17 @@ class Section:
 
     def hardware(self) -> str:
         """Where and when it ran, and against which NCCL."""
-        places = set()
+        machines, versions, dates = set(), set(), set()
         for run in self.runs:
             machine = run["machine"]
             if "model" not in machine:
                 continue
             count = {0: "the", 1: "one"}.get(machine["gpus"], str(machine["gpus"]))
-            versions = [library.get("version") for library in run["libraries"] if library["label"] == "nccl"]
-            rival = "".join(f", NCCL {code // 10000}.{code // 100 % 100}.{code % 100}" for code in versions if code)
-            places.add(f"Ranks on {count} {machine['model']}{rival}, {run['date']}")
-        return "; ".join(sorted(places))
+            machines.add(f"Ranks on {count} {machine['model']}")
+            codes = [library.get("version") for library in run["libraries"] if library["label"] == "nccl"]
+            versions |= {f"NCCL {code // 10000}.{code // 100 % 100}.{code % 100}" for code in codes if code}
+            dates.add(run["date"])
+        return ", ".join(" and ".join(sorted(part)) for part in (machines, versions, dates) if part)
 
 
 DEPARTURES = ("fp16", "fp32", "odd count", "unaligned")

@@ -84,7 +84,9 @@ std::unique_ptr<ProfilerPlugin> ProfilerPlugin::open(const std::string& wanted, 
   return nullptr;
 }
 
-ProfilerPlugin::~ProfilerPlugin() { table_.finalize(context_); }
+ProfilerPlugin::~ProfilerPlugin() {
+  if (context_ != nullptr) table_.finalize(context_);  // A plugin that has turned itself off leaves it null.
+}
 
 int ProfilerPlugin::mask() { return std::atomic_ref(activation_mask).load(std::memory_order_relaxed); }
 

@@ -80,7 +80,7 @@ std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const
   if (share.size() != 1) return std::nullopt;
   // Starting behind its own spreads the ranks' spares over the host.
   std::vector<Adapter> others(adapters.begin(), adapters.end());
-  std::ranges::rotate(others, std::ranges::find(others, label(share[0]), label));
+  std::rotate(others.begin(), std::ranges::find(others, label(share[0]), label), others.end());
   std::erase_if(others, [&](const Adapter& other) {
     return label(other) == label(share[0]) || other.link_layer != share[0].link_layer;
   });
