@@ -5,8 +5,6 @@
 #ifndef __CUDACC_RTC__
 #include <sched.h>
 #include <unistd.h>
-
-#include <ctime>
 #endif
 
 namespace tutti {
@@ -38,8 +36,8 @@ class Patience {
     if (polls_ < kHostSpins) return false;
     // There may be more ranks than cores, so let the awaited one run.
     if (polls_ < kHostSpins + kHostYields) {
-      if (yield_briefly()) return false;
-      polls_ = kHostSpins + kHostYields;  // On a busy machine the yields would last for seconds, unreported.
+      sched_yield();
+      return false;
     }
     usleep(kHostNapMicroseconds);
     return true;
@@ -56,17 +54,6 @@ class Patience {
   }
 
  private:
-#if !defined(__CUDA_ARCH__) && !defined(__CUDACC_RTC__)
-  /// Returns whether the core came back within a millisecond.
-  static bool yield_briefly() {
-    timespec before{}, after{};
-    clock_gettime(CLOCK_MONOTONIC, &before);
-    sched_yield();
-    clock_gettime(CLOCK_MONOTONIC, &after);
-    return (after.tv_sec - before.tv_sec) * 1000000000L + after.tv_nsec - before.tv_nsec < 1000000;
-  }
-#endif
-
   static constexpr unsigned kDevicePollsPerCheck = 4096;  // A check crosses PCIe; this is one every few milliseconds.
   static constexpr unsigned kHostSpins = 512;
   static constexpr unsigned kHostYields = 2048;

@@ -80,6 +80,7 @@ struct Settings {
   int ib_service_level = 0;                        // NCCL_IB_SL
   int ib_timeout = 20;                             // NCCL_IB_TIMEOUT
   int ib_retry_count = 7;                          // NCCL_IB_RETRY_CNT
+  bool ib_relaxed_ordering = true;                 // NCCL_IB_PCI_RELAXED_ORDERING
   std::optional<PciDistance> gdr_level;            // NCCL_NET_GDR_LEVEL
 
   double init_seconds = 600;              // TUTTI_INIT_SECONDS

@@ -236,6 +236,8 @@ std::vector<Setting> make_table() {
        "The service level. Overrides `config.trafficClass`."},
       {"NCCL_IB_TIMEOUT", ib_timeout(), "A packet is sent again after 4.096 µs times 2 to this power."},
       {"NCCL_IB_RETRY_CNT", retry_count(), "How often a packet is sent again. More than 7 counts as 7."},
+      {"NCCL_IB_PCI_RELAXED_ORDERING", nccl_flag(&S::ib_relaxed_ordering),
+       "With 0, adapters keep PCIe's strict ordering for payloads too."},
       {"NCCL_NET_GDR_LEVEL", level("PXB", store_gdr_level),
        "The greatest PCI distance between a GPU and an adapter at which to use GPUDirect. LOC turns it off."},
 

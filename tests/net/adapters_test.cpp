@@ -89,6 +89,25 @@ TEST(Adapters, AGpuTakesTheNearestThatWorkAndAllWhereSysfsIsSilent) {
   EXPECT_EQ(names(nearest_adapters(all, kGpu)), "c");
 }
 
+TEST(Adapters, ThePortsForStorageOrManagementLoseToTheFabricAndSlowOnesToFast) {
+  std::vector all{adapter("a", kSameSwitch), adapter("b", kSameSwitch), adapter("c", kNextSwitch, LinkLayer::Roce),
+                  adapter("d", kNextSwitch, LinkLayer::Roce), adapter("e", kOtherProcessor, LinkLayer::Roce)};
+  all[0].megabits = all[1].megabits = 100'000;
+  all[2].megabits = 25'000;
+  all[3].megabits = 200'000;
+  all[4].megabits = 400'000;
+  EXPECT_EQ(names(nearest_adapters(all, kGpu)), "d");
+  all[3].problem = all[4].problem = "the port is down";
+  EXPECT_EQ(names(nearest_adapters(all, kGpu)), "ab");
+}
+
+TEST(Adapters, OnlyThoseThatNobodyMeantToLeaveIdleAreWasted) {
+  AdapterSurvey survey{{adapter("a"), {.name = "b", .problem = "the port is down", .is_idle_by_choice = true}}};
+  EXPECT_EQ(describe_wasted(survey), "");
+  survey.adapters.push_back({.name = "efa_0", .problem = "neither InfiniBand nor RoCE"});
+  EXPECT_EQ(describe_wasted(survey), "efa_0:1 (neither InfiniBand nor RoCE)");
+}
+
 TEST(Adapters, RanksWithTheSameNearestDivideThem) {
   const std::vector all{adapter("a"), adapter("b"), adapter("c"), adapter("d"), adapter("e")};
   EXPECT_EQ(names(share_of(all, 0, 1)), "abcd");
@@ -99,7 +118,8 @@ TEST(Adapters, RanksWithTheSameNearestDivideThem) {
 
 TEST(Adapters, GpuDirectNeedsTheDriverAndAnAdapterWithinTheLevel) {
   const auto allowed = [](bool driver, const PciLocation& where, std::optional<PciDistance> level) {
-    return may_use_gpudirect({.gpudirect = driver}, kGpu, std::vector{adapter("a", where)}, {.gdr_level = level});
+    return obstacle_to_gpudirect({.gpudirect = driver}, kGpu, std::vector{adapter("a", where)}, {.gdr_level = level})
+        .empty();
   };
   EXPECT_TRUE(allowed(true, kNextSwitch, {}));
   EXPECT_FALSE(allowed(false, kNextSwitch, {}));

@@ -20,6 +20,29 @@ int gid_for(std::string_view file) {
   return choose_gid(preferred_gids(table, settings), LinkLayer::Roce, settings).value().index;
 }
 
+TEST(Ports, HaveTheRateOfTheirLanes) {
+  EXPECT_EQ(megabits_of({.active_width = 2, .active_speed = 128}), 400'000);
+  EXPECT_EQ(megabits_of({.active_width = 16, .active_speed = 64}), 100'000);
+  EXPECT_EQ(megabits_of({.active_width = 1, .active_speed = 32}), 25'000);
+}
+
+TEST(SoftRoceRegistration, AsksForRelaxedOrderingForRegionsAloneUnlessThatIsTurnedOff) {
+  static const auto real = verbs().reg_mr_iova2;
+  static std::atomic<int> relaxed = 0;
+  const_cast<VerbsLibrary&>(verbs()).reg_mr_iova2 = [](ibv_pd* domain, void* at, std::size_t bytes, std::uint64_t iova,
+                                                       unsigned access) {
+    ibv_mr* const key = real(domain, at, bytes, iova, access);
+    relaxed += key != nullptr && (access & IBV_ACCESS_RELAXED_ORDERING) != 0 ? 1 : 0;
+    return key;
+  };
+  Peer::Plan strict{verbs_settings("rxe1")};
+  strict.settings.ib_relaxed_ordering = false;
+  const Peers peers = start_peers({{verbs_settings("rxe0")}, strict});
+  const_cast<VerbsLibrary&>(verbs()).reg_mr_iova2 = real;
+  EXPECT_EQ(relaxed, 3) << "rank 0's outbox, inbox and semaphores";
+  EXPECT_TRUE(transfer(*peers[1], peers[1]->route_to(0), *peers[0], 100'000, 1));
+}
+
 TEST(Gids, FamilyRangeAndVersionNarrowTheChoice) {
   EXPECT_EQ(gid_for(""), 3);
   EXPECT_EQ(gid_for("NCCL_IB_ROCE_VERSION_NUM=1"), 2);

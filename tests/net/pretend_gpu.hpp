@@ -9,7 +9,8 @@ namespace tutti {
 /// Host memory that passes for a GPU's, which takes GPUDirect down the nvidia-peermem path.
 class PretendGpu : public HostDevice {
  public:
-  explicit PretendGpu(bool ordered) : info_{.gpudirect = true, .gpudirect_ordered = ordered} {}
+  explicit PretendGpu(bool ordered, Backend backend = Backend::Host)
+      : info_{.backend = backend, .gpudirect = true, .gpudirect_ordered = ordered} {}
 
   const DeviceInfo& info() const override { return info_; }
 

@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../watchdog/captured_stderr.hpp"
 #include "counters.hpp"
 #include "expectations.hpp"
 #include "pretend_gpu.hpp"
@@ -73,6 +74,30 @@ TEST_F(SoftRoce, OneRankWithoutAnAdapterTakesAllToTcp) {
   const Peers peers = start_peers({plan, {tcp_settings()}});
   EXPECT_EQ(peers[0]->network().factory().name, "tcp");
   EXPECT_TRUE(send(peers, 0, 1000));
+}
+
+TEST_F(SoftRoce, AnAdapterThatNoRankCanUseIsNamedOnceButOneThatIsLeftOutIsNot) {
+  const test::CapturedStderr printed;
+  Peer::Plan plan{verbs_settings("none")};
+  plan.settings.net.clear();
+  start_peers({plan, plan});
+  EXPECT_EQ(printed.text(), "");
+  plan.settings.ib_hca = "rxe2";
+  plan.settings.ib_gid_index = 99;
+  start_peers({plan, plan});
+  expect_mentions(printed.text(), {"the network is TCP", "cannot use rxe2:1 (it has no address at NCCL_IB_GID_INDEX)"});
+  EXPECT_EQ(printed.count("\n"), 1);
+}
+
+TEST_F(SoftRoce, RankZeroSaysWhyItsGpuDoesWithoutGpuDirectUnlessThatWasAsked) {
+  const test::CapturedStderr printed;
+  Peer::Plan plan{.settings = verbs_settings("rxe0"), .device = std::make_shared<PretendGpu>(true, Backend::Cuda)};
+  plan.settings.gdr_level = PciDistance::Same;
+  start_peers({plan, {verbs_settings("rxe1")}});
+  EXPECT_EQ(printed.text(), "");
+  plan.settings.gdr_level.reset();
+  start_peers({plan, {verbs_settings("rxe1")}});
+  expect_mentions(printed.text(), {"goes through host memory", "rxe0:1 is further from the GPU"});
 }
 
 TEST_F(SoftRoce, RunningOutOfLockedMemorySaysWhichLimitToRaise) {

@@ -11,6 +11,12 @@
 namespace tutti {
 namespace {
 
+#ifdef __aarch64__
+constexpr bool kMayBeBesideGrace = true;
+#else
+constexpr bool kMayBeBesideGrace = false;
+#endif
+
 int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
   check(driver().cuDeviceGetAttribute(&value, which, device), "query the GPU");
@@ -32,8 +38,11 @@ DeviceInfo inspect(CUdevice device) {
   info.architecture = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                       attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   info.gpudirect = attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0;
-  info.gpudirect_ordered = attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
-                           CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+  // The driver's promise holds within one path. Beside Grace, data may come over PCIe and its semaphore over C2C. NCCL
+  // flushes there, and before Hopper.
+  info.gpudirect_ordered = info.architecture >= 90 && !kMayBeBesideGrace &&
+                           attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
+                               CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
   return info;
 }
 

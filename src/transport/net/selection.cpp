@@ -17,10 +17,10 @@ struct Demand {
   std::string_view source;
 };
 
-/// Why the ranks cannot use a transport. It is the same on all of them.
+/// Why the ranks cannot use a transport.
 struct Obstacle {
   const TransportFactory* factory;
-  std::string reason;  // Empty if no rank has the hardware, which deserves no warning.
+  std::string reason;  // Empty if there is no such hardware, which deserves no warning.
   bool is_in_opening = false;
 };
 
@@ -68,7 +68,9 @@ std::optional<Obstacle> exchange_offers(const TransportFactory& factory, const T
     if (!reader.flag()) lacking.push_back(static_cast<int>(offers.size()));
     offers.emplace_back(reader.rest());
   }
-  if (lacking.size() == offers.size()) return Obstacle{&factory};
+  if (lacking.size() == offers.size())
+    return Obstacle{&factory,
+                    own.wasted.empty() ? "" : text("{} cannot use {}", control.describe(control.rank()), own.wasted)};
   if (!lacking.empty())
     return Obstacle{&factory, text("{} has no usable {}", control.describe(lacking.front()), factory.hardware)};
   if (factory.conflict == nullptr) return std::nullopt;

@@ -26,7 +26,8 @@ struct TransportOffer {
 
   Open open;  ///< Empty if this rank cannot use the transport.
   Bytes for_peers;
-  std::string found;  ///< If it cannot, the hardware that there is and what is wrong with it.
+  std::string found;   ///< If it cannot, the hardware that there is and what is wrong with it.
+  std::string wasted;  ///< The part of that which a user would expect to be used, and so deserves a warning.
 };
 
 /// What `tutti doctor` shows of a transport on this host.

@@ -31,6 +31,13 @@ std::string describe(const AdapterSurvey& survey) {
   return list.empty() ? text("none ({})", survey.problem) : list;
 }
 
+std::string describe_wasted(const AdapterSurvey& survey) {
+  AdapterSurvey wasted{survey.adapters};
+  std::erase_if(wasted.adapters,
+                [](const Adapter& adapter) { return adapter.problem.empty() || adapter.is_idle_by_choice; });
+  return wasted.adapters.empty() ? "" : describe(wasted);
+}
+
 bool hca_allows(std::string_view filter, std::string_view name, int port) {
   const bool inverted = take_prefix(filter, '^');
   const bool whole = take_prefix(filter, '=');
@@ -56,8 +63,13 @@ std::optional<Gid> choose_gid(std::span<const Gid> table, LinkLayer link_layer, 
 }
 
 std::vector<Adapter> nearest_adapters(std::span<const Adapter> adapters, const PciLocation& gpu) {
+  std::int64_t lead_of_roce = 0;
+  for (const Adapter& adapter : adapters)
+    if (adapter.problem.empty())
+      lead_of_roce += adapter.link_layer == LinkLayer::Roce ? adapter.megabits : -adapter.megabits;
+  const LinkLayer kind = lead_of_roce > 0 ? LinkLayer::Roce : LinkLayer::InfiniBand;
   const auto cost = [&](const Adapter& adapter) {
-    return std::pair(adapter.link_layer != LinkLayer::InfiniBand, pci_distance(gpu, adapter.location));
+    return std::tuple(adapter.link_layer != kind, pci_distance(gpu, adapter.location), -adapter.megabits);
   };
   std::vector<Adapter> nearest;
   for (const Adapter& adapter : adapters) {
@@ -88,12 +100,19 @@ std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const
   return nearest.empty() ? std::nullopt : std::optional(nearest.front());
 }
 
-bool may_use_gpudirect(const DeviceInfo& info, const PciLocation& gpu, std::span<const Adapter> adapters,
-                       const Settings& settings) {
+std::string obstacle_to_gpudirect(const DeviceInfo& info, const PciLocation& gpu, std::span<const Adapter> adapters,
+                                  const Settings& settings) {
   // Beyond the switches, peer-to-peer traffic crosses the processor, which is often slower than host memory.
   const PciDistance limit = settings.gdr_level.value_or(PciDistance::Switches);
-  const auto is_near = [&](const Adapter& adapter) { return pci_distance(gpu, adapter.location) <= limit; };
-  return info.gpudirect && limit != PciDistance::Same && std::ranges::all_of(adapters, is_near);
+  if (limit == PciDistance::Same) return "NCCL_NET_GDR_LEVEL turns it off";
+  if (!info.gpudirect) return "the GPU or its driver does not have it";
+  for (const Adapter& adapter : adapters)
+    if (pci_distance(gpu, adapter.location) > limit)
+      return text(
+          "{} is further from the GPU than NCCL_NET_GDR_LEVEL allows. In a virtual machine that hides its PCI "
+          "switches, set that to SYS",
+          label(adapter));
+  return {};
 }
 
 }  // namespace tutti

@@ -32,7 +32,9 @@ struct Adapter {
   LinkLayer link_layer = LinkLayer::None;
   Gid gid;
   PciLocation location;
-  std::string problem;  ///< Why it cannot be used. Empty if it can.
+  std::string problem;             ///< Why it cannot be used. Empty if it can.
+  bool is_idle_by_choice = false;  ///< That is only because it is unplugged, or a setting leaves it out.
+  int megabits = 1;                ///< A second.
 };
 
 /// "mlx5_0:1".
@@ -47,13 +49,17 @@ AdapterSurvey find_adapters(const Settings& settings);
 /// "mlx5_0:1 (InfiniBand), mlx5_1:1 (the port is down)", or why there is none.
 std::string describe(const AdapterSurvey& survey);
 
+/// The adapters that are there to be used and cannot be, with why. Empty if there are none.
+std::string describe_wasted(const AdapterSurvey& survey);
+
 /// Applies NCCL_IB_HCA: a list of name prefixes, each with an optional ":port". "^" inverts it, "=" wants whole names.
 bool hca_allows(std::string_view filter, std::string_view name, int port);
 
 /// The entry at NCCL_IB_GID_INDEX. Without one, RoCE takes v2 over v1, then IPv4, then a routable IPv6 address.
 std::optional<Gid> choose_gid(std::span<const Gid> table, LinkLayer link_layer, const Settings& settings);
 
-/// The usable adapters nearest to `gpu`, all of one link layer: InfiniBand if there is any.
+/// The usable adapters nearest to `gpu`, and of those the fastest. All GPUs of a host get one link layer: that with the
+/// higher total rate, so that a port for storage or management does not win over the cluster's fabric.
 std::vector<Adapter> nearest_adapters(std::span<const Adapter> adapters, const PciLocation& gpu);
 
 /// What the rank at `position` takes when `sharers` ranks of a host all have the same `nearest` adapters.
@@ -63,8 +69,9 @@ std::vector<Adapter> share_of(std::span<const Adapter> nearest, std::size_t posi
 std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const Adapter> adapters,
                                  const PciLocation& gpu);
 
-/// Whether GPUDirect deserves a self-test: the driver has it, and the adapters are within NCCL_NET_GDR_LEVEL.
-bool may_use_gpudirect(const DeviceInfo& info, const PciLocation& gpu, std::span<const Adapter> adapters,
-                       const Settings& settings);
+/// Why GPUDirect does not deserve a self-test. Empty if the driver has it, and the adapters are within
+/// NCCL_NET_GDR_LEVEL.
+std::string obstacle_to_gpudirect(const DeviceInfo& info, const PciLocation& gpu, std::span<const Adapter> adapters,
+                                  const Settings& settings);
 
 }  // namespace tutti

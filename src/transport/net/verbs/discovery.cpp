@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <fstream>
 
@@ -59,11 +60,14 @@ bool contains(const Subnet& subnet, const Gid& gid) {
 
 /// Fills in the port's link layer and address, and returns what is wrong with it.
 std::string examine(OpenPort& open, Adapter& adapter, const Settings& settings) {
-  if (!hca_allows(settings.ib_hca, adapter.name, adapter.port)) return "left out by NCCL_IB_HCA";
+  adapter.is_idle_by_choice = !hca_allows(settings.ib_hca, adapter.name, adapter.port);
+  if (adapter.is_idle_by_choice) return "left out by NCCL_IB_HCA";
   if (open.context->device->transport_type != IBV_TRANSPORT_IB) return "neither InfiniBand nor RoCE";
   query_port(open, adapter);
   adapter.link_layer = open.attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? LinkLayer::Roce : LinkLayer::InfiniBand;
-  if (open.attributes.state != IBV_PORT_ACTIVE) return "the port is down";
+  adapter.is_idle_by_choice = open.attributes.state != IBV_PORT_ACTIVE;
+  if (adapter.is_idle_by_choice) return "the port is down";
+  adapter.megabits = megabits_of(open.attributes);
   const std::optional<Gid> gid =
       choose_gid(preferred_gids(read_gids(open, adapter), settings), adapter.link_layer, settings);
   if (!gid) return settings.ib_gid_index ? "it has no address at NCCL_IB_GID_INDEX" : "it has no address";
@@ -88,6 +92,14 @@ void add_ports(ibv_device* device, const Settings& settings, std::vector<Adapter
 }
 
 }  // namespace
+
+int megabits_of(const ibv_port_attr& port) {
+  // Each field has one bit set. A rate too new for its field reads as no bit, or as the last.
+  constexpr std::array kLanes{1, 4, 8, 12, 2};
+  constexpr std::array kLaneMegabits{2'500, 5'000, 10'000, 10'000, 14'000, 25'000, 50'000, 100'000, 200'000};
+  return kLanes.at(std::min<std::size_t>(std::countr_zero(port.active_width), kLanes.size() - 1)) *
+         kLaneMegabits.at(std::countr_zero(port.active_speed));
+}
 
 std::vector<Gid> preferred_gids(std::vector<Gid> table, const Settings& settings) {
   if (settings.ib_gid_index) return table;

@@ -14,6 +14,8 @@ struct OpenPort {
 /// Opens what find_adapters() found.
 OpenPort open_port(const Adapter& adapter);
 
+int megabits_of(const ibv_port_attr& port);
+
 /// Reads the port's attributes again, and finds where its address now is in the table. Returns whether it is usable.
 bool refresh_port(OpenPort& open, Adapter& adapter);
 

@@ -1,5 +1,7 @@
 #include "transport/net/verbs/factory.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/log.hpp"
@@ -22,16 +24,35 @@ std::vector<Adapter> own_share(std::span<const Adapter> nearest, const Control& 
   return share_of(nearest, position, sharers);
 }
 
+/// Slingshot's adapters are not verbs devices at all.
+std::string find_wasted(const AdapterSurvey& found, const Settings& settings) {
+  if (!settings.ib_disable && access("/dev/cxi0", F_OK) == 0) return "cxi0 (it needs a network plugin)";
+  return describe_wasted(found);
+}
+
+void warn_if_staged(const Transport& transport, const DeviceInfo& device, const std::string& obstacle,
+                    const Settings& settings) {
+  if (device.backend != Backend::Cuda || transport.payload_place() == Place::Device ||
+      settings.gdr_level == PciDistance::Same)
+    return;
+  log::alert_once(text(
+      "{} goes through host memory, which is slower than GPUDirect, because {}. NCCL_NET_GDR_LEVEL=LOC silences this",
+      transport.describe(), obstacle.empty() ? "that failed its self-test; NCCL_DEBUG=WARN shows how" : obstacle));
+}
+
 TransportOffer offer(Device& device, const Settings& settings) {
   const PciLocation gpu = device.info().pci_name[0] == '\0' ? PciLocation{} : locate_pci(device.info().sysfs_path());
   const AdapterSurvey found = find_adapters(settings);
   log::info("RDMA adapters: {}", describe(found));
   const std::vector<Adapter> nearest = nearest_adapters(found.adapters, gpu);
-  if (nearest.empty()) return {.found = describe(found)};
+  if (nearest.empty()) return {.found = describe(found), .wasted = find_wasted(found, settings)};
   const auto open = [&device, gpu, nearest, found](const NetContext& context, std::span<const Bytes> offers) {
     const std::vector<Adapter> adapters = own_share(nearest, context.control, offers);
-    const bool try_gpudirect = may_use_gpudirect(device.info(), gpu, adapters, context.settings);
-    return make_verbs_transport(context, device, {adapters, spare_for(adapters, found.adapters, gpu), try_gpudirect});
+    const std::string obstacle = obstacle_to_gpudirect(device.info(), gpu, adapters, context.settings);
+    auto transport =
+        make_verbs_transport(context, device, {adapters, spare_for(adapters, found.adapters, gpu), obstacle.empty()});
+    if (context.control.rank() == 0) warn_if_staged(*transport, device.info(), obstacle, context.settings);
+    return transport;
   };
   return {.open = open, .for_peers = encode_verbs_offer(nearest)};
 }

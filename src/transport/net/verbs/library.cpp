@@ -41,6 +41,7 @@ VerbsLibrary load() {
           .alloc_pd = need("ibv_alloc_pd"),
           .dealloc_pd = need("ibv_dealloc_pd"),
           .reg_mr = need("ibv_reg_mr"),
+          .reg_mr_iova2 = Symbol{dlsym(library, "ibv_reg_mr_iova2")},
           .reg_dmabuf_mr = Symbol{dlsym(library, "ibv_reg_dmabuf_mr")},
           .dereg_mr = need("ibv_dereg_mr"),
           .create_cq = need("ibv_create_cq"),

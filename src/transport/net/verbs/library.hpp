@@ -19,6 +19,8 @@ struct VerbsLibrary {
   decltype(&ibv_alloc_pd) alloc_pd;
   decltype(&ibv_dealloc_pd) dealloc_pd;
   decltype(&ibv_reg_mr) reg_mr;
+  /// Null before rdma-core 28.
+  ibv_mr* (*reg_mr_iova2)(ibv_pd*, void* address, std::size_t length, std::uint64_t iova, unsigned access);
   /// Null before rdma-core 34.
   ibv_mr* (*reg_dmabuf_mr)(ibv_pd*, std::uint64_t offset, std::size_t length, std::uint64_t iova, int fd, int access);
   decltype(&ibv_dereg_mr) dereg_mr;

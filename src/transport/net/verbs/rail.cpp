@@ -11,8 +11,10 @@ namespace {
 
 constexpr int kReceives = 512;  // A sender that finds none posted is made to try again, so this limits only speed.
 
-// Without IBV_ACCESS_RELAXED_ORDERING, which would let a signal pass its data on the way to memory.
 constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+/// IBV_ACCESS_RELAXED_ORDERING, which older headers lack and older adapters ignore. It is safe for payloads, since a
+/// signal is a completion, and that still follows all earlier data. The GPU flush's own buffer must not have it.
+constexpr int kRelaxedOrdering = 1 << 20;
 
 int required_partition(const OpenPort& port, const Adapter& adapter, const Settings& settings) {
   if (const auto index = find_partition(port, adapter, settings)) return *index;
@@ -26,6 +28,7 @@ Rail::Rail(const Adapter& adapter, Device& device, const Settings& settings)
       name_(label(adapter)),
       port_(open_port(adapter)),
       partition_(required_partition(port_, adapter, settings)),
+      payload_access_(settings.ib_relaxed_ordering ? kRelaxedOrdering : 0),
       domain_(own(verbs().alloc_pd(port_.context.get()), name_, "allocate a protection domain")),
       completions_(make_completion_queue(kCompletions)),
       signal_buffers_(device.allocate(kReceives * sizeof(SignalMessage), Place::Host)),
@@ -66,14 +69,16 @@ CompletionQueue Rail::make_completion_queue(int wanted) const {
           static_cast<std::uint64_t>(entries)};
 }
 
-Owned<ibv_mr> Rail::register_memory(const Memory& memory) const {
-  if (const Descriptor buffer = memory.dma_buf(); buffer && verbs().reg_dmabuf_mr != nullptr) {
-    const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-    if (ibv_mr* const key = verbs().reg_dmabuf_mr(domain(), 0, memory.size(), address, buffer.get(), kAccess))
-      return Owned<ibv_mr>(key);
-  }
+Owned<ibv_mr> Rail::register_memory(const Memory& memory, int optional_access) const {
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  const int access = kAccess | optional_access;
+  ibv_mr* key = nullptr;
+  if (const Descriptor buffer = memory.dma_buf(); buffer && verbs().reg_dmabuf_mr != nullptr)
+    key = verbs().reg_dmabuf_mr(domain(), 0, memory.size(), address, buffer.get(), access);
+  if (key == nullptr && optional_access != 0 && verbs().reg_mr_iova2 != nullptr)
+    key = verbs().reg_mr_iova2(domain(), memory.data(), memory.size(), address, access);
   const std::string attempt = text("register {} bytes of {} memory", memory.size(), memory.on_gpu() ? "GPU" : "host");
-  return own(verbs().reg_mr(domain(), memory.data(), memory.size(), kAccess), name_, attempt);
+  return own(key != nullptr ? key : verbs().reg_mr(domain(), memory.data(), memory.size(), kAccess), name_, attempt);
 }
 
 std::span<const ibv_wc> Rail::poll(const CompletionQueue& from, std::span<ibv_wc> into) const {

@@ -42,9 +42,11 @@ class Rail {
   CompletionQueue make_completion_queue(int wanted) const;
 
   /// GPU memory goes through a dma-buf where that works, else through the nvidia-peermem module.
-  Owned<ibv_mr> register_memory(const Memory& memory) const;
+  Owned<ibv_mr> register_memory(const Memory& memory, int optional_access = 0) const;
 
-  void register_region(RegionId region, const Memory& memory) { registrations_[region] = register_memory(memory); }
+  void register_region(RegionId region, const Memory& memory) {
+    registrations_[region] = register_memory(memory, payload_access_);
+  }
   void deregister_region(RegionId region) { registrations_.erase(region); }
   const ibv_mr& registration(RegionId region) const { return *registrations_.at(region); }
 
@@ -66,6 +68,7 @@ class Rail {
   std::string name_;
   OpenPort port_;
   int partition_;  ///< An index into the port's table of keys.
+  int payload_access_;
   Owned<ibv_pd> domain_;
   CompletionQueue completions_;
   std::unique_ptr<Memory> signal_buffers_;
