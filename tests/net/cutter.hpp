@@ -2,8 +2,8 @@
 #pragma once
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,11 +32,8 @@ class TcpEnd {
     if (socket_ >= 0) syscall(SYS_close, socket_);
   }
 
-  bool is_established() const {
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    return getsockopt(socket_, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && info.tcpi_state == TCP_ESTABLISHED;
-  }
+  bool is_established() const { return info().tcpi_state == kEstablished; }
+  bool has_received_data() const { return info().tcpi_data_segs_in > 0; }
 
   void cut(Cut how) const {
     const sockaddr nowhere{.sa_family = AF_UNSPEC};
@@ -49,6 +46,15 @@ class TcpEnd {
   }
 
  private:
+  static constexpr int kEstablished = 1;
+
+  tcp_info info() const {
+    tcp_info found{};
+    socklen_t size = sizeof found;
+    getsockopt(socket_, IPPROTO_TCP, TCP_INFO, &found, &size);
+    return found;
+  }
+
   int socket_;
 };
 

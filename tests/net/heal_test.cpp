@@ -76,6 +76,22 @@ TEST(Heal, FlushedDataThatTheReceiverLostUnreadIsSentAgainUnasked) {
   EXPECT_TRUE(holds(peers[1]->inbox(), 1000, 2));
 }
 
+TEST(Heal, AnIdleSenderFindsThatTheFarEndHasGoneThoughItsResetWasLost) {
+  const test::PrivateNetwork network;
+  if (!network.works()) GTEST_SKIP() << "may not create a network namespace";
+  const CapturedStderr printed;
+  const Peers peers = start_peers({{}, {}});
+  Peer& sender = *peers[0];
+  const RouteId route = sender.network().route({1, 0, 1, 2, /*source_outlasts_delivery=*/true});
+  ASSERT_TRUE(transfer(sender, route, *peers[1], 8, 1));
+  std::this_thread::sleep_for(300ms);  // Until TCP has acknowledged it.
+  ASSERT_TRUE(network.set_link(false));
+  for (const test::TcpEnd& end : test::tcp_ends())
+    if (end.has_received_data()) end.cut(Cut::Reset);
+  ASSERT_TRUE(network.set_link(true));
+  EXPECT_TRUE(eventually([&] { return times_healed(sender) == 1; }));
+}
+
 TEST(Heal, AOneWayStreamIsConfirmedAndKeepsBoundedCopies) {
   constexpr std::size_t kBytes = 3 * SendQueue::kMostCopiedBytes / 2;
   const Peers peers = start_hosts(30, kBytes);
@@ -178,7 +194,6 @@ TEST_F(Fence, LeavesAStaleConnectionUnableToWrite) {
     signal(stale, 99);
     EXPECT_TRUE(is_dropped(stale)) << epoch;
   }
-  EXPECT_EQ(report(2).state, LinkReport::State::Awaited);
 
   const Descriptor fresh = connect(2, 1);
   EXPECT_TRUE(is_dropped(connect(2, 1))) << "a second of the same epoch";
@@ -186,13 +201,6 @@ TEST_F(Fence, LeavesAStaleConnectionUnableToWrite) {
   signal(fresh, 2);
   EXPECT_TRUE(eventually([&] { return report(1).applied == 2; })) << "a late query fences nothing";
   EXPECT_EQ(load_acquire(&semaphore_), 2);
-}
-
-TEST_F(Fence, ReportsAConnectionThatHasEndedOnlyHere) {
-  const Descriptor socket = connect(0, 0);
-  EXPECT_EQ(report(0).state, LinkReport::State::Open);
-  shutdown(socket.get(), SHUT_WR);
-  EXPECT_TRUE(eventually([&] { return report(0).state == LinkReport::State::Ended; }));
 }
 
 }  // namespace

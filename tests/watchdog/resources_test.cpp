@@ -100,7 +100,7 @@ TEST(Leaks, NoneInManySmallCalls) {
       sums[0].expect_right();
     });
   };
-  make_calls(100);
+  make_calls(2000);  // Across hosts, the connections for confirming ops are first needed after 1,024.
   const Usage before;
   make_calls(calls);
   expect_no_growth_since(before);

@@ -106,7 +106,7 @@ void EventLoop::watch_closely(ConnectionId id) {
   const auto found = connections_.find(id);
   if (found == connections_.end()) return;
   found->second.is_watched_closely = true;
-  if (heartbeat_seconds_ > kIdleSilentSeconds) keep_alive(found->second.connection.socket(), kIdleSilentSeconds);
+  probe_when_idle(found->second.connection.socket());
 }
 
 void EventLoop::send(ConnectionId id, const Message& message) {

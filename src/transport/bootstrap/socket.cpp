@@ -146,6 +146,13 @@ void keep_alive(const Descriptor& socket, double seconds) {
   try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+void probe_when_idle(const Descriptor& socket) {
+  try_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+  try_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  try_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 4);
+  try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
 std::string describe_socket_end(int error) {
   return error == 0 ? "the connection was closed" : std::generic_category().message(error);
 }

@@ -50,10 +50,12 @@ bool wait_for(const Descriptor& socket, short events, double seconds, const Faul
 /// answers for a process that is slow or stopped.
 void keep_alive(const Descriptor& socket, double seconds);
 
-/// A connection that can be replaced is given up on after this long without an answer, or this long idle without one to
-/// its keepalives. A new one then finds the network's return sooner than TCP's growing pauses would.
+/// A connection that can be replaced is given up on after this long without an answer. A new one then finds the
+/// network's return sooner than TCP's growing pauses would.
 inline constexpr double kSilentSeconds = 1;
-inline constexpr double kIdleSilentSeconds = 6;
+
+/// For such a connection: a keepalive after each idle second, which a half-open one answers with a reset.
+void probe_when_idle(const Descriptor& socket);
 
 /// For the errno with which a connection ended, or zero if the peer closed it.
 std::string describe_socket_end(int error);

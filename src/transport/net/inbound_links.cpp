@@ -22,8 +22,7 @@ LinkReport InboundLinks::report(int peer, std::uint64_t epoch) {
     }
     link = {epoch, link.applied};
   }
-  if (!link.receiver) return {LinkReport::State::Awaited, link.applied};
-  return {link.receiver->is_open() ? LinkReport::State::Open : LinkReport::State::Ended, link.receiver->applied()};
+  return {link.receiver ? link.receiver->applied() : link.applied};
 }
 
 bool InboundLinks::may_deliver(int peer) const {

@@ -11,15 +11,9 @@ struct LinkQuery {
 };
 
 struct LinkReport {
-  /// Of the epoch's connection.
-  enum class State : std::uint64_t {
-    Awaited,
-    Open,
-    Ended,
-    Gone,  ///< The rank has left the network.
-  };
-  State state;
-  std::uint64_t applied = 0;
+  static constexpr std::uint64_t kGone = ~std::uint64_t{0};  ///< The rank has left the network.
+
+  std::uint64_t applied = kGone;
 };
 
 }  // namespace tutti

@@ -85,8 +85,7 @@ class Network::State {
 
   void shut_down() {
     // First, so that no peer takes a closed connection for a broken link.
-    context_.control.serve(Topic::Network,
-                           [](int, const Bytes&) { return to_bytes(LinkReport{LinkReport::State::Gone}); });
+    context_.control.serve(Topic::Network, [](int, const Bytes&) { return to_bytes(LinkReport{}); });
     const auto lock = proxy_->lock();
     proxy_->remove(client_);
     busy_.clear();
@@ -211,12 +210,9 @@ class Network::State {
 
   /// On the control plane's thread.
   LinkReport answer(int from, const LinkQuery& query) {
-    if (query.secret != infos_[context_.control.rank()].secret) return {LinkReport::State::Gone};
+    if (query.secret != infos_[context_.control.rank()].secret) return {};
     const auto lock = proxy_->lock();
-    LinkReport report = inbound_->report(from, query.epoch);
-    if (report.state == LinkReport::State::Awaited && data_listener_->has_pending_accept())
-      report.state = LinkReport::State::Open;
-    return report;
+    return inbound_->report(from, query.epoch);
   }
 
   Settings settings_;

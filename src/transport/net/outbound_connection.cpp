@@ -14,7 +14,7 @@ OutboundConnection::OutboundConnection(const NetContext& context, Dial dial, std
     end(error);
     return;
   }
-  keep_alive(socket, context_.settings.heartbeat_seconds);
+  probe_when_idle(socket);  // The other end may go, with data unread, and its reset be lost.
   socket_.emplace(context_.proxy, std::move(socket), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, context_.fault,
                   [this](std::uint32_t events) { on_events(events); });
 }

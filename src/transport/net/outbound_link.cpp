@@ -9,13 +9,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A link that holds ops and has done nothing for this long asks the peer about them.
-constexpr auto kQuiet = 250ms;
 constexpr Clock::duration kShortestPause = 1ms;
 constexpr Clock::duration kLongestPause = 200ms;
-constexpr auto kOverlayAnswers = 200ms;
+constexpr auto kOverlayAnswers = 500ms;
 constexpr auto kOverlayRecovers = 10s;
-constexpr auto kHelloArrives = 1s;
 constexpr int kLeastAttempts = 3;
 /// The pause after a refused query doubles each time. The second refusal is proof, and the rest only check it.
 constexpr auto kPauseAfterRefusal = 10ms;
@@ -53,14 +50,15 @@ bool OutboundLink::settle() {
 }
 
 bool OutboundLink::needs_report() const {
-  return !queue_.empty() && (!sender_ || is_moving_ || is_hurried_ || queue_.is_confirmation_due());
+  return !queue_.empty() && (!sender_ || (incident_ && queue_.has_unconfirmed()) || is_moving_ || is_hurried_ ||
+                             queue_.is_confirmation_due());
 }
 
 bool OutboundLink::progress() {
   if (is_broken_ || (is_moving_ && !queue_.has_unconfirmed())) disconnect();
   if (query_) collect_report();  // It does not count as work, or an idle proxy would start to spin.
   const bool active = sender_ && !is_broken_ && !is_moving_ && sender_->progress();
-  if (!query_ && needs_report() && Clock::now() >= next_query_) ask(!sender_ || is_hurried_);
+  if (!query_ && needs_report() && Clock::now() >= next_query_) ask(!sender_ || incident_ || is_hurried_);
   return active;
 }
 
@@ -72,8 +70,8 @@ void OutboundLink::tick(Clock::time_point now) {
   const bool has_backlog = sender_ && !queue_.empty() && sender_->has_backlog();
   health_.backlog_share += ((has_backlog ? 1 : 0) - health_.backlog_share) / kTicksRemembered;
   const std::uint64_t activity = queue_.end() + queue_.released();
-  if (std::exchange(activity_, activity) != activity) {
-    active_at_ = now;
+  const bool is_active = std::exchange(activity_, activity) != activity;
+  if (is_active) {
     const bool is_replaying = incident_ || queue_.first() < released_at_connect_;
     if (sender_ && !is_replaying && transports_.chosen->has_better_path(peer_, is_on_fallback_)) {
       is_moving_ = true;
@@ -83,8 +81,7 @@ void OutboundLink::tick(Clock::time_point now) {
   if (query_ && !query_->is_direct && now - query_->asked_at > kOverlayAnswers) {
     overlay_fails_until_ = now + kOverlayRecovers;
     ask(true);
-  } else if (!query_ && sender_ && !queue_.empty() && now - active_at_ > kQuiet) {
-    active_at_ = now;
+  } else if (!query_ && sender_ && !is_active && queue_.has_copies()) {
     ask(false);
   } else if (!query_ && peer_is_gone_ && refusals_ < kMostRefusals && now >= next_query_) {
     ask(true);
@@ -122,7 +119,6 @@ void OutboundLink::connect() {
     sender_ = transports_.fallback->connect(dial, queue_);
   }
   for (const Network::Route& route : routes_) sender_->prepare(route);
-  connected_at_ = Clock::now();
   first_at_connect_ = queue_.first();
   released_at_connect_ = queue_.released();
 }
@@ -153,10 +149,10 @@ void OutboundLink::collect_report() {
   const std::optional<Bytes> answer = query_->rpc->answer();
   const std::optional<DisconnectReason> reason = query_->rpc->disconnect_reason();
   if (!answer && !reason) return;
-  const Clock::time_point asked_at = std::exchange(query_, std::nullopt)->asked_at;
+  query_.reset();
   const std::uint64_t first = queue_.first();
   if (answer) {
-    on_report(from_bytes<LinkReport>(*answer), asked_at);
+    on_report(from_bytes<LinkReport>(*answer));
   } else if (reason == DisconnectReason::Closed) {
     next_query_ = Clock::now() + kPauseAfterRefusal * (1 << ++refusals_);
     if (refusals_ == kRefusalsOfProof) on_peer_gone();
@@ -170,20 +166,15 @@ void OutboundLink::collect_report() {
   next_query_ = Clock::now() + pause_;
 }
 
-void OutboundLink::on_report(const LinkReport& report, Clock::time_point asked_at) {
-  refusals_ = report.state == LinkReport::State::Gone ? kMostRefusals : 0;
-  if (report.state == LinkReport::State::Gone) return on_peer_gone();
+void OutboundLink::on_report(const LinkReport& report) {
+  refusals_ = report.applied == LinkReport::kGone ? kMostRefusals : 0;
+  if (report.applied == LinkReport::kGone) return on_peer_gone();
   if (peer_is_gone_)
     throw context_.link_error(peer_, context_.interface,
                               "connections were refused for a while, as if the peer had exited, so data was dropped");
   if (!sender_) return resume(report.applied);
   queue_.confirm(std::min(report.applied, queue_.released()));
-  const bool never_arrived =
-      report.state == LinkReport::State::Awaited && sender_->is_open() && asked_at - connected_at_ > kHelloArrives;
-  if (report.state == LinkReport::State::Ended || never_arrived)
-    on_break({sender_->devices(), "the connection has ended at the other side"});
-  else
-    note_recovery();
+  note_recovery();
 }
 
 void OutboundLink::resume(std::uint64_t applied) {

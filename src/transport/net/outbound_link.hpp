@@ -9,7 +9,7 @@ namespace tutti {
 /// replay could overwrite a slot that has been reused, or move a semaphore back. tests/models/replay.pml checks it.
 ///
 /// Each connection has an *epoch*. A LinkQuery with the next epoch is the fence. With the present one it only confirms
-/// ops, and finds a connection that has ended without a word to this side. Used only under the proxy's lock.
+/// ops. Used only under the proxy's lock.
 class OutboundLink {
  public:
   /// It adds itself to `busy` when it needs calls of progress().
@@ -44,7 +44,7 @@ class OutboundLink {
   bool needs_report() const;
   void ask(bool directly);
   void collect_report();
-  void on_report(const LinkReport& report, Clock::time_point asked_at);
+  void on_report(const LinkReport& report);
   void resume(std::uint64_t applied);
   void note_recovery();
   void on_peer_gone();
@@ -64,7 +64,6 @@ class OutboundLink {
   bool is_on_fallback_ = false;
   bool is_moving_ = false;  // To a better path, once nothing depends on a replay.
   bool peer_is_gone_ = false;
-  Clock::time_point connected_at_;
   std::uint64_t first_at_connect_ = 0;
   std::uint64_t released_at_connect_ = 0;
 
@@ -75,7 +74,6 @@ class OutboundLink {
   Clock::time_point next_query_;
   Clock::time_point overlay_fails_until_;
   std::uint64_t activity_ = 0;
-  Clock::time_point active_at_;
 
   std::optional<Breakage> incident_;  // Until an op has got through again.
   int attempts_ = 0;                  // Connections since then, while the peer could be asked.

@@ -18,9 +18,7 @@ void SendQueue::push(const Network::Route& route, Request request, RequestRing::
 }
 
 bool SendQueue::is_confirmation_due() const {
-  // The very first is confirmed at once, so that the connections for that are opened with the job's others.
-  return (first_ == 0 && released_ > 0) || released_ - first_ >= kOpsPerConfirmation ||
-         copied_bytes_ >= kMostCopiedBytes / 4;
+  return released_ - first_ >= kOpsPerConfirmation || copied_bytes_ >= kMostCopiedBytes / 4;
 }
 
 const std::byte* SendQueue::lasting_payload(std::uint64_t number) {

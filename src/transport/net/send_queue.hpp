@@ -35,6 +35,7 @@ class SendQueue {
   bool empty() const { return ops_.empty(); }
   bool has_unreleased() const { return released_ != end(); }
   bool has_unconfirmed() const { return released_ != first_; }
+  bool has_copies() const { return copied_bytes_ != 0; }
   /// Whether so much is kept that it is time to ask the peer what it has.
   bool is_confirmation_due() const;
   const Op& operator[](std::uint64_t number) const { return ops_[number - first_]; }

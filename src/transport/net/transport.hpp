@@ -67,9 +67,8 @@ class Receiver {
  public:
   virtual ~Receiver() = default;
 
-  virtual bool is_open() const = 0;
   /// Whether something may still land. It must turn false soon after the peer has left.
-  virtual bool may_deliver() const { return is_open(); }
+  virtual bool may_deliver() const = 0;
   /// The number of the op after the last that is known to be complete. No signal of a later op has been set.
   virtual std::uint64_t applied() const = 0;
   /// After this the connection writes nothing more, and applied() is final.

@@ -115,7 +115,7 @@ class TcpReceiver final : public Receiver {
     socket_.emplace(context.proxy, std::move(socket), EPOLLIN, context.fault, [this](std::uint32_t) { receive(); });
   }
 
-  bool is_open() const override { return socket_.has_value(); }
+  bool may_deliver() const override { return socket_.has_value(); }
   std::uint64_t applied() const override { return first_ + reader_.frames_applied(); }
   void fence() override { socket_.reset(); }
 
@@ -124,7 +124,7 @@ class TcpReceiver final : public Receiver {
     try {
       std::size_t total = 0;
       while (receive_once(total) && total < kBytesPerTurn) continue;
-      if (total != 0 && is_open()) socket_->note_input();
+      if (total != 0 && socket_) socket_->note_input();
     } catch (const Error& error) {
       throw context_.link_error(peer_, context_.interface, text("it sent a bad frame: {}", error.what()));
     }

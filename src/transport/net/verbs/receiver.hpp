@@ -14,8 +14,7 @@ class VerbsReceiver final : public Receiver, private RailGroup::User {
   VerbsReceiver& operator=(const VerbsReceiver&) = delete;
   ~VerbsReceiver() override { rails_.remove(id_); }
 
-  bool is_open() const override { return socket_.has_value(); }
-  bool may_deliver() const override { return is_open() || rails_.is_draining(); }
+  bool may_deliver() const override { return socket_ || rails_.is_draining(); }
   std::uint64_t applied() const override { return std::max(first_, reorder_.applied()); }
   void fence() override;
 
