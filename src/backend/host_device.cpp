@@ -85,6 +85,15 @@ class HostLauncher : public Launcher {
 
 }  // namespace
 
+/// A single word may be a flag, which another thread sets too.
+void HostDevice::copy(void* to, const void* from, std::size_t bytes) {
+  const auto addresses = reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
+  if (bytes == sizeof(std::uint64_t) && addresses % bytes == 0)
+    HostDevice::start_copy(to, from, bytes);
+  else
+    std::memcpy(to, from, bytes);
+}
+
 /// Word by word, since a running kernel may be polling the target.
 void HostDevice::start_copy(void* to, const void* from, std::size_t bytes) {
   for (std::size_t i = 0; i < bytes / sizeof(std::uint64_t); ++i)

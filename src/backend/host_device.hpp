@@ -18,7 +18,7 @@ class HostDevice : public Device {
     return std::make_unique<HostMemory>(shared, bytes);
   }
 
-  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void copy(void* to, const void* from, std::size_t bytes) override;
   void start_copy(void* to, const void* from, std::size_t bytes) override;
   void run(Kernel kernel, const void* arguments) override { kernel->run({0, 1}, arguments); }
   PeerAccess access_to(const DeviceInfo& /*peer*/) const override { return {}; }

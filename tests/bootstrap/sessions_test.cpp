@@ -58,9 +58,9 @@ TEST(Sessions, APeerThatIsHeldUpIsNotTakenForGoneThoughItsConnectionsAreResetMea
   const CapturedStderr printed;
   const auto ranks = meet(2, 2);
   ranks[0]->serve(Topic::Rma, [](int, const Bytes&) {
-    for (int reset = 0; reset < 10; ++reset) {
+    for (int reset = 0; reset < 100; ++reset) {
       for (const TcpEnd& end : tcp_ends()) end.cut(Cut::Reset);
-      std::this_thread::sleep_for(500ms);  // Its thread is here, so it answers no new connection.
+      std::this_thread::sleep_for(30ms);  // Its thread is here, so it answers no new connection.
     }
     return "answer";
   });

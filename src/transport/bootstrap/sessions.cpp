@@ -11,8 +11,10 @@ using namespace std::chrono_literals;
 
 constexpr Clock::duration kShortestPause = 5ms;
 constexpr Clock::duration kLongestPause = 200ms;
-/// A port that takes connections and drops them for this long has passed to a program that lacks the peer's secret.
-constexpr auto kTurnedAwayFor = 1s;
+/// A port that takes connections and drops them for this long, and for a heartbeat, has passed to a program that lacks
+/// the peer's secret. A peer that is slow while its connections are reset looks the same, so it is not said to have
+/// exited.
+constexpr Clock::duration kTurnedAwayFor = 10s;
 /// A stopped peer leaves a connection unanswered too, but does not drop it at once.
 constexpr auto kTurnedAwayWithin = 100ms;
 /// An attempt that took longer has not failed: its connection was up, or this process was stopped.
@@ -82,7 +84,7 @@ bool Sessions::authenticate(ConnectionId connection, const ControlHello& hello) 
   const Lock lock(mutex_);
   if (has_secret)
     plain_from_[connection] = hello.from;
-  else if (dialed_.contains(hello.secret.words))
+  else if (dialed_.contains(hello.secret.words) || std::ranges::find(closed_, hello.secret.words) != closed_.end())
     nudges_from_[connection] = hello.secret.words;
   return has_secret || nudges_from_.contains(connection);
 }
@@ -194,6 +196,7 @@ void Sessions::on_end(ConnectionId connection, int error) {
     if (const auto on = session_on_.find(connection); on != session_on_.end()) {
       id = on->second;
       if (on_break(sessions_.at(id), error)) return;
+      error = sessions_.at(id).outage.value().error;
       forget(id);
     } else if (sessions_.contains(id)) {
       return;  // It has moved on from its first connection.
@@ -218,7 +221,7 @@ bool Sessions::on_break(Session& session, int error) {
   outage.turned_away_since =
       was_turned_away ? outage.turned_away_since.value_or(now) : std::optional<Clock::time_point>();
   if (error == ECONNREFUSED || error == EPROTO) return false;
-  if (was_turned_away && outage.pause == kLongestPause && now - *outage.turned_away_since >= kTurnedAwayFor)
+  if (was_turned_away && now - *outage.turned_away_since >= std::max(kTurnedAwayFor, from_seconds(heartbeat_seconds_)))
     return false;
 
   // The dialer has most likely noticed too, so it gets a head start.
@@ -279,7 +282,7 @@ void Sessions::forget(ConnectionId id) {
   Session& session = sessions_.at(id);
   detach(session);
   (session.dials ? dialed_ : accepted_).erase(session.token);
-  if (!session.dials) closed_.push_back(session.token);
+  closed_.push_back(session.token);
   if (closed_.size() > kClosedRemembered) closed_.pop_front();
   sessions_.erase(id);
 }

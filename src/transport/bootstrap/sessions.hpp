@@ -108,7 +108,7 @@ class Sessions final : private EventLoop::Client {
   std::map<ConnectionId, ConnectionId> session_on_;
   std::map<Token, ConnectionId> dialed_;
   std::map<Token, ConnectionId> accepted_;
-  std::deque<Token> closed_;                   // Recent sessions, whose stale connections may yet arrive.
+  std::deque<Token> closed_;                   // Recent sessions, whose stale connections or nudges may yet arrive.
   std::map<ConnectionId, int> plain_from_;     // Accepted connections that belong to no session,
   std::map<ConnectionId, Token> nudges_from_;  // and those that are nudges.
   std::map<std::string, Clock::time_point> warned_at_;
