@@ -29,7 +29,8 @@ struct P2pQueue {
   Cursor* cursors;  ///< One a channel.
   RingShape shape;
   Direction direction;
-  std::uint16_t tasks;  ///< The channels that its longest transfer reaches.
+  bool is_logged_elsewhere;  ///< By a queue with no tasks, which has the transfers of two rings in their order.
+  std::uint16_t tasks;       ///< The channels that its longest transfer reaches.
   std::int32_t first_transfer;
   std::int32_t transfers;
 };

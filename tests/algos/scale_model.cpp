@@ -14,6 +14,7 @@ constexpr std::int64_t kMessageBytes = std::int64_t{1} << 30;
 struct Walk {
   int connections = 0;
   int steps = 0;
+  int messages = 0;
   std::int64_t sent = 0;  // To other hosts.
 };
 
@@ -32,6 +33,7 @@ Walk walk(const Topology& topology, const Cliques& job, const LevelsCall& call, 
     cliques[phase.level].each_other([&](int other, int peer, int /*place_there*/) {
       if (topology.host_of[peer] == topology.host_of[rank]) return;
       walk.connections += phase.is_upward ? 1 : 0;
+      ++walk.messages;
       walk.sent += phase.source[other].bytes;
     });
   }
@@ -56,6 +58,8 @@ Scale model_all_reduce(int hosts) {
     const Walk one = walk(topology, job, call, rank);
     scale.connections = std::max(scale.connections, one.connections);
     scale.steps = std::max(scale.steps, one.steps);
+    const double mean = static_cast<double>(one.sent) / std::max(one.messages, 1);
+    scale.message_bytes = rank == 0 ? mean : std::min(scale.message_bytes, mean);
     scale.adapter_load =
         std::max(scale.adapter_load, static_cast<double>(one.sent) * hierarchy.ranks() / least_for_all);
   }

@@ -16,7 +16,8 @@ struct Scale {
   int steps = 0;        ///< For one tile.
   std::size_t gpu_bytes = 0;
   std::size_t network_bytes = 0;
-  double adapter_load = 0;  ///< Bytes sent to other hosts, over 2(H - 1)/H times the rank's share.
+  double message_bytes = 0;  ///< The least mean, of those that go to other hosts.
+  double adapter_load = 0;   ///< Bytes sent to other hosts, over 2(H - 1)/H times the rank's share.
 };
 
 Scale model_all_reduce(int hosts);

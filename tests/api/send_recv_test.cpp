@@ -1,4 +1,5 @@
 #include <numeric>
+#include <thread>
 
 #include "harness/harness.hpp"
 
@@ -63,6 +64,48 @@ TEST(SendRecv, InvolveOnlyThePairAndMatchInOrderHoweverGrouped) {
       (rank.index == grouping ? together : in_turn)(calls);
       mail.check();
     }
+  });
+}
+
+constexpr std::size_t kIntsIn4MiB = 1 << 20;
+
+TEST(SendRecv, TwoRanksOnTwoHostsCanEachSend4MiBBeforeTheyReceive) {
+  Job(Layout::even(2, 2)).run([](Rank& rank) {
+    const int peer = 1 - rank.index;
+    Mail mail(rank);
+    // The odd sizes leave credit that has not been returned.
+    for (const std::size_t count : {kIntsIn4MiB - 16'001, kIntsIn4MiB, 393'216 - 1001UL, 393'216UL, 393'217UL})
+      in_turn({mail.send(peer, count), mail.receive(peer, count)});
+    mail.check();
+  });
+}
+
+TEST(SendRecv, LargeAndSmallMessagesToAnotherHostAreLoggedInTheirOrder) {
+  Job(Layout::even(2, 2)).run([](Rank& rank) {
+    Mail mail(rank);
+    std::vector<Action> calls;
+    for (const std::size_t count : {500'000, 7, 0, 450'000, 9})
+      calls.push_back(rank.index == 0 ? mail.send(1, count) : mail.receive(0, count));
+    (rank.index == 0 ? together : in_turn)(calls);
+    // A long wait makes the watchdog compare the logs.
+    const Action last = rank.index == 0 ? mail.send(1, 1) : mail.receive(0, 1);
+    if (rank.index == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2500));
+    last();
+    mail.check();
+  });
+}
+
+TEST(SendRecv, MoreBusyPairsThanThereAreBulkRingsAgreeOnWhichHaveThem) {
+  Job(Layout::even(7, 7)).run([](Rank& rank) {
+    Mail mail(rank);
+    std::vector<Action> calls;
+    for (int peer = 0; peer < rank.size(); ++peer) {
+      if (peer == rank.index) continue;
+      calls.push_back(mail.send(peer, 400'000));
+      calls.push_back(mail.receive(peer, 400'000));
+    }
+    together(calls);
+    mail.check();
   });
 }
 

@@ -23,9 +23,11 @@ void fill_shared(const Rank& rank, std::size_t begin, std::size_t end, const std
 
 void fill_network_semaphores(const Rank& rank, std::uint64_t count) {
   RemoteMemory& remote = *rank.resources().remote;
-  const std::uint64_t* const first = remote.connector((rank.number + kRanks / 2) % kRanks, {}, {}).semaphores;
-  const BoxOffsets end = remote.mailbox_offsets(rank.resources().hierarchy.levels(), 0);
-  rank.fill(first, first + end.semaphores / sizeof count, {count});
+  const std::uint64_t* const first =
+      remote.connector((rank.number + kRanks / 2) % kRanks, BoxOffsets{}, BoxOffsets{}).semaphores;
+  const std::size_t end =
+      remote.ring_semaphores(RingSet::Bulk, rank.resources().plan.network_rings.count(RingSet::Bulk));
+  rank.fill(first, first + end / sizeof count, {count});
 }
 
 /// As if every channel had been through `count` rounds, every ring had carried `count` rows, and every sequence of the
@@ -76,7 +78,9 @@ struct Path {
     if (counter == Counter::Mailbox) return plan.local.mailbox_cursors;
     if (counter == Counter::NeighbourRing)
       return plan.local.neighbour_cursors + sizeof(Cursor) * 2 * plan.ring_channels;
-    return plan.local.network_cursors + plan.network_ring.channels * sizeof(Cursor);
+    const NetworkRingPlan& rings = plan.network_rings;
+    const RingSet set = rings.is_bulk(Rank::kBufferBytes) ? RingSet::Bulk : RingSet::Sends;
+    return plan.local.network_cursors + (2 * rings.first_channel(set, 0) + rings.shape(set).channels) * sizeof(Cursor);
   }
 };
 

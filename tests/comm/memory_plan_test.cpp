@@ -69,7 +69,9 @@ std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& p
 
 std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& plan, bool lines) {
   const std::size_t ranks = topology.host_of.size(), neighbours = topology.neighbours.size();
-  const std::size_t queues = std::min<std::size_t>(2 * (neighbours + plan.network_rings), kMaxTransfersPerGroup);
+  const std::size_t queues =
+      std::min<std::size_t>(2 * (neighbours + plan.network_rings.count(RingSet::Sends)), kMaxTransfersPerGroup);
+  const std::size_t bulk_rings = plan.network_rings.count(RingSet::Bulk);
   const auto& at = plan.local;
   return {
       {"broken", at.broken, kWord},
@@ -89,11 +91,13 @@ std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& pl
       {"direct rounds", at.direct_rounds, kWord * plan.limit.count},
       {"neighbour cursors", at.neighbour_cursors,
        sizeof(Cursor) * 2 * plan.ring_sets * neighbours * plan.ring_channels},
-      {"network cursors", at.network_cursors,
-       sizeof(Cursor) * 2 * plan.all_network_rings() * plan.network_ring.channels},
-      {"table", at.table, queues * sizeof(P2pQueue) + kMaxTransfersPerGroup * sizeof(Transfer)},
+      {"network cursors", at.network_cursors, sizeof(Cursor) * 2 * plan.network_rings.channels()},
+      {"table", at.table,
+       (queues + 4 * bulk_rings) * sizeof(P2pQueue) +
+           (bulk_rings > 0 ? 2UL : 1UL) * kMaxTransfersPerGroup * sizeof(Transfer)},
       {"hierarchy view", at.hierarchy_view, plan.has_levels ? sizeof(HierarchyView) : 0},
-      {"rank at", at.rank_at, plan.has_levels ? ranks * sizeof(std::int32_t) : 0},
+      {"rank at", at.rank_at,
+       plan.has_levels && !std::ranges::is_sorted(topology.host_of) ? ranks * sizeof(std::int32_t) : 0},
       {"carries", at.carries,
        plan.has_levels ? std::size_t{1} * plan.staged.channels() *
                              HierarchyView::carry_buffers(plan.staged.levels() - 1) * plan.staged.slot_bytes(0)
@@ -123,6 +127,17 @@ TEST(MemoryPlan, UpToEightRanksTakeAtMost64MiBEachAtAnyBlockCap) {
   });
 }
 
+TEST(MemoryPlan, AcrossHostsARankStartsWithAtMost128MiBAndHasARingForEveryPeer) {
+  for (const int hosts : {2, 8, 75, 128, 512}) {
+    const Topology topology = equal_hosts(hosts, 8);
+    const MemoryPlan plan(topology, Hierarchy(topology.host_of));
+    EXPECT_LE(plan.shared.bytes + plan.local.bytes + plan.network_bytes(), 128U << 20) << hosts;
+    EXPECT_GE(plan.network_rings.count(RingSet::Sends), 8 * (hosts - 1));
+    EXPECT_TRUE(plan.network_rings.is_bulk(2 << 20));
+    EXPECT_GE(plan.network_rings.shape(RingSet::Bulk).channels, kMaxWarpsPerBlock);
+  }
+}
+
 TEST(MemoryPlan, RegionsOfOneCliqueDoNotOverlap) { each_single_clique(expect_no_overlap); }
 
 TEST(MemoryPlan, RegionsOfSeveralLevelsDoNotOverlap) {
@@ -130,6 +145,9 @@ TEST(MemoryPlan, RegionsOfSeveralLevelsDoNotOverlap) {
     for (const int hosts : {1, 2, 3, 9, 64, 1021})
       for (const int ranks_a_host : {1, 2, 7, 8, 9, 72})
         if (hosts * ranks_a_host > 1) expect_no_overlap(equal_hosts(hosts, ranks_a_host, backend));
+  Topology interleaved = equal_hosts(64, 8);
+  std::swap(interleaved.host_of[8], interleaved.host_of[16]);
+  expect_no_overlap(interleaved);
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ class TransferKernel {
     if (arguments.logs_collective) record(arguments.context, arguments.collective);
     for (int i = Warp::thread(); arguments.logs_transfers && i < arguments.queues; i += kWarpThreads) {
       const P2pQueue& queue = arguments.queue_table()[i];
-      if (queue.direction == Direction::Self) continue;
+      if (queue.direction == Direction::Self || queue.is_logged_elsewhere) continue;
       const Kind kind = queue.direction == Direction::Send ? Kind::Send : Kind::Recv;
       const Transfer* transfers = arguments.transfers_of(queue);
       arguments.context.log.record(queue.transfers, [&](int k) {

@@ -61,7 +61,8 @@ Load load_of(double bytes, int peers_in_host, int remote_peers, int blocks) {
 bool suits_collective(const PlanRequest& request, const Cliques& cliques) {
   const bool is_personal =
       request.kind == Kind::AllToAll || request.kind == Kind::Gather || request.kind == Kind::Scatter;
-  const bool has_ring_for_all = cliques.hosts == 1 || cliques.memory.network_rings >= cliques.ranks() - 1;
+  const bool has_ring_for_all =
+      cliques.hosts == 1 || cliques.memory.network_rings.count(RingSet::Collectives) >= cliques.ranks() - 1;
   return is_personal && cliques.memory.has_levels && (has_ring_for_all || !is_worth_relaying(request, cliques));
 }
 

@@ -46,7 +46,7 @@ void connect_transfers(Connections& connections, std::span<const Call> transfers
     fail(ncclInvalidUsage, "a group holds {} sends and receives for one communicator; the limit is {}",
          transfers.size(), kMaxTransfersPerGroup);
   copies_to_self(transfers, connections.resources.control.rank());
-  for (const Call& call : transfers) connections.rings.connect(call.signature.peer, set);
+  connections.rings.connect(transfers, set);
 }
 
 TransferLaunch::TransferLaunch(const Connections& connections, int max_blocks)
@@ -65,15 +65,41 @@ TransferLaunch::TransferLaunch(const Connections& connections, std::span<const C
   const auto ring_of = [](const Call* call) { return std::pair(call->signature.kind, call->signature.peer); };
   std::ranges::stable_sort(calls, {}, ring_of);
 
-  P2pQueue ring{};
-  for (std::size_t i = 0; i < calls.size(); ++i) {
-    const Call& call = *calls[i];
-    const bool sends = call.signature.kind == Kind::Send;
-    if (i == 0 || ring_of(calls[i - 1]) != ring_of(&call))
-      ring = connections.rings.queue(call.signature.peer, sends ? Direction::Send : Direction::Receive, set);
-    add(ring, {sends ? const_cast<std::byte*>(call.send) : call.recv, nullptr, call.bytes(), call.signature.type});
+  for (auto first = calls.begin(), last = first; first != calls.end(); first = last) {
+    last = std::find_if(first, calls.end(), [&](const Call* call) { return ring_of(call) != ring_of(*first); });
+    add_one_way({first, last}, set);
   }
   for (const Call& copy : copies_to_self(transfers, rank)) add_copy(copy.recv, copy.send, copy.bytes());
+}
+
+void TransferLaunch::add_one_way(std::span<const Call* const> calls, RingSet set) {
+  const Rings& rings = connections_.rings;
+  const int peer = calls[0]->signature.peer;
+  const Direction direction = calls[0]->signature.kind == Kind::Send ? Direction::Send : Direction::Receive;
+  const auto transfer_of = [&](const Call* call) {
+    return Transfer{direction == Direction::Send ? const_cast<std::byte*>(call->send) : call->recv, nullptr,
+                    call->bytes(), call->signature.type};
+  };
+  const auto takes = [&](RingSet one) {
+    return [&rings, set, one](const Call* call) { return rings.set_for(call->signature, set) == one; };
+  };
+
+  // The peer may group them otherwise, and the watchdog compares the two logs entry by entry.
+  const bool takes_both = std::ranges::any_of(calls, takes(RingSet::Bulk)) && std::ranges::any_of(calls, takes(set));
+  if (takes_both) {
+    queues_.push_back({.connector = {.peer = peer},
+                       .direction = direction,
+                       .first_transfer = static_cast<std::int32_t>(transfers_.size()),
+                       .transfers = static_cast<std::int32_t>(calls.size())});
+    std::ranges::transform(calls, std::back_inserter(transfers_), transfer_of);
+  }
+  for (const RingSet one : {set, RingSet::Bulk}) {
+    if (std::ranges::none_of(calls, takes(one))) continue;
+    P2pQueue ring = rings.queue(peer, direction, one);
+    ring.is_logged_elsewhere = takes_both;
+    for (const Call* call : calls)
+      if (takes(one)(call)) add(ring, transfer_of(call));
+  }
 }
 
 void TransferLaunch::add(const P2pQueue& ring, Transfer transfer) {

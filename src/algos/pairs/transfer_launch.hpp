@@ -39,6 +39,8 @@ class TransferLaunch {
   void finish(Launcher& launcher);
 
  private:
+  /// Sends to one peer, or receives from one.
+  void add_one_way(std::span<const Call* const> calls, RingSet set);
   void lay_out(Launcher& launcher);
   void upload(std::span<const std::byte> bytes, std::byte* to, Launcher& launcher) const;
   TransferArguments arguments_for(Pass pass) const;

@@ -1,7 +1,6 @@
 #include "protocols/resources/memory_plan.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "protocols/attendance.hpp"
 #include "protocols/direct.hpp"
@@ -14,13 +13,9 @@ namespace {
 // With staged inboxes (24 MiB), packets (8 at most), eager calls (4) and the rank's own 4, this keeps a communicator of
 // one clique under 64 MiB.
 constexpr std::size_t kRingBudget = 14 << 20;
-constexpr std::size_t kNetworkRingBudget = 16 << 20;
 
 constexpr int kHostRingChannels = 16;
 constexpr int kPlainPieceRows = 32;
-constexpr int kNetworkPieceRows = 128;
-constexpr int kMostNetworkChannels = 8;
-constexpr std::size_t kSmallestNetworkRing = 32 << 10;
 constexpr std::size_t kWord = sizeof(std::uint64_t);
 
 constexpr std::size_t ring_bytes_per_channel(int piece_rows) {
@@ -37,15 +32,6 @@ class Arena {
  private:
   std::size_t used_ = 0;
 };
-
-RingShape shape_network_ring(int rings) {
-  constexpr std::size_t kFullChannel = ring_bytes_per_channel(kNetworkPieceRows);
-  const std::size_t bytes =
-      std::clamp(std::bit_floor(kNetworkRingBudget / rings), kSmallestNetworkRing, kMostNetworkChannels * kFullChannel);
-  const std::size_t channels = std::max<std::size_t>(bytes / kFullChannel, 1);
-  return {static_cast<std::uint16_t>(channels),
-          static_cast<std::uint16_t>(bytes / channels / ring_bytes_per_channel(1))};
-}
 
 }  // namespace
 
@@ -66,10 +52,7 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   ring_channels = std::max<int>(std::min<std::size_t>(affordable, on_gpu ? limit.all_warps() / 2 : kHostRingChannels),
                                 kPlainPieceRows / RingShape::kLinePieceRows);
   ring_bytes = ring_channels * kLineChannel;
-  if (topology.hosts > 1) {
-    network_rings = std::min(hierarchy.ranks() - 1, topology.max_net_peers);
-    network_ring = shape_network_ring(network_rings);
-  }
+  if (topology.hosts > 1) network_rings = NetworkRingPlan(std::min(hierarchy.ranks() - 1, topology.max_net_peers));
 
   Arena ours;
   local.broken = ours.take(kWord);
@@ -101,15 +84,20 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   shared.staged = theirs.take(staged.box_offset(levels_in_host, 0));
   shared.bytes = theirs.used();
 
-  const std::size_t queues = std::min<std::size_t>(2 * (neighbours + network_rings), kMaxTransfersPerGroup);
+  const std::size_t queues =
+      std::min<std::size_t>(2 * (neighbours + network_rings.count(RingSet::Sends)), kMaxTransfersPerGroup);
+  // Each way between a pair that has a bulk ring takes up to two more queues, and lists its transfers twice.
+  const std::size_t bulk_queues = std::size_t{4} * network_rings.count(RingSet::Bulk);
+  const std::size_t listings = bulk_queues > 0 ? 2 : 1;
   local.packet_rounds = ours.take(kWord * packet_levels * limit.all_warps());
   local.eager_rounds = ours.take(EagerMesh::kMostChannels * kWord);
   local.known_credits = ours.take(kWord * EagerMesh::kMostChannels * kMaxPeers);
   local.staged_rounds = ours.take(hierarchy.levels() * blocks * kWord);
   local.direct_rounds = ours.take(blocks * kWord);
   local.neighbour_cursors = ours.take(ring_sets * neighbours * 2 * ring_channels * sizeof(Cursor));
-  local.network_cursors = ours.take(std::size_t{2} * all_network_rings() * network_ring.channels * sizeof(Cursor));
-  local.table = ours.take(queues * sizeof(P2pQueue) + kMaxTransfersPerGroup * sizeof(Transfer));
+  local.network_cursors = ours.take(2 * network_rings.channels() * sizeof(Cursor));
+  local.table =
+      ours.take((queues + bulk_queues) * sizeof(P2pQueue) + listings * kMaxTransfersPerGroup * sizeof(Transfer));
   local.mailbox_cursors = ours.take(sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kChannels);
   local.collective_table = ours.take(
       std::max<std::size_t>(queues, MailboxPlan::kMostMailboxes) * sizeof(P2pQueue) +
@@ -117,7 +105,7 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   local.tree_parts = ours.take(mailboxes.parts_bytes());
   if (has_levels) {
     local.hierarchy_view = ours.take(sizeof(HierarchyView));
-    local.rank_at = ours.take(ranks * sizeof(std::int32_t));
+    local.rank_at = ours.take(hierarchy.is_in_rank_order() ? 0 : ranks * sizeof(std::int32_t));
     local.carries = ours.take(staged.carry_bytes());
   }
   local.bytes = ours.used();
@@ -139,8 +127,7 @@ std::size_t MemoryPlan::staged_semaphores_offset(int level, int other) const {
 }
 
 std::size_t MemoryPlan::network_inbox_bytes() const {
-  return staged.inbox_bytes() - staged.box_offset(1, 0) + all_network_rings() * network_ring.box_bytes() +
-         mailboxes.bytes() - mailboxes.offset(1, 0);
+  return staged.inbox_bytes() - staged.box_offset(1, 0) + mailboxes.bytes() - mailboxes.offset(1, 0);
 }
 
 RingShape MemoryPlan::neighbour_ring(bool lines) const {

@@ -2,6 +2,7 @@
 // others'.
 #pragma once
 #include "protocols/resources/mailbox_plan.hpp"
+#include "protocols/resources/ring_plan.hpp"
 #include "protocols/resources/staged_layout.hpp"
 #include "transport/topology/topology.hpp"
 
@@ -26,9 +27,8 @@ struct MemoryPlan {
   /// The part of `limit` that has channels in the EagerMesh.
   Blocks eager_limit() const;
   std::size_t staged_semaphores_offset(int level, int other) const;
-  int all_network_rings() const { return ring_sets * network_rings; }
 
-  /// For the levels above the host, the rings and the mailboxes. Each inbox has an outbox of the same size beside it.
+  /// For the levels above the host, and the mailboxes. Each inbox has an outbox of the same size beside it.
   std::size_t network_inbox_bytes() const;
   std::size_t network_bytes() const { return 2 * network_inbox_bytes(); }
 
@@ -40,9 +40,8 @@ struct MemoryPlan {
   std::size_t packet_bytes = 0;  ///< For each of them.
   std::size_t ring_bytes = 0;    ///< From one neighbour.
   int ring_channels = 0;         ///< The most, to one neighbour.
-  RingShape network_ring;
-  int network_rings = 0;  ///< In each set.
-  int ring_sets = 1;      ///< See RingSet.
+  int ring_sets = 1;             ///< To each neighbour. See RingSet.
+  NetworkRingPlan network_rings;
 
   /// Offsets in the memory that neighbours write.
   struct {

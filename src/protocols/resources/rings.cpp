@@ -1,55 +1,136 @@
 #include "protocols/resources/rings.hpp"
 
+#include <algorithm>
+#include <deque>
+
+#include "base/log.hpp"
+
 namespace tutti {
+namespace {
+
+constexpr std::size_t kMostRequestsAtOnce = 32;
+
+}  // namespace
 
 Rings::Rings(Resources& resources, Fault& fault) : resources_(resources), fault_(fault) {
   if (!resources_.remote) return;
   resources_.control.serve(Topic::Ring, [this](int from, const Bytes& request) {
-    return to_bytes(complete(from, from_bytes<Offer>(request)));
+    const auto theirs = from_bytes<Offer>(request);
+    if (theirs.set >= kRingSets)
+      fail(ncclRemoteError, "{} named a ring that does not exist", resources_.control.describe(from));
+    const auto set = static_cast<RingSet>(theirs.set);
+    const Offer ours = offer_to(from, set);
+    settle(from, set, theirs);
+    return to_bytes(ours);
   });
 }
 
 Rings::~Rings() { resources_.control.serve(Topic::Ring, {}); }
 
+bool Rings::wants_bulk(const Signature& transfer, RingSet set) const {
+  return set == RingSet::Sends && resources_.plan.network_rings.is_bulk(static_cast<std::int64_t>(transfer.bytes)) &&
+         !resources_.topology.is_neighbour(transfer.peer);
+}
+
+RingSet Rings::set_for(const Signature& transfer, RingSet set) const {
+  if (!wants_bulk(transfer, set)) return set;
+  const std::lock_guard lock(mutex_);
+  return remote_[static_cast<int>(RingSet::Bulk)].pairs.at(transfer.peer).connector ? RingSet::Bulk : set;
+}
+
+void Rings::connect(std::span<const Call> transfers, RingSet set) {
+  if (!resources_.remote) return;
+  const auto connect_if = [&](RingSet wanted, const auto& needs_it) {
+    std::vector<int> peers;
+    for (const Call& call : transfers) {
+      const int peer = call.signature.peer;
+      if (!resources_.topology.is_neighbour(peer) && needs_it(call.signature) && !is_settled(peer, wanted))
+        peers.push_back(peer);
+    }
+    connect_peers(std::move(peers), wanted);
+  };
+  connect_if(RingSet::Bulk, [&](const Signature& transfer) { return wants_bulk(transfer, set); });
+  connect_if(set, [&](const Signature& transfer) { return set_for(transfer, set) == set; });
+}
+
+void Rings::connect_peers(std::vector<int> peers, RingSet set) {
+  // Each rank starts behind itself, so that in an all-to-all they do not all ask the same peer.
+  Control& control = resources_.control;
+  std::ranges::sort(peers, {}, [&](int peer) { return std::pair(peer < control.rank(), peer); });
+  peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+
+  std::deque<std::pair<int, Control::PendingAnswer>> asked;
+  const auto await_oldest = [&] {
+    const auto& [peer, answer] = asked.front();
+    try {
+      settle(peer, set, from_bytes<Offer>(answer(fault_)));
+    } catch (const Error& error) {
+      if (!is_settled(peer, set)) {  // Or the peer asked first, and may since have sent its message and left.
+        if (error.code() == ncclRemoteError) fault_.raise(error);
+        throw;
+      }
+    }
+    asked.pop_front();
+  };
+  for (const int peer : peers) {
+    if (is_settled(peer, set)) continue;
+    asked.emplace_back(peer, control.start_request(peer, Topic::Ring, to_bytes(offer_to(peer, set))));
+    if (asked.size() == kMostRequestsAtOnce) await_oldest();
+  }
+  while (!asked.empty()) await_oldest();
+}
+
+bool Rings::is_settled(int peer, RingSet set) const {
+  const std::lock_guard lock(mutex_);
+  const std::map<int, Pair>& pairs = remote_[static_cast<int>(set)].pairs;
+  const auto found = pairs.find(peer);
+  return found != pairs.end() && found->second.is_settled;
+}
+
+Rings::Offer Rings::offer_to(int peer, RingSet set) {
+  const std::lock_guard lock(mutex_);
+  std::map<int, Pair>& pairs = remote_[static_cast<int>(set)].pairs;
+  if (!pairs.contains(peer)) pairs.emplace(peer, Pair{take_ring(set)});
+  const std::optional<OwnRing>& own = pairs.at(peer).own;
+  return {static_cast<std::uint32_t>(set), own ? 1U : 0U, own ? RemoteMemory::End(own->end) : RemoteMemory::End{}};
+}
+
 /// The caller holds the lock.
-Rings::Pair& Rings::reserve(int peer, int set) {
-  std::map<int, Pair>& pairs = remote_[set];
-  if (!pairs.contains(peer) && std::ssize(pairs) == resources_.plan.network_rings)
+std::optional<Rings::OwnRing> Rings::take_ring(RingSet set) {
+  Set& all = remote_[static_cast<int>(set)];
+  if (!all.declined.empty()) {
+    const OwnRing ring = all.declined.back();
+    all.declined.pop_back();
+    return ring;
+  }
+  const bool is_full = all.rings == resources_.plan.network_rings.count(set);
+  if (is_full && set == RingSet::Bulk) return {};
+  if (is_full)
     fail(ncclInvalidUsage,
          "rank {} already exchanges sends and receives with {} ranks on other hosts; raise TUTTI_MAX_NET_PEERS",
-         resources_.control.rank(), pairs.size());
-  return pairs.try_emplace(peer, Pair{set * resources_.plan.network_rings + static_cast<int>(pairs.size())})
-      .first->second;
-}
-
-int Rings::complete(int peer, Offer theirs) {
-  const MemoryPlan& plan = resources_.plan;
-  if (theirs.ring < 0 || theirs.ring >= plan.all_network_rings() || theirs.ring / plan.network_rings != theirs.set)
-    fail(ncclRemoteError, "{} named ring {}, which does not exist", resources_.control.describe(peer), theirs.ring);
-  const std::lock_guard lock(mutex_);
-  Pair& pair = reserve(peer, theirs.set);
-  RemoteMemory& remote = *resources_.remote;
-  if (!pair.connector)
-    pair.connector = remote.connector(peer, remote.ring_offsets(pair.ring), remote.ring_offsets(theirs.ring));
-  return pair.ring;
-}
-
-void Rings::connect(int peer, RingSet set) {
-  if (resources_.topology.is_neighbour(peer)) return;
-  const auto known = [&] {
-    const std::lock_guard lock(mutex_);
-    return reserve(peer, static_cast<int>(set));
-  };
-  const Pair pair = known();
-  if (pair.connector) return;
+         resources_.control.rank(), all.rings);
   try {
-    const Offer ours{static_cast<int>(set), pair.ring};
-    complete(peer, {ours.set, from_bytes<int>(resources_.control.request(peer, Topic::Ring, to_bytes(ours), fault_))});
+    const RemoteMemory::OwnEnd end = resources_.remote->add_ring(set, all.rings);
+    return OwnRing{all.rings++, end};
   } catch (const Error& error) {
-    if (known().connector) return;  // The peer asked first, and may since have sent its message and left.
-    if (error.code() == ncclRemoteError) fault_.raise(error);
-    throw;
+    if (set != RingSet::Bulk) throw;
+    log::alert_once(text("large sends to other hosts will be slow, for want of a buffer: {}", error.what()));
+    return {};
   }
+}
+
+void Rings::settle(int peer, RingSet set, const Offer& theirs) {
+  const std::lock_guard lock(mutex_);
+  Set& all = remote_[static_cast<int>(set)];
+  Pair& pair = all.pairs.at(peer);
+  if (pair.is_settled) return;
+  if (pair.own && theirs.has_ring != 0) {
+    pair.connector = resources_.remote->connector(peer, pair.own->end, theirs.end);
+  } else if (pair.own) {
+    all.declined.push_back(*pair.own);
+    pair.own.reset();
+  }
+  pair.is_settled = true;
 }
 
 P2pQueue Rings::neighbour_queue(int peer, int set) const {
@@ -73,11 +154,11 @@ P2pQueue Rings::queue(int peer, Direction direction, RingSet set) const {
   P2pQueue queue{.connector = {.peer = peer}, .shape = plan.neighbour_ring(resources_.lines)};
   if (!resources_.topology.is_neighbour(peer)) {
     const std::lock_guard lock(mutex_);
-    const Pair& pair = remote_[static_cast<int>(set)].at(peer);
+    const Pair& pair = remote_[static_cast<int>(set)].pairs.at(peer);
     queue = {.connector = pair.connector.value(),
              .cursors = resources_.workspace->at<Cursor>(plan.local.network_cursors) +
-                        std::ptrdiff_t{2} * pair.ring * plan.network_ring.channels,
-             .shape = plan.network_ring};
+                        2 * plan.network_rings.first_channel(set, pair.own.value().number),
+             .shape = plan.network_rings.shape(set)};
   } else if (direction != Direction::Self) {
     queue = neighbour_queue(peer, static_cast<int>(set));
   }

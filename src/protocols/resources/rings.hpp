@@ -1,18 +1,15 @@
-// A rank's rings for sends and receives. Those to neighbours exist from init. One to another host comes from a pool on
-// first use, and only the two ranks take part: the peer's background thread answers for it.
+// A rank's rings for sends and receives. Those to neighbours exist from init. One to another host is made on first use,
+// and only the two ranks take part: the peer's background thread answers for it.
 #pragma once
 #include <array>
 #include <map>
 #include <mutex>
+#include <span>
 
 #include "protocols/resources/resources.hpp"
 #include "protocols/transfer_table.hpp"
 
 namespace tutti {
-
-/// Across levels some collectives go by pairs. They have rings of their own, since two ranks may make a collective and
-/// a send in different orders.
-enum class RingSet : std::uint8_t { Sends, Collectives };
 
 class Rings {
  public:
@@ -21,33 +18,49 @@ class Rings {
   Rings& operator=(const Rings&) = delete;
   ~Rings();
 
-  /// May wait for the peer's background thread, but never for the peer's own calls.
-  void connect(int peer, RingSet set);
+  /// Makes the rings that `transfers` need. May wait for the peers' background threads, but never for their own calls.
+  void connect(std::span<const Call> transfers, RingSet set);
 
+  /// After connect(): `set`, or for a large send or receive the pair's bulk ring if it has one.
+  RingSet set_for(const Signature& transfer, RingSet set) const;
   /// After connect(). The queue has no transfers yet.
   P2pQueue queue(int peer, Direction direction, RingSet set = RingSet::Sends) const;
 
  private:
+  struct OwnRing {
+    int number;
+    RemoteMemory::OwnEnd end;
+  };
   struct Pair {
-    int ring;
-    std::optional<Connector> connector;  // Set once the peer's ring is known.
+    std::optional<OwnRing> own;
+    bool is_settled = false;             // The peer's Offer has come.
+    std::optional<Connector> connector;  // If both had a ring to offer.
+  };
+  struct Set {
+    std::map<int, Pair> pairs;
+    int rings = 0;
+    std::vector<OwnRing> declined;  // By the peers that they were offered to.
   };
 
-  /// What one rank asks of another, to connect.
+  /// A request to connect, and its answer. A rank's first word on a pair is final, so two that cross agree.
   struct Offer {
-    int set;
-    int ring;
+    std::uint32_t set;
+    std::uint32_t has_ring;  // Only bulk rings can run out.
+    RemoteMemory::End end;
   };
 
+  bool wants_bulk(const Signature& transfer, RingSet set) const;
+  void connect_peers(std::vector<int> peers, RingSet set);
+  bool is_settled(int peer, RingSet set) const;
+  Offer offer_to(int peer, RingSet set);
+  std::optional<OwnRing> take_ring(RingSet set);
+  void settle(int peer, RingSet set, const Offer& theirs);
   P2pQueue neighbour_queue(int peer, int set) const;
-  Pair& reserve(int peer, int set);
-  /// Returns this rank's ring.
-  int complete(int peer, Offer theirs);
 
   Resources& resources_;
   Fault& fault_;
   mutable std::mutex mutex_;
-  std::array<std::map<int, Pair>, 2> remote_;  // By set, then by peer.
+  std::array<Set, kRingSets> remote_;
 };
 
 }  // namespace tutti

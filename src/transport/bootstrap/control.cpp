@@ -258,9 +258,13 @@ void Control::serve(Topic topic, Handler handler) {
 }
 
 Bytes Control::request(int peer, Topic topic, const Bytes& request, const Fault& fault) {
-  const auto rpc = state_->open_rpc(peer);
+  return start_request(peer, topic, request)(fault);
+}
+
+Control::PendingAnswer Control::start_request(int peer, Topic topic, const Bytes& request) {
+  const std::shared_ptr rpc = state_->open_rpc(peer);
   rpc->ask(topic, request);
-  return body_of_answer(state_->await_reply(*rpc, peer, fault));
+  return [this, rpc, peer](const Fault& fault) { return body_of_answer(state_->await_reply(*rpc, peer, fault)); };
 }
 
 Bytes Control::request_again(int peer, Topic topic, const Bytes& request, const Fault& fault) {

@@ -107,6 +107,9 @@ class Control {
   void serve(Topic topic, Handler handler);
   /// Waits for the answer, also while the peer has no handler yet. A peer that is gone is an ncclRemoteError.
   Bytes request(int peer, Topic topic, const Bytes& request, const Fault& fault);
+  /// The same in two steps, so that several peers can be asked at once. Call the result once, to wait for the answer.
+  using PendingAnswer = std::function<Bytes(const Fault& fault)>;
+  PendingAnswer start_request(int peer, Topic topic, const Bytes& request);
   /// The same for a request that is made over and over. Its connection is kept for the next, up to a limit.
   Bytes request_again(int peer, Topic topic, const Bytes& request, const Fault& fault);
   std::unique_ptr<AsyncRpc> open_rpc(int peer);
