@@ -4,6 +4,7 @@ core_dependencies = [
   dependency('dl'),
   dependency('fmt').partial_dependency(includes: true),
   dependency('nlohmann_json'),
+  dependency('expat').partial_dependency(includes: true),
 ]
 core_sources = []
 core_arguments = []

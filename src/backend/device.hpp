@@ -90,6 +90,10 @@ class Device : public std::enable_shared_from_this<Device> {
 
   virtual const DeviceInfo& info() const = 0;
 
+  /// While the result lives, code that is not ours finds this GPU current on the calling thread, and may call CUDA
+  /// whatever another thread is capturing.
+  [[nodiscard]] virtual std::shared_ptr<void> make_current() const { return {}; }
+
   /// Zeroed, and at least `bytes` long.
   virtual std::unique_ptr<Memory> allocate(std::size_t bytes, Place place) = 0;
 

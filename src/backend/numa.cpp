@@ -49,4 +49,11 @@ NearGpu::~NearGpu() {
   if (former_processors_) sched_setaffinity(0, sizeof *former_processors_, &*former_processors_);
 }
 
+void keep_thread_near(const std::string& device) {
+  cpu_set_t near = read_processors(device + "/local_cpulist"), allowed{};
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  CPU_AND(&near, &near, &allowed);
+  if (CPU_COUNT(&near) >= 2) sched_setaffinity(0, sizeof near, &near);
+}
+
 }  // namespace tutti

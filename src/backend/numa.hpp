@@ -20,4 +20,8 @@ class NearGpu {
   std::optional<cpu_set_t> former_processors_;
 };
 
+/// Narrows the calling thread's processors to those near the PCI `device`, a folder of sysfs. It does nothing if that
+/// would leave fewer than two, since a thread that spins should not have to share the program's only core.
+void keep_thread_near(const std::string& device);
+
 }  // namespace tutti

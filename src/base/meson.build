@@ -1,2 +1,2 @@
-core_sources += files('descriptor.cpp', 'error.cpp', 'fault.cpp', 'text.cpp', 'text_file.cpp', 'thread.cpp')
+core_sources += files('descriptor.cpp', 'error.cpp', 'fault.cpp', 'plugin_library.cpp', 'text.cpp', 'text_file.cpp', 'thread.cpp')
 core_sources += files('handle_table.cpp', 'log.cpp', 'settings.cpp', 'settings_sources.cpp', 'settings_table.cpp')

@@ -66,7 +66,11 @@ struct Settings {
   std::string net;                             // NCCL_NET, else config.netName
   bool net_from_config = false;                // True if it was the second
   std::string net_plugin;                      // NCCL_NET_PLUGIN
-  int max_net_peers = 512;                     // TUTTI_MAX_NET_PEERS
+  std::optional<int> traffic_class;            // config.trafficClass, for a plugin
+  std::string topology_file;                   // NCCL_TOPO_FILE
+  int socket_threads = 1;                      // NCCL_SOCKET_NTHREADS
+  int sockets_per_thread = 1;                  // NCCL_NSOCKS_PERTHREAD
+  int max_net_peers = 32768;                   // TUTTI_MAX_NET_PEERS
 
   bool ib_disable = false;                         // NCCL_IB_DISABLE
   std::string ib_hca;                              // NCCL_IB_HCA
@@ -81,6 +85,9 @@ struct Settings {
   int ib_timeout = 20;                             // NCCL_IB_TIMEOUT
   int ib_retry_count = 7;                          // NCCL_IB_RETRY_CNT
   bool ib_relaxed_ordering = true;                 // NCCL_IB_PCI_RELAXED_ORDERING
+  int ib_queue_pairs = 1;                          // NCCL_IB_QPS_PER_CONNECTION
+  bool ib_ece = true;                              // NCCL_IB_ECE_ENABLE
+  std::optional<bool> cross_rails;                 // NCCL_CROSS_NIC
   std::optional<PciDistance> gdr_level;            // NCCL_NET_GDR_LEVEL
 
   double init_seconds = 600;              // TUTTI_INIT_SECONDS

@@ -75,6 +75,15 @@ SettingSyntax retry_count() {
   return with_nccl_numbers(syntax(&Settings::ib_retry_count, "a whole number from 0 up", parse), 0, 7, seven);
 }
 
+SettingSyntax cross_nic() {
+  const auto apply = [](Settings& settings, std::string_view written) {
+    const auto number = parse_integer(written);
+    if (number == 0 || number == 1) settings.cross_rails = number == 1;
+    return number >= 0 && number <= 2;
+  };
+  return {.allowed = "0, 1 or 2", .fallback = "2", .apply = apply};
+}
+
 /// A level is a name, or its place in an older scale that has no NVLink.
 std::optional<P2pLevel> parse_level(std::string_view written) {
   using enum P2pLevel;
@@ -207,8 +216,14 @@ std::vector<Setting> make_table() {
        "Forces that transport between hosts. A name that none has is taken for a plugin's. Overrides "
        "`config.netName`."},
       {"NCCL_NET_PLUGIN",
-       {"any text", "", apply_net_plugin},
-       "Plugins are not loaded. Anything but `none` gets a warning that names the transport used instead."},
+       {"a list of paths or libraries' names, or `none`", "", apply_net_plugin},
+       "The network plugin to load. `x` also finds `libnccl-net-x.so`. Unset, it is `libnccl-net.so`, if there is one "
+       "and no RDMA adapter is usable."},
+      {"NCCL_TOPO_FILE", any_text(&S::topology_file, "a path"),
+       "The PCI tree of a virtual machine, in NCCL's XML. It decides which adapters are near a GPU."},
+      {"NCCL_SOCKET_NTHREADS", nccl_integer(&S::socket_threads, 1, 16, nearest, -2),
+       "Times NCCL_NSOCKS_PERTHREAD, the TCP streams to each peer, of which there are 16 at most. It adds no thread."},
+      {"NCCL_NSOCKS_PERTHREAD", nccl_integer(&S::sockets_per_thread, 1, 64, nearest, -2), "See NCCL_SOCKET_NTHREADS."},
       {"TUTTI_MAX_NET_PEERS", integer(&S::max_net_peers, 1, 1 << 20),
        "The most peers that one rank of a communicator may reach over the network."},
 
@@ -238,6 +253,12 @@ std::vector<Setting> make_table() {
       {"NCCL_IB_RETRY_CNT", retry_count(), "How often a packet is sent again. More than 7 counts as 7."},
       {"NCCL_IB_PCI_RELAXED_ORDERING", nccl_flag(&S::ib_relaxed_ordering),
        "With 0, adapters keep PCIe's strict ordering for payloads too."},
+      {"NCCL_IB_QPS_PER_CONNECTION", nccl_integer(&S::ib_queue_pairs, 1, 128, nearest),
+       "Queue pairs to each peer on each port, up to 8 for all ports together."},
+      {"NCCL_IB_ECE_ENABLE", nccl_flag(&S::ib_ece), "With 0, queue pairs negotiate no vendor options."},
+      {"NCCL_CROSS_NIC", cross_nic(),
+       "With 0, data keeps to the receiver's rail. With 1, a rank always uses its own adapters. With 2, a test at init "
+       "decides."},
       {"NCCL_NET_GDR_LEVEL", level("PXB", store_gdr_level),
        "The greatest PCI distance between a GPU and an adapter at which to use GPUDirect. LOC turns it off."},
 

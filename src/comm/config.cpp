@@ -17,6 +17,7 @@ Settings configured(Settings environment, const Config& config) {
     settings.net = config.network;
     settings.net_from_config = true;
   }
+  settings.traffic_class = config.traffic_class;
   // The one number is InfiniBand's service level and RoCE's traffic class. Each keeps the bits that it has room for.
   if (config.traffic_class && !settings.is_set("NCCL_IB_SL")) settings.ib_service_level = *config.traffic_class & 0xF;
   if (config.traffic_class && !settings.is_set("NCCL_IB_TC")) settings.ib_traffic_class = *config.traffic_class & 0xFF;

@@ -86,4 +86,6 @@ def test_a_bad_value_of_tuttis_own_fails_and_is_printed_once(job, name, value):
 def test_net_name_decides_the_network_unless_nccl_net_does(job):
     assert job("IB")[0] == [INVALID_USAGE] * 2
     assert job("IB", NCCL_NET="Socket") == ([SUCCESS] * 2, [])
-    assert job("gIB") == ([SUCCESS] * 2, ['tutti: the network plugin "gIB" is not used. The network is TCP (lo)'])
+    results, [warning] = job("gIB")
+    assert results == [SUCCESS] * 2
+    assert warning.startswith('tutti: the network plugin "gIB" is not used, so the network is TCP (lo): it cannot be')

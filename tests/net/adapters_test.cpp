@@ -1,5 +1,5 @@
 // The decisions about adapters, on made-up hosts.
-#include "transport/net/verbs/adapters.hpp"
+#include "transport/net/adapters.hpp"
 
 #include <unistd.h>
 
@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "expectations.hpp"
+#include "transport/net/proxy.hpp"
 #include "transport/net/verbs/factory.hpp"
 #include "transport/net/verbs/rail_pairs.hpp"
 
@@ -50,6 +51,25 @@ TEST(Pci, LocationsComeFromSysfsLinks) {
   EXPECT_EQ(found.numa_node, 1);
   EXPECT_TRUE(locate_pci(root / "missing").path.empty());
   std::filesystem::remove_all(root);
+}
+
+TEST(Adapters, RailsFollowPciAddressesAndCountPortsThatAreDown) {
+  const auto at = [](const char* id) { return PciLocation{{"pci0", id}}; };
+  std::vector<Adapter> all{adapter("a", at("0000:c0:00.0")), adapter("b", at("0000:18:00.0")),
+                           adapter("c", at("0000:40:00.0")), adapter("d", at("0000:20:00.0")),
+                           adapter("e", at("0000:30:00.0"), LinkLayer::Roce)};
+  all[2].problem = "the port is down";
+  number_rails(all, "^d");
+  std::string rails;
+  for (const Adapter& one : all) rails += text("{}{} ", one.name, one.rail);
+  EXPECT_EQ(rails, "b0 d-1 e0 c1 a2 ");
+}
+
+TEST(Proxies, EachGpuHasItsOwn) {
+  const DeviceInfo first{.uuid = {1}}, second{.uuid = {2}};
+  const std::shared_ptr<Proxy> proxy = Proxy::shared(first);
+  EXPECT_EQ(Proxy::shared(first), proxy);
+  EXPECT_NE(Proxy::shared(second), proxy);
 }
 
 TEST(Adapters, TheFilterTakesPrefixesWholeNamesPortsAndNegation) {

@@ -22,6 +22,7 @@ struct Wiring {
   const char* net;                        // NCCL_NET.
   std::array<const char*, 2> adapters{};  // Each rank's NCCL_IB_HCA, for verbs.
   std::optional<AddressFamily> family;
+  int parallel = 1;  // TCP streams, or queue pairs for each rail.
 };
 
 void PrintTo(const Wiring& wiring, std::ostream* out) { *out << wiring.name; }
@@ -33,6 +34,8 @@ class Contract : public testing::TestWithParam<Wiring> {
     Peer::Plan plan{adapters != nullptr ? verbs_settings(adapters) : tcp_settings()};
     plan.settings.net = GetParam().net;
     plan.settings.socket_family = GetParam().family;
+    plan.settings.sockets_per_thread = plan.settings.ib_queue_pairs = GetParam().parallel;
+    if (plan.settings.net == "Plugin") plan.settings.net_plugin = "v12";
     return plan;
   }
 
@@ -220,12 +223,17 @@ TEST_P(Contract, FlushedDataArrivesThoughItsProcessExitsAtOnce) {
 
 INSTANTIATE_TEST_SUITE_P(Tcp, Contract,
                          testing::Values(Wiring{"Ipv4", "Socket", {}, AddressFamily::Ipv4},
-                                         Wiring{"Ipv6", "Socket", {}, AddressFamily::Ipv6}),
+                                         Wiring{"Ipv6", "Socket", {}, AddressFamily::Ipv6},
+                                         Wiring{"ThreeStreams", "Socket", {}, {}, 3}),
+                         testing::PrintToStringParamName());
+
+INSTANTIATE_TEST_SUITE_P(Plugin, Contract, testing::Values(Wiring{"Test", "Plugin"}),
                          testing::PrintToStringParamName());
 
 INSTANTIATE_TEST_SUITE_P(Verbs, Contract,
                          testing::Values(Wiring{"OneRail", "IB", {"rxe0", "rxe1"}},
-                                         Wiring{"TwoRails", "IB", {"rxe0,rxe1", "rxe2,rxe3"}}),
+                                         Wiring{"TwoRails", "IB", {"rxe0,rxe1", "rxe2,rxe3"}},
+                                         Wiring{"TwoRailsOfTwoPairs", "IB", {"rxe0,rxe1", "rxe2,rxe3"}, {}, 2}),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -18,9 +18,10 @@ using test::CapturedStderr;
 using test::Cut;
 
 /// With different host ids their control plane is TCP too.
-Peers start_hosts(double heartbeat_seconds = 30, std::size_t bytes = 4 << 20) {
+Peers start_hosts(double heartbeat_seconds = 30, std::size_t bytes = 4 << 20, int streams = 1) {
   std::vector<Peer::Plan> plans(2, {.bytes = bytes});
   for (Peer::Plan& plan : plans) plan.settings.heartbeat_seconds = heartbeat_seconds;
+  for (Peer::Plan& plan : plans) plan.settings.sockets_per_thread = streams;
   plans[1].settings.host_id = "other";
   return start_peers(plans);
 }
@@ -46,6 +47,15 @@ TEST(Heal, NothingIsLostOrRepeatedHoweverOftenConnectionsAreCut) {
   const Peers peers = start_hosts();
   Stream stream(peers);
   const test::Cutter cutter(600, 1, 4ms);
+  stream.run([&] { return cutter.is_done(); });
+  EXPECT_TRUE(eventually([&] { return times_healed(*peers[0]) > 0 && times_healed(*peers[1]) > 0; }));
+}
+
+TEST(Heal, TheSameHoldsOfALinkWithSeveralStreams) {
+  const CapturedStderr printed;
+  const Peers peers = start_hosts(30, 4 << 20, 4);
+  Stream stream(peers);
+  const test::Cutter cutter(300, 1, 4ms);
   stream.run([&] { return cutter.is_done(); });
   EXPECT_TRUE(eventually([&] { return times_healed(*peers[0]) > 0 && times_healed(*peers[1]) > 0; }));
 }

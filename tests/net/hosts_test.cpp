@@ -1,10 +1,12 @@
-// The NCCL API between hosts that have networks of their own. Each suite needs its wrapper: in-namespaces or
-// softroce-run.
+// The NCCL API between hosts that have networks of their own. Namespaces needs the wrapper in-namespaces, and
+// Adapters needs softroce-run.
 #include <fcntl.h>
 #include <sched.h>
+#include <tutti/layout.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 #include "counters.hpp"
@@ -92,6 +94,29 @@ TEST(Namespaces, AnOutageShorterThanTheHeartbeatOnlyDelaysCallsAndASplit) {
   });
 }
 
+void make_every_call_over_a_plugin(Rank& rank) {
+  tuttiLayout_t layout{};
+  NCCL_OK(tuttiCommGetLayout(rank.comm, &layout));
+  EXPECT_STREQ(layout.network, "plugin");
+  make_every_call(rank);
+}
+
+TEST(Plugins, UnequalHostsMakeEveryCall) {
+  run_as_processes({{0, 1, 2, 1, 0}}, {{"NCCL_NET_PLUGIN", "v11"}}, make_every_call_over_a_plugin);
+}
+
+TEST(Plugins, TheOneWithTheUsualNameIsLoadedUnasked) {
+  const std::filesystem::path folder = join(testing::TempDir(), "tutti-plugin-", getpid());
+  const std::filesystem::path plugins = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "plugin";
+  if (!options().child) {
+    std::filesystem::create_directory(folder);
+    std::filesystem::create_symlink(plugins / "libnccl-net-v9.so", folder / "libnccl-net.so");
+  }
+  run_as_processes(Layout::even(2, 2), {{"LD_LIBRARY_PATH", folder}, {"NCCL_IB_DISABLE", "1"}},
+                   make_every_call_over_a_plugin);
+  std::filesystem::remove_all(folder);
+}
+
 /// Host h has `rails` adapters from rxe(2h) on.
 void run_on_softroce(const Layout& layout, int rails, const Body& body) {
   ASSERT_EQ(access("/sys/class/infiniband/rxe3", F_OK), 0) << "run these tests under softroce-run";
@@ -115,6 +140,30 @@ TEST(Adapters, TwoRanksAHostTakeOneEachWithNoSettingToAskForVerbs) {
 }
 
 TEST(Adapters, OneRankAHostStripesOverBoth) { expect_every_call_to_use_all_adapters(Layout::even(2, 2)); }
+
+/// While it lives, rxe0 reaches only rxe2, and rxe1 only rxe3.
+struct SeparateRails {
+  SeparateRails() { plug("link add other up type bridge", "other"); }
+  ~SeparateRails() { plug("link del other", "switch"); }
+
+  static void plug(const char* first, const char* bridge) {
+    if (options().child) return;
+    run_command(join("ip ", first, " && ip link set port1 master ", bridge, " && ip link set port3 master ", bridge));
+  }
+};
+
+TEST(Adapters, EveryCallKeepsToRailsThatAreNotJoinedAlsoAfterAReordering) {
+  const SeparateRails rails;
+  const std::uint64_t before = bytes_sent_by("lo");
+  run_on_softroce(Layout::even(4, 2), 2, [](Rank& rank) {
+    make_every_call(rank);
+    const std::vector<int> order{0, 1, 3, 2};
+    ncclComm_t child = nullptr;
+    NCCL_OK(ncclCommSplit(rank.comm, 0, order[rank.index], &child, nullptr));
+    verify(rank, rank.adopt(child, order), tour(4, {kLargest}));
+  });
+  EXPECT_LT(bytes_sent_by("lo") - before, kLargest);
+}
 
 TEST(Adapters, CallsGoOnOverTcpWhenTheOnlyPortFallsSilent) {
   run_on_softroce(Layout::even(2, 2), 1, [](Rank& rank) {

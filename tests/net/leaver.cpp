@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
   if (argc < 2) return 2;
   Peer::Plan plan{argc > 2 ? verbs_settings(argv[2]) : tcp_settings()};
   plan.settings.net = argv[1];
+  if (plan.settings.net == "Plugin") plan.settings.net_plugin = "v12";
   const ncclUniqueId id = open_rendezvous(plan.settings);
   if (write(STDOUT_FILENO, &id, sizeof id) != sizeof id) return 1;
   Peer self(id, 1, 2, plan);

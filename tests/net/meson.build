@@ -1,8 +1,11 @@
+subdir('plugin')
+
 net_peer = static_library('net-peer', 'peer.cpp', dependencies: core_dep)
 net_leaver = executable('leaver', 'leaver.cpp', link_with: net_peer, dependencies: core_dep)
 
 net_test_sources = files('adapters_test.cpp', 'contract_test.cpp', 'failover_test.cpp', 'heal_test.cpp',
-                         'parts_test.cpp', 'softroce_test.cpp', 'tcp_test.cpp')
+                         'parts_test.cpp', 'plugin_test.cpp', 'softroce_test.cpp', 'tcp_test.cpp',
+                         'topology_file_test.cpp')
 if have_verbs
   net_test_sources += files('endpoint_test.cpp', 'small_adapter_test.cpp')
   net_test_sources += files('port_settings_test.cpp')
@@ -11,7 +14,8 @@ net_test = executable('net_test', net_test_sources, link_with: net_peer, depende
                       cpp_args: '-DTUTTI_LEAVER="@0@"'.format(net_leaver.full_path()))
 
 needs_adapters = 'Verbs/*:SoftRoce*'
-test('net', net_test, args: '--gtest_filter=-' + needs_adapters, depends: net_leaver, suite: 'net', timeout: 180)
+test('net', net_test, args: '--gtest_filter=-' + needs_adapters, depends: [net_leaver, net_plugins],
+     env: net_plugin_path, suite: 'net', timeout: 180)
 
 # It holds the whole library, entry points included, but for the list of transports.
 test('a third transport',
@@ -34,6 +38,8 @@ if is_variable('harness_dep')
   hosts_test = executable('hosts_test', 'hosts_test.cpp', dependencies: harness_dep)
   test('api in network namespaces', find_program('in-namespaces'), args: [hosts_test, '--gtest_filter=Namespaces.*'],
        suite: 'net', timeout: 300, is_parallel: false)
+  test('api over a plugin', hosts_test, args: '--gtest_filter=Plugins.*', depends: net_plugins, env: net_plugin_path,
+       suite: 'net', timeout: 180)
   softroce_tests += {'api over Soft-RoCE': [hosts_test, '--gtest_filter=Adapters.*', '--seconds=60']}
 endif
 

@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "cutter.hpp"
 #include "expectations.hpp"
 #include "transport/bootstrap/socket.hpp"
 #include "transport/net/backoff.hpp"
@@ -203,6 +204,15 @@ TEST(Tcp, AProcessThatWasStoppedWhileItConnectedDoesNotBlameTheLink) {
   connection.tick();
   EXPECT_FALSE(connection.has_ended());
   EXPECT_FALSE(fault.raised());
+}
+
+TEST(Tcp, NcclsVariablesGiveALinkSeveralStreamsThatAllCarryData) {
+  Peer::Plan plan;
+  plan.settings.socket_threads = plan.settings.sockets_per_thread = 2;
+  const Peers peers = start_peers({plan, {}});
+  ASSERT_TRUE(transfer(*peers[0], peers[0]->route_to(1), *peers[1], 4 << 20, 1));
+  const auto took_a_quarter = [](const test::TcpEnd& end) { return end.bytes_received() >= 1 << 20; };
+  EXPECT_EQ(std::ranges::count_if(test::tcp_ends(), took_a_quarter), 4);
 }
 
 TEST(Tcp, APutToDeregisteredMemoryIsDropped) {

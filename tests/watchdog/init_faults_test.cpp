@@ -82,7 +82,9 @@ TEST(InitFaults, APluginGetsOneWarningAProcessThatNamesTheTransport) {
     NCCL_OK(ncclCommSplit(rank.comm, 0, 0, &child, nullptr));
     verify(rank, rank.adopt(child, {0, 1}), {{.count = 10}});
   });
-  const std::string warning = "tutti: the network plugin \"aws-ofi\" is not used. The network is TCP (lo)\n";
+  const std::string warning =
+      "tutti: the network plugin \"aws-ofi\" is not used, so the network is TCP (lo): it cannot be loaded: "
+      "\"libnccl-net-aws-ofi.so: cannot open shared object file: No such file or directory\"\n";
   EXPECT_EQ(printed, warning + warning);
 }
 

@@ -22,6 +22,7 @@ class CudaDevice : public Device {
   explicit CudaDevice(Gpu& gpu) : gpu_(gpu) {}
 
   const DeviceInfo& info() const override { return gpu_.info(); }
+  std::shared_ptr<void> make_current() const override { return std::make_shared<ContextScope>(gpu_.context()); }
 
   std::unique_ptr<Memory> allocate(std::size_t bytes, Place place) override {
     if (place == Place::Host) return std::make_unique<PinnedMemory>(gpu_, bytes);

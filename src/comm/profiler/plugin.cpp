@@ -2,49 +2,25 @@
 
 #include <dlfcn.h>
 
-#include <array>
 #include <atomic>
-#include <cstdarg>
-#include <cstdio>
 
 #include "base/log.hpp"
+#include "base/plugin_library.hpp"
 #include "base/settings_table.hpp"
 
 namespace tutti {
 namespace {
 
-using Logger = void (*)(int level, unsigned long flags, const char* file, int line, const char* format, ...);
 constexpr int kKernelStopState = 22;
 
 /// One for the process, as in NCCL: a plugin keeps the address that any of its contexts was given.
 int activation_mask = 0;
 
-// NOLINTNEXTLINE(cert-dcl50-cpp): NCCL's signature.
-void log_for_plugin(int level, unsigned long /*flags*/, const char* /*file*/, int /*line*/, const char* format, ...) {
-  const LogLevel ours = level <= 1   ? LogLevel::Version
-                        : level == 2 ? LogLevel::Warn
-                        : level <= 4 ? LogLevel::Info
-                                     : LogLevel::Trace;
-  if (!log::enabled(ours)) return;
-  std::array<char, 2048> message{};
-  va_list arguments;
-  va_start(arguments, format);
-  std::vsnprintf(message.data(), message.size(), format, arguments);  // NOLINT(clang-analyzer-valist.Uninitialized)
-  va_end(arguments);
-  log::write(ours, text("profiler: {}", quote(message.data())));
-}
-
-/// It is never closed, since a plugin may leave threads behind.
 void* open_library(const std::string& wanted) {
-  constexpr int kFlags = RTLD_NOW | RTLD_LOCAL;
-  if (void* const library = dlopen(wanted.empty() ? "libnccl-profiler.so" : wanted.c_str(), kFlags)) return library;
-  if (wanted.empty()) return nullptr;
-  const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe)
-  void* const library =
-      wanted.find('/') == std::string::npos ? dlopen(text("libnccl-profiler-{}.so", wanted).c_str(), kFlags) : nullptr;
-  if (library == nullptr)
-    log::alert_once(text("the profiler plugin {} cannot be loaded: {}", quote(wanted), quote(reason)));
-  return library;
+  const PluginLibrary library = open_plugin_library("profiler", wanted);
+  if (library.handle == nullptr && !wanted.empty())
+    log::alert_once(text("the profiler plugin {} cannot be loaded: {}", quote(wanted), library.problem));
+  return library.handle;
 }
 
 }  // namespace
@@ -54,9 +30,9 @@ struct ProfilerPlugin::Table {
   const char* name;
   union {
     ncclResult_t (*init)(void** context, std::uint64_t hash, int* mask, const char* name, int hosts, int ranks,
-                         int rank, Logger logger);
+                         int rank, PluginLogger logger);
     ncclResult_t (*init_v4)(void** context, int* mask, const char* name, std::uint64_t hash, int hosts, int ranks,
-                            int rank, Logger logger);
+                            int rank, PluginLogger logger);
   };
   ncclResult_t (*start_event)(void* context, void** handle, ProfilerEvent* event);
   ncclResult_t (*stop_event)(void* handle);

@@ -1,8 +1,10 @@
-#include "transport/net/verbs/adapters.hpp"
+#include "transport/net/adapters.hpp"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
+#include "base/log.hpp"
 #include "base/scanning.hpp"
 #include "base/text.hpp"
 
@@ -36,6 +38,15 @@ std::string describe_wasted(const AdapterSurvey& survey) {
   std::erase_if(wasted.adapters,
                 [](const Adapter& adapter) { return adapter.problem.empty() || adapter.is_idle_by_choice; });
   return wasted.adapters.empty() ? "" : describe(wasted);
+}
+
+void number_rails(std::vector<Adapter>& adapters, std::string_view filter) {
+  std::ranges::stable_sort(adapters, {}, [](const Adapter& adapter) {
+    return std::pair(adapter.location.path.empty() ? "" : adapter.location.path.back(), adapter.name);
+  });
+  std::map<LinkLayer, int> counts;
+  for (Adapter& adapter : adapters)
+    adapter.rail = hca_allows(filter, adapter.name, adapter.port) ? counts[adapter.link_layer]++ : -1;
 }
 
 bool hca_allows(std::string_view filter, std::string_view name, int port) {
@@ -80,13 +91,6 @@ std::vector<Adapter> nearest_adapters(std::span<const Adapter> adapters, const P
   return nearest;
 }
 
-std::vector<Adapter> share_of(std::span<const Adapter> nearest, std::size_t position, std::size_t sharers) {
-  std::vector<Adapter> share;
-  for (std::size_t i = position % nearest.size(); i < nearest.size() && share.size() < kMaxRails; i += sharers)
-    share.push_back(nearest[i]);
-  return share;
-}
-
 std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const Adapter> adapters,
                                  const PciLocation& gpu) {
   if (share.size() != 1) return std::nullopt;
@@ -110,9 +114,17 @@ std::string obstacle_to_gpudirect(const DeviceInfo& info, const PciLocation& gpu
     if (pci_distance(gpu, adapter.location) > limit)
       return text(
           "{} is further from the GPU than NCCL_NET_GDR_LEVEL allows. In a virtual machine that hides its PCI "
-          "switches, set that to SYS",
+          "switches, set NCCL_TOPO_FILE",
           label(adapter));
   return {};
+}
+
+void warn_if_staged(const std::string& network, const DeviceInfo& info, const std::string& obstacle,
+                    const Settings& settings) {
+  if (obstacle.empty() || info.backend != Backend::Cuda || settings.gdr_level == PciDistance::Same) return;
+  log::alert_once(text(
+      "{} goes through host memory, which is slower than GPUDirect, because {}. NCCL_NET_GDR_LEVEL=LOC silences this",
+      network, obstacle));
 }
 
 }  // namespace tutti

@@ -35,6 +35,7 @@ struct Adapter {
   std::string problem;             ///< Why it cannot be used. Empty if it can.
   bool is_idle_by_choice = false;  ///< That is only because it is unplugged, or a setting leaves it out.
   int megabits = 1;                ///< A second.
+  int rail = 0;                    ///< On a fabric whose rails are not joined, it reaches only ports of the same.
 };
 
 /// "mlx5_0:1".
@@ -52,6 +53,10 @@ std::string describe(const AdapterSurvey& survey);
 /// The adapters that are there to be used and cannot be, with why. Empty if there are none.
 std::string describe_wasted(const AdapterSurvey& survey);
 
+/// Sorts by PCI address, which is the same on hosts that are built alike, and numbers the rails of each kind in that
+/// order. A port that is down keeps its number, and one that `filter` leaves out has none.
+void number_rails(std::vector<Adapter>& adapters, std::string_view filter);
+
 /// Applies NCCL_IB_HCA: a list of name prefixes, each with an optional ":port". "^" inverts it, "=" wants whole names.
 bool hca_allows(std::string_view filter, std::string_view name, int port);
 
@@ -63,7 +68,13 @@ std::optional<Gid> choose_gid(std::span<const Gid> table, LinkLayer link_layer, 
 std::vector<Adapter> nearest_adapters(std::span<const Adapter> adapters, const PciLocation& gpu);
 
 /// What the rank at `position` takes when `sharers` ranks of a host all have the same `nearest` adapters.
-std::vector<Adapter> share_of(std::span<const Adapter> nearest, std::size_t position, std::size_t sharers);
+template <class Port>
+std::vector<Port> share_of(const std::vector<Port>& nearest, std::size_t position, std::size_t sharers) {
+  std::vector<Port> share;
+  for (std::size_t i = position % nearest.size(); i < nearest.size() && share.size() < kMaxRails; i += sharers)
+    share.push_back(nearest[i]);
+  return share;
+}
 
 /// For a rank whose `share` is one adapter: the nearest other of the same kind, if the host has one.
 std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const Adapter> adapters,
@@ -73,5 +84,9 @@ std::optional<Adapter> spare_for(std::span<const Adapter> share, std::span<const
 /// NCCL_NET_GDR_LEVEL.
 std::string obstacle_to_gpudirect(const DeviceInfo& info, const PciLocation& gpu, std::span<const Adapter> adapters,
                                   const Settings& settings);
+
+/// For rank 0, if there is an `obstacle`.
+void warn_if_staged(const std::string& network, const DeviceInfo& info, const std::string& obstacle,
+                    const Settings& settings);
 
 }  // namespace tutti

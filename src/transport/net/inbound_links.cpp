@@ -11,6 +11,8 @@ void InboundLinks::accept(const DataHello& hello, Descriptor socket) {
     link.probe = transport->accept(hello, std::move(socket));
   else if (hello.epoch == link.epoch && !link.receiver && hello.first >= link.applied)
     link.receiver = transport->accept(hello, std::move(socket));
+  else if (hello.epoch == link.epoch && link.receiver)
+    link.receiver->add_stream(hello, std::move(socket));
 }
 
 LinkReport InboundLinks::report(int peer, std::uint64_t epoch) {

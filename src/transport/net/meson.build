@@ -1,7 +1,8 @@
 core_sources += files(
-  'data_listener.cpp', 'inbound_links.cpp', 'network.cpp', 'outbound_connection.cpp', 'outbound_link.cpp', 'proxy.cpp',
-  'regions.cpp', 'selection.cpp', 'send_queue.cpp', 'survey.cpp', 'transport.cpp', 'transports.cpp',
+  'adapters.cpp', 'data_listener.cpp', 'inbound_links.cpp', 'network.cpp', 'outbound_connection.cpp', 'outbound_link.cpp',
+  'proxy.cpp', 'regions.cpp', 'selection.cpp', 'send_queue.cpp', 'survey.cpp', 'transport.cpp', 'transports.cpp',
 )
 
+subdir('plugin')
 subdir('tcp')
 subdir('verbs')

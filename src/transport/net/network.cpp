@@ -51,6 +51,7 @@ class Network::State {
       : settings_(std::move(settings)),
         interface_(mine.interface),
         infos_(exchange(control, mine.info, fault)),
+        proxy_(Proxy::shared(device.info())),
         requests_(device, Place::Device),
         host_requests_(device, Place::Host),
         regions_(&device),
@@ -82,6 +83,8 @@ class Network::State {
     inbound_.reset();
     transports_ = {};
   }
+
+  void finish_opening() { transports_.chosen->finish_opening(); }
 
   void shut_down() {
     // First, so that no peer takes a closed connection for a broken link.
@@ -218,7 +221,7 @@ class Network::State {
   Settings settings_;
   std::string interface_;
   std::vector<NetworkInfo> infos_;
-  std::shared_ptr<Proxy> proxy_ = Proxy::shared();
+  std::shared_ptr<Proxy> proxy_;
   RequestRing requests_;
   RequestRing host_requests_;
   Regions regions_;
@@ -236,7 +239,9 @@ class Network::State {
 
 Network::Network(Control& control, Device& device, const Settings& settings, Fault& fault)
     : state_(std::make_unique<State>(control, device, settings, fault,
-                                     together(control, [&] { return open_data_port(control, settings); }))) {}
+                                     together(control, [&] { return open_data_port(control, settings); }))) {
+  state_->finish_opening();
+}
 
 Network::~Network() = default;
 

@@ -51,14 +51,15 @@ bool OutboundLink::settle() {
 
 bool OutboundLink::needs_report() const {
   return !queue_.empty() && (!sender_ || (incident_ && queue_.has_unconfirmed()) || is_moving_ || is_hurried_ ||
-                             queue_.is_confirmation_due());
+                             sender_->is_stalled() || queue_.is_confirmation_due());
 }
 
 bool OutboundLink::progress() {
   if (is_broken_ || (is_moving_ && !queue_.has_unconfirmed())) disconnect();
   if (query_) collect_report();  // It does not count as work, or an idle proxy would start to spin.
   const bool active = sender_ && !is_broken_ && !is_moving_ && sender_->progress();
-  if (!query_ && needs_report() && Clock::now() >= next_query_) ask(!sender_ || incident_ || is_hurried_);
+  if (!query_ && needs_report() && Clock::now() >= next_query_)
+    ask(!sender_ || incident_ || is_hurried_ || sender_->is_stalled());
   return active;
 }
 

@@ -18,7 +18,7 @@ struct NetworkInfo {
 
 /// The first bytes on a data connection.
 struct DataHello {
-  enum class Use : std::uint32_t {
+  enum class Use : std::uint16_t {
     Chosen,    ///< It carries the link over the transport that the ranks chose,
     Fallback,  ///< or over TCP, since that has no path left.
     Probe,     ///< It only tries a path of the chosen transport.
@@ -27,8 +27,10 @@ struct DataHello {
   Secret secret;  ///< The listener's.
   std::uint32_t rank = 0;
   Use use = Use::Chosen;
-  std::uint64_t epoch = 0;  ///< Counts the link's connections.
-  std::uint64_t first = 0;  ///< The number of the first op that this one carries.
+  std::uint8_t stream = 0;   ///< Which of the connection's sockets this is,
+  std::uint8_t streams = 1;  ///< and how many it has.
+  std::uint64_t epoch = 0;   ///< Counts the link's connections.
+  std::uint64_t first = 0;   ///< The number of the first op that this one carries.
 };
 
 }  // namespace tutti

@@ -8,8 +8,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
+#include "backend/numa.hpp"
 #include "base/immortal.hpp"
 #include "base/thread.hpp"
 #include "transport/net/backoff.hpp"
@@ -23,23 +25,27 @@ constexpr auto kLongestWaitOfColdSockets = 100us;
 
 }  // namespace
 
-std::shared_ptr<Proxy> Proxy::shared() {
+std::shared_ptr<Proxy> Proxy::shared(const DeviceInfo& gpu) {
   struct Current {
     std::mutex mutex;
-    std::weak_ptr<Proxy> proxy;
-    pid_t process = 0;  // A forked child inherits the object without its thread.
+    // By process too, since a forked child inherits the objects without their threads.
+    std::map<std::pair<pid_t, decltype(gpu.uuid)>, std::weak_ptr<Proxy>> proxies;
   };
   auto& current = immortal<Current>();
   const std::lock_guard lock(current.mutex);
-  std::shared_ptr<Proxy> proxy = current.process == getpid() ? current.proxy.lock() : nullptr;
-  if (!proxy) current.proxy = proxy = std::make_shared<Proxy>();
-  current.process = getpid();
+  std::weak_ptr<Proxy>& known = current.proxies[{getpid(), gpu.uuid}];
+  std::shared_ptr<Proxy> proxy = known.lock();
+  if (!proxy) known = proxy = std::make_shared<Proxy>(gpu);
   return proxy;
 }
 
-Proxy::Proxy() : epoll_(epoll_create1(EPOLL_CLOEXEC)), wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Proxy::Proxy(const DeviceInfo& gpu)
+    : epoll_(epoll_create1(EPOLL_CLOEXEC)), wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!epoll_ || !wakeup_) fail_errno("cannot start the network proxy");
-  thread_ = start_thread("tutti-proxy", [this] { run(); });
+  thread_ = start_thread("tutti-proxy", [this, gpu] {
+    if (gpu.backend == Backend::Cuda) keep_thread_near(gpu.sysfs_path());
+    run();
+  });
 }
 
 Proxy::~Proxy() {

@@ -1,4 +1,4 @@
-// The one thread per process that moves network data for all of its communicators.
+// The thread that moves network data for all of a process's communicators on one GPU.
 #pragma once
 #include <atomic>
 #include <chrono>
@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "backend/device.hpp"
 #include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "base/fault.hpp"
@@ -21,10 +22,10 @@ namespace tutti {
 /// All that the thread touches, in any class, is guarded by lock(). Callbacks run with it held and never block.
 class Proxy {
  public:
-  /// The process's proxy. Its thread runs for as long as somebody holds it.
-  static std::shared_ptr<Proxy> shared();
+  /// The proxy for `gpu`, or for the host backend. Its thread runs for as long as somebody holds it.
+  static std::shared_ptr<Proxy> shared(const DeviceInfo& gpu = {});
 
-  Proxy();
+  explicit Proxy(const DeviceInfo& gpu = {});
   ~Proxy();
 
   [[nodiscard]] std::unique_lock<std::mutex> lock();

@@ -1,7 +1,6 @@
 #include "transport/net/selection.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <variant>
 
 #include "base/log.hpp"
@@ -22,6 +21,7 @@ struct Obstacle {
   const TransportFactory* factory;
   std::string reason;  // Empty if there is no such hardware, which deserves no warning.
   bool is_in_opening = false;
+  TransportOffer own;
 };
 
 std::string_view source_of(bool from_config) { return from_config ? "config.netName" : "NCCL_NET"; }
@@ -84,7 +84,8 @@ std::variant<std::unique_ptr<Transport>, Obstacle> try_to_open(const TransportFa
   Control& control = context.control;
   const TransportOffer own = together(control, [&] { return own_offer(factory, device, context.settings); });
   std::vector<Bytes> offers;
-  if (std::optional<Obstacle> obstacle = exchange_offers(factory, own, context, offers)) return std::move(*obstacle);
+  if (std::optional<Obstacle> obstacle = exchange_offers(factory, own, context, offers))
+    return Obstacle{&factory, std::move(obstacle->reason), false, own};
 
   std::unique_ptr<Transport> transport;
   std::string problem;
@@ -94,7 +95,7 @@ std::variant<std::unique_ptr<Transport>, Obstacle> try_to_open(const TransportFa
     problem = text("{} {}", control.describe(control.rank()), error.what());
   }
   for (const Bytes& theirs : control.all_gather(problem, context.fault))
-    if (!theirs.empty()) return Obstacle{&factory, theirs, true};
+    if (!theirs.empty()) return Obstacle{&factory, theirs, true, own};
   return transport;
 }
 
@@ -105,19 +106,15 @@ std::variant<std::unique_ptr<Transport>, Obstacle> try_to_open(const TransportFa
        obstacle.reason);
 }
 
-void warn_of_fallback(const TransportFactory& used, const std::vector<Obstacle>& obstacles) {
-  for (const Obstacle& obstacle : obstacles)
-    if (!obstacle.reason.empty())
-      log::alert(text("the network is {}, which is slower than {}, because {}", used.title, obstacle.factory->title,
-                      obstacle.reason));
-}
-
-void warn_of_plugin_once(const Settings& settings, const Transport& used) {
-  static std::atomic<bool> warned = false;
-  const bool net_is_plugin = settings.net_plugin.empty() && requested_transport(settings) == nullptr;
-  const std::string& plugin = net_is_plugin ? settings.net : settings.net_plugin;
-  if (!plugin.empty() && !warned.exchange(true))
-    log::alert(text("the network plugin {} is not used. The network is {}", quote(plugin), used.describe()));
+void warn_of_fallback(const Obstacle& obstacle, const TransportFactory& factory, const Transport& used,
+                      const Control& control) {
+  const TransportOffer& own = obstacle.own;
+  if (!own.expected.empty())
+    log::alert_once(text("{} is not used, so the network is {}: {}", own.expected, used.describe(),
+                         own.open ? obstacle.reason : own.found));
+  else if (control.rank() == 0 && !obstacle.reason.empty())
+    log::alert(text("the network is {}, which is slower than {}, because {}", factory.title, obstacle.factory->title,
+                    obstacle.reason));
 }
 
 }  // namespace
@@ -135,8 +132,7 @@ SelectedTransport select_transport(const NetContext& context, Device& device) {
     if (demand && demand->factory != factory) continue;
     auto outcome = try_to_open(*factory, context, device);
     if (auto* transport = std::get_if<std::unique_ptr<Transport>>(&outcome)) {
-      if (context.control.rank() == 0) warn_of_fallback(*factory, obstacles);
-      warn_of_plugin_once(context.settings, **transport);
+      for (const Obstacle& obstacle : obstacles) warn_of_fallback(obstacle, *factory, **transport, context.control);
       return {factory, std::move(*transport)};
     }
     obstacles.push_back(std::get<Obstacle>(std::move(outcome)));

@@ -55,6 +55,8 @@ class Sender {
   virtual bool has_unsent() const = 0;
   /// Whether data is waiting for the network to take it.
   virtual bool has_backlog() const { return has_unsent(); }
+  /// Whether it has waited so long that the peer may have left. For a transport that cannot see that itself.
+  virtual bool is_stalled() const { return false; }
   /// Sends ops in order, so that a signal never overtakes the puts before it, and releases or confirms them. Returns
   /// whether it did anything.
   virtual bool progress() = 0;
@@ -73,6 +75,8 @@ class Receiver {
   virtual std::uint64_t applied() const = 0;
   /// After this the connection writes nothing more, and applied() is final.
   virtual void fence() = 0;
+  /// Takes a further socket of a connection that has several.
+  virtual void add_stream(const DataHello& /*hello*/, Descriptor /*socket*/) {}
 };
 
 class Transport {
@@ -89,6 +93,9 @@ class Transport {
   /// For a transport that must prepare the memory that NetContext::regions lists.
   virtual void register_region(RegionId /*region*/, const Memory& /*memory*/) {}
   virtual void deregister_region(RegionId /*region*/) {}
+
+  /// Collective, for what needs the peers' transports. It runs once, without the lock, before any region is registered.
+  virtual void finish_opening() {}
 
   /// Starts connecting. Null if no path to the peer is left, so that TCP takes over.
   virtual std::unique_ptr<Sender> connect(const Dial& dial, SendQueue& queue) = 0;

@@ -28,6 +28,8 @@ struct TransportOffer {
   Bytes for_peers;
   std::string found;   ///< If it cannot, the hardware that there is and what is wrong with it.
   std::string wasted;  ///< The part of that which a user would expect to be used, and so deserves a warning.
+  /// Names what this process was set up to use, if it was. It then says itself why that is not used.
+  std::string expected;
 };
 
 /// What `tutti doctor` shows of a transport on this host.

@@ -1,3 +1,3 @@
 core_sources += files(
-  'link.cpp', 'link_costs.cpp', 'pci.cpp', 'topology.cpp',
+  'link.cpp', 'link_costs.cpp', 'pci.cpp', 'topology.cpp', 'topology_file.cpp',
 )

@@ -1,6 +1,7 @@
 #include "transport/net/verbs/dialer.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace tutti {
 
@@ -10,18 +11,22 @@ VerbsDialer::VerbsDialer(const NetContext& context, RailGroup& rails, const Dial
       knowledge_(knowledge),
       on_break_(dial.on_break),
       id_(rails.add(*this)),
-      offer_{.rails = rails.states(), .suspects = knowledge.suspects},
+      offer_{.rails = rails.states(knowledge.view), .suspects = knowledge.suspects},
       connection_(context, {dial.peer, dial.hello, [this](const Breakage& why) { on_socket_end(why); }},
                   [this] { handshake(); }) {
   // A queue pair is slow to make, so the spare is offered only when it may be needed.
   const auto primaries = static_cast<std::uint16_t>((1U << offer_.rails.primaries) - 1);
   if ((offer_.rails.usable & primaries) != 0 && knowledge.suspects.empty()) offer_.rails.usable &= primaries;
+  const std::size_t most_pairs = kMaxPaths / std::bit_width(offer_.rails.usable | 1U);
+  offer_.pairs_per_rail = std::min<std::uint32_t>(context.settings.ib_queue_pairs, most_pairs);
   try {
-    for (std::size_t rail = 0; rail < kMaxRails; ++rail) {
+    for (std::size_t number = 0; number < kMaxPaths; ++number) {
+      const std::size_t rail = number / offer_.pairs_per_rail;
       if (!offer_.rails.has(rail)) continue;
+      Rail& adapter = rails[knowledge.view.rails[rail].value()];
       paths_.push_back(
-          {rail, std::make_unique<QueuePair>(rails[rail], rails[rail].completions(), QueuePair::kDeepest, id_)});
-      offer_.endpoints[rail] = paths_.back().pair->endpoint();
+          {number, rail, std::make_unique<QueuePair>(adapter, adapter.completions(), QueuePair::kDeepest, id_)});
+      offer_.endpoints[number] = paths_.back().pair->endpoint_for_peer(context.settings);
     }
   } catch (...) {
     rails_.remove(id_);
@@ -33,7 +38,8 @@ VerbsDialer::~VerbsDialer() { rails_.remove(id_); }
 
 std::string VerbsDialer::devices() const {
   std::string names;
-  for (const Path& path : paths_) names += (names.empty() ? "" : ", ") + rails_[path.rail].name();
+  for (const Path& path : paths_)
+    if (path.number % offer_.pairs_per_rail == 0) names += (names.empty() ? "" : ", ") + path.pair->rail().name();
   return names;
 }
 
@@ -77,7 +83,7 @@ void VerbsDialer::connect(const KeyReply& reply) {
   Reader::require(!paths_.empty());
   for (Path& path : paths_) {
     try {
-      path.pair->connect(reply.endpoints[path.rail], context_.settings);
+      path.pair->connect(reply.endpoints[path.number], context_.settings);
     } catch (const Error& error) {
       fail(path, error.what(), true);
     }
@@ -92,12 +98,13 @@ void VerbsDialer::on_socket_end(const Breakage& breakage) {
 }
 
 void VerbsDialer::on_port_down(std::size_t rail) {
-  if (const auto path = std::ranges::find(paths_, rail, &Path::rail); path != paths_.end())
-    fail(*path, "the port is down", false);
+  for (Path& path : paths_)
+    if (adapter_of(path) == rail) fail(path, "the port is down", false);
 }
 
 void VerbsDialer::on_completion(std::size_t rail, const ibv_wc& completion) {
-  Path& path = *std::ranges::find(paths_, rail, &Path::rail);
+  Path& path = *std::ranges::find_if(
+      paths_, [&](const Path& one) { return adapter_of(one) == rail && one.pair->number() == completion.qp_num; });
   if (completion.status == IBV_WC_SUCCESS)
     path.pair->complete(completion);
   else
@@ -107,7 +114,7 @@ void VerbsDialer::on_completion(std::size_t rail, const ibv_wc& completion) {
 void VerbsDialer::fail(Path& path, std::string cause, bool is_suspect) {
   path.has_failed = true;
   if (is_suspect) knowledge_.suspects.add(path.rail, knowledge_.in_use.partner_of(path.rail).value());
-  on_break_({rails_[path.rail].name(), std::move(cause)});
+  on_break_({path.pair->rail().name(), std::move(cause)});
 }
 
 }  // namespace tutti

@@ -12,6 +12,7 @@ namespace tutti {
 
 /// What connections to one peer have found out.
 struct PathKnowledge {
+  RailView view;
   RailPairs suspects;         ///< They have failed, though their ports seem to be up.
   RailPairs in_use;           ///< Empty while TCP carries the link.
   std::size_t primaries = 0;  ///< That both ranks have. Zero until the peer has answered.
@@ -21,7 +22,8 @@ struct PathKnowledge {
 class VerbsDialer final : private RailGroup::User {
  public:
   struct Path {
-    std::size_t rail;
+    std::size_t number;
+    std::size_t rail;  ///< In the view.
     std::unique_ptr<QueuePair> pair;
     bool has_failed = false;
   };
@@ -45,6 +47,7 @@ class VerbsDialer final : private RailGroup::User {
   void on_port_down(std::size_t rail) override;
   void on_completion(std::size_t rail, const ibv_wc& completion) override;
   void on_socket_end(const Breakage& breakage);
+  std::size_t adapter_of(const Path& path) const { return knowledge_.view.rails[path.rail].value(); }
   void handshake();
   void connect(const KeyReply& reply);
   void fail(Path& path, std::string cause, bool is_suspect);

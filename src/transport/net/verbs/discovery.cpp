@@ -142,8 +142,7 @@ AdapterSurvey find_adapters(const Settings& settings) {
   } catch (const Error& error) {
     survey.problem = error.what();
   }
-  // The same order on every host, so that rail k of one meets rail k of another.
-  std::ranges::stable_sort(survey.adapters, {}, &Adapter::name);
+  number_rails(survey.adapters, settings.ib_hca);
   return survey;
 }
 

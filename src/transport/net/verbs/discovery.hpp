@@ -1,5 +1,5 @@
 #pragma once
-#include "transport/net/verbs/adapters.hpp"
+#include "transport/net/adapters.hpp"
 #include "transport/net/verbs/library.hpp"
 
 namespace tutti {

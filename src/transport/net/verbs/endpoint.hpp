@@ -2,7 +2,8 @@
 #pragma once
 #include <infiniband/verbs.h>
 
-#include "transport/net/verbs/adapters.hpp"
+#include "transport/net/adapters.hpp"
+#include "transport/net/verbs/library.hpp"
 
 namespace tutti {
 
@@ -12,6 +13,7 @@ struct Endpoint {
   std::uint32_t queue_pair = 0;
   std::uint16_t lid = 0;
   std::uint16_t mtu = 0;  ///< An ibv_mtu.
+  VendorOptions ece;
 };
 
 /// The way from `adapter` to `remote`: by LID within an InfiniBand subnet, and by GID on RoCE.

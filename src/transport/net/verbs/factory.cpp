@@ -3,25 +3,53 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/log.hpp"
 #include "transport/bootstrap/wire.hpp"
 #include "transport/net/verbs/verbs_transport.hpp"
+#include "transport/topology/topology_file.hpp"
 
 namespace tutti {
 namespace {
 
-/// Ranks of one host that have the same nearest adapters divide them.
-std::vector<Adapter> own_share(std::span<const Adapter> nearest, const Control& control,
-                               std::span<const Bytes> offers) {
-  const int me = control.rank();
-  std::size_t position = 0;
-  std::size_t sharers = 0;
-  for (int rank = 0; rank < control.size(); ++rank) {
-    if (rank == me) position = sharers;
-    if (control.identity(rank).host == control.identity(me).host && offers[rank] == offers[me]) ++sharers;
-  }
-  return share_of(nearest, position, sharers);
+/// What a rank gets of its nearest adapters. See share_of.
+struct AdapterShare {
+  std::size_t position;
+  std::size_t sharers;
+};
+
+/// By rank. Ranks of one host that have the same nearest adapters divide them.
+std::vector<AdapterShare> divide_adapters(const Control& control, std::span<const Bytes> offers) {
+  std::map<std::pair<std::uint64_t, std::string_view>, std::size_t> sharers;
+  const auto count_of = [&](int rank) -> std::size_t& { return sharers[{control.identity(rank).host, offers[rank]}]; };
+  std::vector<AdapterShare> shares(control.size());
+  for (int rank = 0; rank < control.size(); ++rank) shares[rank].position = count_of(rank)++;
+  for (int rank = 0; rank < control.size(); ++rank) shares[rank].sharers = count_of(rank);
+  return shares;
+}
+
+std::vector<int> rails_in(const Bytes& offer) {
+  Reader reader(offer);
+  reader.plain<LinkLayer>();
+  reader.plain<std::uint64_t>();
+  const std::string_view rails = reader.rest();
+  Reader::require(!rails.empty());
+  return {rails.begin(), rails.end()};
+}
+
+RailChoice choose_rails(const Control& control, std::span<const Bytes> offers, const std::vector<Adapter>& nearest,
+                        const AdapterSurvey& found, const PciLocation& gpu) {
+  const std::vector<AdapterShare> shares = divide_adapters(control, offers);
+  const AdapterShare own = shares[control.rank()];
+  RailChoice choice{.primaries = share_of(nearest, own.position, own.sharers), .all = found.adapters};
+  choice.spare = spare_for(choice.primaries, found.adapters, gpu);
+  std::erase_if(choice.all, [&](const Adapter& adapter) {
+    return !adapter.problem.empty() || adapter.link_layer != nearest[0].link_layer;
+  });
+  for (int rank = 0; rank < control.size(); ++rank)
+    choice.rails_of.push_back(share_of(rails_in(offers[rank]), shares[rank].position, shares[rank].sharers));
+  return choice;
 }
 
 /// Slingshot's adapters are not verbs devices at all.
@@ -30,28 +58,22 @@ std::string find_wasted(const AdapterSurvey& found, const Settings& settings) {
   return describe_wasted(found);
 }
 
-void warn_if_staged(const Transport& transport, const DeviceInfo& device, const std::string& obstacle,
-                    const Settings& settings) {
-  if (device.backend != Backend::Cuda || transport.payload_place() == Place::Device ||
-      settings.gdr_level == PciDistance::Same)
-    return;
-  log::alert_once(text(
-      "{} goes through host memory, which is slower than GPUDirect, because {}. NCCL_NET_GDR_LEVEL=LOC silences this",
-      transport.describe(), obstacle.empty() ? "that failed its self-test; NCCL_DEBUG=WARN shows how" : obstacle));
-}
-
 TransportOffer offer(Device& device, const Settings& settings) {
-  const PciLocation gpu = device.info().pci_name[0] == '\0' ? PciLocation{} : locate_pci(device.info().sysfs_path());
-  const AdapterSurvey found = find_adapters(settings);
+  AdapterSurvey found = find_adapters(settings);
+  const TopologyFile file(found.adapters.empty() ? "" : settings.topology_file);
+  for (Adapter& adapter : found.adapters) adapter.location = file.locate(adapter.location);
+  const PciLocation gpu = file.locate(device.info());
   log::info("RDMA adapters: {}", describe(found));
   const std::vector<Adapter> nearest = nearest_adapters(found.adapters, gpu);
   if (nearest.empty()) return {.found = describe(found), .wasted = find_wasted(found, settings)};
   const auto open = [&device, gpu, nearest, found](const NetContext& context, std::span<const Bytes> offers) {
-    const std::vector<Adapter> adapters = own_share(nearest, context.control, offers);
-    const std::string obstacle = obstacle_to_gpudirect(device.info(), gpu, adapters, context.settings);
-    auto transport =
-        make_verbs_transport(context, device, {adapters, spare_for(adapters, found.adapters, gpu), obstacle.empty()});
-    if (context.control.rank() == 0) warn_if_staged(*transport, device.info(), obstacle, context.settings);
+    RailChoice choice = choose_rails(context.control, offers, nearest, found, gpu);
+    std::string obstacle = obstacle_to_gpudirect(device.info(), gpu, choice.primaries, context.settings);
+    choice.try_gpudirect = obstacle.empty();
+    auto transport = make_verbs_transport(context, device, choice);
+    if (obstacle.empty() && transport->payload_place() == Place::Host)
+      obstacle = "that failed its self-test; NCCL_DEBUG=WARN shows how";
+    if (context.control.rank() == 0) warn_if_staged(transport->describe(), device.info(), obstacle, context.settings);
     return transport;
   };
   return {.open = open, .for_peers = encode_verbs_offer(nearest)};
@@ -86,7 +108,10 @@ TransportSurvey survey(const Settings& settings) {
 }  // namespace
 
 Bytes encode_verbs_offer(const std::vector<Adapter>& nearest) {
-  return Writer().plain(nearest.front().link_layer).plain(fingerprint(describe(AdapterSurvey{nearest}))).take();
+  Bytes rails;
+  for (const Adapter& adapter : nearest) rails += static_cast<char>(adapter.rail % 128);
+  const std::uint64_t names = fingerprint(describe(AdapterSurvey{nearest}));
+  return Writer().plain(nearest.front().link_layer).plain(names).raw(rails).take();
 }
 
 constinit const TransportFactory kVerbsFactory{

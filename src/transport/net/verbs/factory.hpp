@@ -1,6 +1,6 @@
 #pragma once
+#include "transport/net/adapters.hpp"
 #include "transport/net/transport_factory.hpp"
-#include "transport/net/verbs/adapters.hpp"
 
 namespace tutti {
 

@@ -1,5 +1,6 @@
 // What crosses a verbs connection's socket: a request and a reply for each region that puts go to. The first pair also
-// chooses the rails, and connects their queue pairs. Arrays are indexed by the sender's rail.
+// chooses the rails, and connects their queue pairs. A *path* is a queue pair: the sender's rail r has the
+// `pairs_per_rail` paths from r times that.
 #pragma once
 #include "transport/net/regions.hpp"
 #include "transport/net/verbs/endpoint.hpp"
@@ -7,10 +8,13 @@
 
 namespace tutti {
 
+inline constexpr std::size_t kMaxPaths = 8;
+
 struct KeyRequest {
   static constexpr RegionId kNoRegion = ~RegionId{0};
 
-  std::array<Endpoint, kMaxRails> endpoints{};
+  std::array<Endpoint, kMaxPaths> endpoints{};
+  std::uint32_t pairs_per_rail = 1;
   RailStates rails;
   RailPairs suspects;
   RegionId region = kNoRegion;
@@ -19,11 +23,11 @@ struct KeyRequest {
 struct RemoteRegion {
   std::uint64_t address = 0;  ///< Zero if it has been deregistered.
   std::uint64_t size = 0;
-  std::array<std::uint32_t, kMaxRails> keys{};
+  std::array<std::uint32_t, kMaxRails> keys{};  ///< By the sender's rail.
 };
 
 struct KeyReply {
-  std::array<Endpoint, kMaxRails> endpoints{};
+  std::array<Endpoint, kMaxPaths> endpoints{};
   RailStates rails;
   RailPairs pairs;
   RemoteRegion region;

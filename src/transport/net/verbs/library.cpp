@@ -50,6 +50,8 @@ VerbsLibrary load() {
           .destroy_srq = need("ibv_destroy_srq"),
           .create_qp = need("ibv_create_qp"),
           .modify_qp = need("ibv_modify_qp"),
+          .query_ece = Symbol{dlsym(library, "ibv_query_ece")},
+          .set_ece = Symbol{dlsym(library, "ibv_set_ece")},
           .destroy_qp = need("ibv_destroy_qp"),
           .get_async_event = need("ibv_get_async_event"),
           .ack_async_event = need("ibv_ack_async_event"),

@@ -7,6 +7,13 @@
 
 namespace tutti {
 
+/// ibv_ece, which older headers lack: the vendor's options for a connection, such as its congestion control.
+struct VendorOptions {
+  std::uint32_t vendor = 0;  ///< Zero if there are none.
+  std::uint32_t options = 0;
+  std::uint32_t reserved = 0;
+};
+
 struct VerbsLibrary {
   decltype(&ibv_get_device_list) get_device_list;
   decltype(&ibv_free_device_list) free_device_list;
@@ -30,6 +37,9 @@ struct VerbsLibrary {
   decltype(&ibv_destroy_srq) destroy_srq;
   decltype(&ibv_create_qp) create_qp;
   decltype(&ibv_modify_qp) modify_qp;
+  /// Both null before rdma-core 31.
+  int (*query_ece)(ibv_qp*, VendorOptions*);
+  int (*set_ece)(ibv_qp*, VendorOptions*);
   decltype(&ibv_destroy_qp) destroy_qp;
   decltype(&ibv_get_async_event) get_async_event;
   decltype(&ibv_ack_async_event) ack_async_event;

@@ -7,8 +7,9 @@ namespace tutti {
 /// silent.
 class PathProbe {
  public:
-  PathProbe(const NetContext& context, RailGroup& rails, int peer)
-      : dialer_(context, rails,
+  PathProbe(const NetContext& context, RailGroup& rails, int peer, const RailView& view)
+      : found_{view},
+        dialer_(context, rails,
                 {peer,
                  {.secret = context.infos[peer].secret,
                   .rank = static_cast<std::uint32_t>(context.control.rank()),

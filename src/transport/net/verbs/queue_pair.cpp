@@ -34,7 +34,16 @@ Endpoint QueuePair::endpoint() const {
   return {rail_.adapter().gid.bytes, pair_->qp_num, port.lid, static_cast<std::uint16_t>(port.active_mtu)};
 }
 
+Endpoint QueuePair::endpoint_for_peer(const Settings& settings) const {
+  Endpoint own = endpoint();
+  if (settings.ib_ece && verbs().query_ece != nullptr && verbs().query_ece(pair_.get(), &own.ece) != 0) own.ece = {};
+  return own;
+}
+
 void QueuePair::connect(const Endpoint& remote, const Settings& settings) {
+  // An adapter that refuses the peer's options goes without them.
+  if (VendorOptions theirs = remote.ece; settings.ib_ece && theirs.vendor != 0 && verbs().set_ece != nullptr)
+    verbs().set_ece(pair_.get(), &theirs);
   modify(
       {.qp_state = IBV_QPS_RTR,
        .path_mtu = static_cast<ibv_mtu>(std::min(remote.mtu, endpoint().mtu)),

@@ -23,6 +23,9 @@ class QueuePair {
 
   const Rail& rail() const { return rail_; }
   Endpoint endpoint() const;
+  /// The same with the vendor's options: those that it offers before connect(), and those that were agreed after it.
+  Endpoint endpoint_for_peer(const Settings& settings) const;
+  std::uint32_t number() const { return pair_->qp_num; }
   void connect(const Endpoint& remote, const Settings& settings);
   /// Once this returns, nothing more that the other end sends is written.
   void stop();

@@ -7,11 +7,12 @@
 namespace tutti {
 
 RailGroup::RailGroup(Device& device, const RailChoice& choice, const Settings& settings)
-    : device_(device), primaries_(choice.primaries.size()) {
-  for (const Adapter& adapter : choice.primaries) rails_.emplace_back(adapter, device, settings);
+    : device_(device), own_{.primaries = choice.primaries.size()} {
+  for (const Adapter& adapter : choice.primaries) rails_.push_back(std::make_unique<Rail>(adapter, device, settings));
   has_gpudirect_ = choice.try_gpudirect &&
-                   std::ranges::all_of(rails_, [&](const Rail& rail) { return open_gpu_loopback(rail, settings); });
+                   std::ranges::all_of(rails_, [&](const auto& rail) { return open_gpu_loopback(*rail, settings); });
   if (choice.spare) add_spare(*choice.spare, settings);
+  for (std::size_t rail = 0; rail < rails_.size(); ++rail) own_.rails.at(rail) = rail;
   if (!has_gpudirect_ || device.info().gpudirect_ordered) {
     flushers_.clear();
     gpu_scratch_.reset();
@@ -32,47 +33,77 @@ bool RailGroup::open_gpu_loopback(const Rail& rail, const Settings& settings) {
 
 void RailGroup::add_spare(const Adapter& adapter, const Settings& settings) {
   try {
-    rails_.emplace_back(adapter, device_, settings);
+    rails_.push_back(std::make_unique<Rail>(adapter, device_, settings));
   } catch (const Error& error) {
     return log::warn("there is no spare adapter: {}", error.what());
   }
-  if (has_gpudirect_ && !open_gpu_loopback(rails_.back(), settings)) rails_.pop_back();
+  if (has_gpudirect_ && !open_gpu_loopback(*rails_.back(), settings)) rails_.pop_back();
 }
 
-void RailGroup::drop_spare() {
-  for (const auto& [id, user] : users_) user->on_port_down(primaries_);
-  rails_.back().retire();
+// Nothing is received on it, so it needs no flusher.
+void RailGroup::borrow(const Adapter& adapter, const NetContext& context) {
+  if (std::ranges::find(rails_, label(adapter), &Rail::name) != rails_.end()) return;
+  try {
+    auto rail = std::make_unique<Rail>(adapter, device_, context.settings);
+    if (has_gpudirect_) {
+      const std::unique_ptr<Memory> scratch = device_.allocate(kGpuLoopbackBytes, Place::Device);
+      const GpuLoopback self_test(*rail, device_, *scratch, context.settings);
+    }
+    const auto lock = context.proxy.lock();
+    rails_.push_back(std::move(rail));
+  } catch (const Error& error) {
+    log::alert_once(
+        text("{} cannot be used, so data for its rail may have to go over TCP: {}", label(adapter), error.what()));
+  }
 }
 
-RailStates RailGroup::states() const {
-  RailStates states{.primaries = static_cast<std::uint16_t>(primaries_)};
-  for (std::size_t rail = 0; rail < rails_.size(); ++rail)
-    if (rails_[rail].is_up()) states.usable |= 1U << rail;
+RailView RailGroup::following(std::span<const int> primaries) const {
+  RailView view{.primaries = primaries.size()};
+  for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+    const auto same = std::ranges::find(primaries, rails_[rail]->adapter().rail);
+    if (same != primaries.end()) view.rails.at(same - primaries.begin()) = rail;
+  }
+  return view.rails == RailView{}.rails ? own_ : view;
+}
+
+RailStates RailGroup::states(const RailView& view) const {
+  RailStates states{.primaries = static_cast<std::uint16_t>(view.primaries)};
+  for (std::size_t rail = 0; rail < kMaxRails; ++rail)
+    if (view.rails[rail] && rails_[*view.rails[rail]]->is_up()) states.usable |= 1U << rail;
   return states;
 }
 
 std::string RailGroup::describe() const {
   std::string names;
-  for (std::size_t rail = 0; rail < primaries_; ++rail) names += (rail == 0 ? "" : ", ") + rails_[rail].name();
+  for (std::size_t rail = 0; rail < own_.primaries; ++rail) names += (rail == 0 ? "" : ", ") + rails_[rail]->name();
   return has_gpudirect_ ? names + ", GPUDirect" : names;
 }
 
 void RailGroup::register_region(RegionId region, const Memory& memory) {
   try {
-    for (Rail& rail : rails_)
-      if (!rail.is_retired()) rail.register_region(region, memory);
+    for (const auto& rail : rails_)
+      if (!rail->is_retired()) rail->register_region(region, memory);
   } catch (const Error& error) {
-    // The spare counts against the limit on locked memory too, and is not worth failing for.
-    if (rails_.size() == primaries_ || rails_.back().is_retired()) throw;
-    log::warn("giving up the spare adapter {}: {}", rails_.back().name(), error.what());
-    drop_spare();
+    if (!retire_an_extra(error)) throw;
     deregister_region(region);
     register_region(region, memory);
   }
 }
 
+// Each counts against the limit on locked memory too, and is not worth failing for.
+bool RailGroup::retire_an_extra(const Error& cause) {
+  for (std::size_t rail = rails_.size(); rail-- > own_.primaries;) {
+    if (rails_[rail]->is_retired()) continue;
+    log::warn("giving up the extra adapter {}: {}", rails_[rail]->name(), cause.what());
+    for (const auto& [id, user] : users_) user->on_port_down(rail);
+    rails_[rail]->retire();
+    return true;
+  }
+  return false;
+}
+
 void RailGroup::deregister_region(RegionId region) {
-  for (Rail& rail : rails_) rail.deregister_region(region);
+  for (const auto& rail : rails_) rail->deregister_region(region);
 }
 
 int RailGroup::add(User& user) {
@@ -103,7 +134,7 @@ void RailGroup::drain() {
 }
 
 bool RailGroup::poll(std::size_t index) {
-  Rail& rail = rails_[index];
+  Rail& rail = *rails_[index];
   std::array<ibv_wc, Rail::kCompletionsPerPoll> room;
   const std::span<const ibv_wc> completions = rail.poll(rail.completions(), room);
   bool data_arrived = false;
@@ -127,7 +158,7 @@ bool RailGroup::poll(std::size_t index) {
 
 void RailGroup::flush_gpu(std::size_t index) {
   try {
-    if (flushers_[index] && rails_[index].is_up()) return flushers_[index]->flush();
+    if (flushers_[index] && rails_[index]->is_up()) return flushers_[index]->flush();
   } catch (const Error& error) {
     log::warn("GPUDirect's flushes are slow from now on: {}", error.what());
     flushers_[index].reset();
@@ -143,7 +174,7 @@ void RailGroup::flush_gpu_slowly() {
 
 void RailGroup::check_ports() {
   for (std::size_t rail = 0; rail < rails_.size(); ++rail)
-    if (rails_[rail].take_port_failure())
+    if (rails_[rail]->take_port_failure())
       for (const auto& [id, user] : users_) user->on_port_down(rail);
 }
 

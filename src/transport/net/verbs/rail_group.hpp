@@ -1,6 +1,5 @@
 // A rank's rails, and what comes from them: completions, signal messages and port events.
 #pragma once
-#include <deque>
 #include <map>
 
 #include "transport/net/verbs/gpu_loopback.hpp"
@@ -8,6 +7,12 @@
 #include "transport/net/verbs/verbs_transport.hpp"
 
 namespace tutti {
+
+/// Which of a rank's open adapters stand for its rails towards one peer.
+struct RailView {
+  std::array<std::optional<std::size_t>, kMaxRails> rails;
+  std::size_t primaries = 0;
+};
 
 class RailGroup {
  public:
@@ -26,8 +31,15 @@ class RailGroup {
 
   RailGroup(Device& device, const RailChoice& choice, const Settings& settings);
 
-  Rail& operator[](std::size_t rail) { return rails_[rail]; }
-  RailStates states() const;
+  Rail& operator[](std::size_t rail) { return *rails_[rail]; }
+  /// Its primaries, then its spare. It always receives on these.
+  const RailView& own() const { return own_; }
+  RailStates states(const RailView& view) const;
+  /// Opens another adapter of the host, to send on its rail. Call it before any region is registered, and without
+  /// the proxy's lock: it waits for CUDA, which may wait for a kernel that needs the proxy.
+  void borrow(const Adapter& adapter, const NetContext& context);
+  /// The view in which each of a peer's `primaries` meets the open adapter on the same rail, where there is one.
+  RailView following(std::span<const int> primaries) const;
   std::string describe() const;
   bool has_gpudirect() const { return has_gpudirect_; }
 
@@ -51,14 +63,14 @@ class RailGroup {
  private:
   bool open_gpu_loopback(const Rail& rail, const Settings& settings);
   void add_spare(const Adapter& adapter, const Settings& settings);
-  void drop_spare();
+  bool retire_an_extra(const Error& cause);
   bool poll(std::size_t index);
   void flush_gpu(std::size_t index);
   void flush_gpu_slowly();
 
   Device& device_;
-  std::deque<Rail> rails_;
-  std::size_t primaries_;
+  std::vector<std::unique_ptr<Rail>> rails_;
+  RailView own_;
   bool has_gpudirect_ = false;
   std::unique_ptr<Memory> gpu_scratch_;                 // If the GPU needs flushes,
   std::vector<std::unique_ptr<GpuLoopback>> flushers_;  // and then one for each rail. Null if it has failed.

@@ -3,7 +3,7 @@
 #include <bitset>
 #include <cstdint>
 
-#include "transport/net/verbs/adapters.hpp"
+#include "transport/net/adapters.hpp"
 
 namespace tutti {
 

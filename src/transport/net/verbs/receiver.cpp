@@ -30,33 +30,36 @@ void VerbsReceiver::handshake() {
   const auto received = reader_.read(socket_->descriptor());
   if (received.last.ended) end();
   if (!received.message) return;
-  KeyReply reply{.rails = rails_.states()};
+  KeyReply reply{.rails = rails_.states(rails_.own())};
   on_link([&] {
     if (!chosen_) connect(*received.message);
     if (received.message->region != KeyRequest::kNoRegion) reply.region = describe(received.message->region);
   });
   reply.pairs = *chosen_;
-  for (std::size_t from = 0; from < kMaxRails; ++from)
-    if (pairs_[from]) reply.endpoints[from] = pairs_[from]->endpoint();
+  for (std::size_t path = 0; path < kMaxPaths; ++path)
+    if (pairs_[path]) reply.endpoints[path] = pairs_[path]->endpoint_for_peer(context_.settings);
   if (send_some(socket_->descriptor(), &reply, sizeof reply).bytes != sizeof reply) end();
 }
 
 void VerbsReceiver::connect(const KeyRequest& request) {
+  Reader::require(request.pairs_per_rail >= 1 && request.pairs_per_rail <= kMaxPaths);
+  pairs_per_rail_ = request.pairs_per_rail;
   for (RailPairs suspects = request.suspects; !try_to_connect(request, suspects);) continue;
-  for (std::size_t from = 0; from < kMaxRails; ++from)
-    if (pairs_[from])
-      rails_.receive_from(chosen_->partner_of(from).value(), pairs_[from]->endpoint().queue_pair, *this);
+  for (std::size_t path = 0; path < kMaxPaths; ++path)
+    if (pairs_[path])
+      rails_.receive_from(chosen_->partner_of(path / pairs_per_rail_).value(), pairs_[path]->number(), *this);
 }
 
 bool VerbsReceiver::try_to_connect(const KeyRequest& request, RailPairs& suspects) {
-  chosen_ = choose_pairs(request.rails, rails_.states(), suspects);
+  chosen_ = choose_pairs(request.rails, rails_.states(rails_.own()), suspects);
   for (std::optional<QueuePair>& pair : pairs_) pair.reset();
-  for (std::size_t from = 0; from < kMaxRails; ++from) {
+  for (std::size_t path = 0; path < std::min(kMaxPaths, kMaxRails * pairs_per_rail_); ++path) {
+    const std::size_t from = path / pairs_per_rail_;
     const std::optional<std::size_t> own = chosen_->partner_of(from);
     if (!own) continue;
-    QueuePair& pair = pairs_[from].emplace(rails_[*own], rails_[*own].completions(), 1, 0);
+    QueuePair& pair = pairs_[path].emplace(rails_[*own], rails_[*own].completions(), 1, 0);
     try {
-      pair.connect(request.endpoints[from], context_.settings);
+      pair.connect(request.endpoints[path], context_.settings);
     } catch (const Error& error) {
       if (!is_probe_) log::alert(context_.link_error(peer_, rails_[*own].name(), error.what()).what());
       suspects.add(from, *own);
@@ -68,11 +71,11 @@ bool VerbsReceiver::try_to_connect(const KeyRequest& request, RailPairs& suspect
 
 RemoteRegion VerbsReceiver::describe(RegionId region) {
   RemoteRegion remote{.address = reinterpret_cast<std::uintptr_t>(context_.regions.locate(region, 0, 0))};
-  for (std::size_t from = 0; remote.address != 0 && from < kMaxRails; ++from) {
-    if (!pairs_[from]) continue;
-    const ibv_mr& key = pairs_[from]->rail().registration(region);
+  for (std::size_t path = 0; remote.address != 0 && path < kMaxPaths; ++path) {
+    if (!pairs_[path]) continue;
+    const ibv_mr& key = pairs_[path]->rail().registration(region);
     remote.size = key.length;
-    remote.keys[from] = key.rkey;
+    remote.keys[path / pairs_per_rail_] = key.rkey;
   }
   return remote;
 }
@@ -90,7 +93,7 @@ void VerbsReceiver::fence() {
 }
 
 void VerbsReceiver::on_port_down(std::size_t rail) {
-  for (std::size_t from = 0; chosen_ && from < kMaxRails; ++from)
+  for (std::size_t from = 0; chosen_ && rail < kMaxRails && from < kMaxRails; ++from)
     if (chosen_->has(from, rail)) end();
 }
 

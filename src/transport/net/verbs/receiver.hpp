@@ -40,8 +40,9 @@ class VerbsReceiver final : public Receiver, private RailGroup::User {
   bool is_probe_;
   std::uint64_t first_;
   std::optional<RailPairs> chosen_;
-  /// By the sender's rail. They outlive the socket: signal messages may still be in the completion queue.
-  std::array<std::optional<QueuePair>, kMaxRails> pairs_;
+  std::size_t pairs_per_rail_ = 1;
+  /// By path. They outlive the socket: signal messages may still be in the completion queue.
+  std::array<std::optional<QueuePair>, kMaxPaths> pairs_;
   SignalReorderBuffer reorder_;
   FixedReader<KeyRequest> reader_;
   std::optional<Proxy::Socket> socket_;

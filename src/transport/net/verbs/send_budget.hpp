@@ -13,7 +13,8 @@ class SendBudget {
   SendBudget& operator=(const SendBudget&) = delete;
   ~SendBudget() { complete(posted_ - completed_); }
 
-  bool has_room() const { return posted_ - completed_ < depth_ && shared_ > 0; }
+  /// For one request, which is one of `together` that may all share the completion queue.
+  bool has_room(std::uint64_t together = 1) const { return posted_ - completed_ < depth_ && shared_ >= together; }
 
   void post() {
     ++posted_;

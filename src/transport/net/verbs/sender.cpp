@@ -60,9 +60,9 @@ bool VerbsSender::stage_put(const SendQueue::Op& op, const RemoteRegion& target)
 bool VerbsSender::stage_signal(const SendQueue::Op& op) {
   if (op.request.signal == Request::kNoSignal) return true;
   const std::size_t paths = dialer_.paths().size();
-  const std::bitset<kMaxRails> used = carried_data_.any() ? carried_data_ : 1;
+  const std::bitset<kMaxPaths> used = carried_data_.any() ? carried_data_ : 1;
   for (std::size_t path = 0; path < paths; ++path)
-    if (used[path] && !pair(path).budget().has_room()) return false;
+    if (used[path] && !pair(path).budget().has_room(used.count())) return false;
   const SignalMessage message{.sequence = signal_messages_++,
                               .op = next_,
                               .signal = op.request.signal,

@@ -7,7 +7,7 @@
 
 namespace tutti {
 
-/// A put is RDMA writes, striped over the rails. A signal is a SignalMessage, so that the receiver knows which ops it
+/// A put is RDMA writes, striped over the paths. A signal is a SignalMessage, so that the receiver knows which ops it
 /// has.
 class VerbsSender final : public Sender {
  public:
@@ -23,7 +23,7 @@ class VerbsSender final : public Sender {
 
  private:
   /// An op has landed once each path has completed this many requests.
-  using Posted = std::array<std::uint64_t, kMaxRails>;
+  using Posted = std::array<std::uint64_t, kMaxPaths>;
 
   QueuePair& pair(std::size_t path) { return *dialer_.paths()[path].pair; }
   bool post_waiting();
@@ -39,7 +39,7 @@ class VerbsSender final : public Sender {
   std::uint64_t staged_bytes_ = 0;  // Of that op.
   std::deque<Posted> in_flight_;
   std::size_t next_path_ = 0;
-  std::bitset<kMaxRails> carried_data_;  // Since the last signal message.
+  std::bitset<kMaxPaths> carried_data_;  // Since the last signal message.
   std::uint64_t signal_messages_ = 0;
 };
 

@@ -1,8 +1,8 @@
 #pragma once
 #include <memory>
 
+#include "transport/net/adapters.hpp"
 #include "transport/net/transport.hpp"
-#include "transport/net/verbs/adapters.hpp"
 
 namespace tutti {
 
@@ -10,6 +10,8 @@ struct RailChoice {
   std::vector<Adapter> primaries;  ///< Puts are striped over these.
   std::optional<Adapter> spare;    ///< For a rank that has only one of them.
   bool try_gpudirect = false;
+  std::vector<Adapter> all;                ///< The host's usable ones of the same kind.
+  std::vector<std::vector<int>> rails_of;  ///< By rank: the rails of its primaries.
 };
 
 /// RDMA writes over reliable connections. Each has a socket too, on which its queue pairs and memory keys are
