@@ -26,8 +26,8 @@ constexpr const char* kNotes = R"(
   receives](network.md#sends-and-receives) add theirs when they are first used.
 - **Adapter load** is the bytes that a rank sends to other hosts, divided by the least possible on H hosts: 2(H - 1)/H
   times its eighth of the message. Hosts that do not divide into equal cliques raise it.
-- **Message** is the mean size of those that a rank sends to other hosts. One proxy thread needs about 100 KiB to keep a
-  400 Gb/s adapter busy with ease, so expect large collectives to be slower than NCCL's on such a fabric.
+- **Message** is the mean size of those that a rank sends to other hosts. At 6 KiB, a 400 Gb/s adapter takes 8 million a
+  second, which is more than a proxy thread can post. Expect large collectives to be slower than NCCL's on such a fabric.
 
 Ranks form cliques of at most 8, and the cliques form cliques in turn. So 8 times as many hosts add one level: at most 7
 connections and 2 steps. At init each rank reads a short record of every other, and its work grows as N log N at most.

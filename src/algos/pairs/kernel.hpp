@@ -200,7 +200,7 @@ class TransferKernel {
     if (!Warp::all(broken == 0)) return Turn::Stopped;
     if (!manner.from_start) {
       index = saved->transfer;
-      if (index == count) return Turn::Finished;
+      if (index == count) return flush(arguments, queue, sends, *saved);
       begin_transfer();
       offset = saved->offset;
       left_in_piece = saved->left_in_piece;
@@ -232,11 +232,24 @@ class TransferKernel {
     if (Warp::thread() == 0) *saved = {ring.position(), offset, index, left_in_piece, ring.memo()};
     Warp::sync();
     if (index < count) return turn;
-    // A rank may exit as soon as its kernel ends, so what it has sent must be on its way by then.
-    const bool flushed = !kAnyRing || !sends || !queue.connector.is_remote() ||
-                         Warp::all(Warp::thread() != 0 ||
-                                   arguments.proxy.flush(ring.memo(), arguments.context.watch, queue.connector.peer));
-    return flushed ? Turn::Finished : Turn::Stopped;
+    // A warp with other tasks starts those before it waits for the proxy.
+    return must_flush(queue, sends) && !manner.holds_on ? Turn::Moved : flush(arguments, queue, sends, *saved);
+  }
+
+  /// A rank may exit as soon as its kernel ends, so what it has sent must be on its way by then.
+  TUTTI_HD static bool must_flush(const P2pQueue& queue, bool sends) {
+    return kAnyRing && sends && queue.connector.is_remote();
+  }
+
+  TUTTI_HD static Turn flush(const Arguments& arguments, const P2pQueue& queue, bool sends, Cursor& saved) {
+    if (!must_flush(queue, sends)) return Turn::Finished;
+    bool flushed = true;
+    if (Warp::thread() == 0) {
+      flushed = arguments.proxy.flush(saved.memo, arguments.context.watch, queue.connector.peer);
+      saved.memo = 0;  // Later laps then need not read across PCIe.
+    }
+    Warp::sync();
+    return Warp::all(flushed) ? Turn::Finished : Turn::Stopped;
   }
 
   static TUTTI_HD_COLD void give_up(WarpGroup warp_group, const Arguments& arguments) {
