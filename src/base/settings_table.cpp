@@ -77,7 +77,7 @@ SettingSyntax retry_count() {
 
 SettingSyntax cross_nic() {
   const auto apply = [](Settings& settings, std::string_view written) {
-    const auto number = parse_integer(written);
+    const std::int64_t number = parse_integer(written).value_or(-1);
     if (number == 0 || number == 1) settings.cross_rails = number == 1;
     return number >= 0 && number <= 2;
   };

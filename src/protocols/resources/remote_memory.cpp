@@ -67,11 +67,11 @@ Connector RemoteMemory::connector(int peer, BoxOffsets here, BoxOffsets there) {
 
 Connector RemoteMemory::connector(int peer, const OwnEnd& here, const End& there) {
   return {.outbox = here.memory + here.outbox,
-          .inbox = here.memory + here.inbox,
+          .inbox = here.memory + here.named.inbox,
           .signals = nullptr,
-          .semaphores = reinterpret_cast<std::uint64_t*>(signals_.own()->data() + here.semaphores),
+          .semaphores = reinterpret_cast<std::uint64_t*>(signals_.own()->data() + here.named.semaphores),
           .peer = peer,
-          .route = network_.route({peer, here.region, there.region, signals_.of(peer).info().net_region.value(),
+          .route = network_.route({peer, here.named.region, there.region, signals_.of(peer).info().net_region.value(),
                                    /*source_outlasts_delivery=*/true}),
           .outbox_offset = here.outbox,
           .inbox_offset = there.inbox,

@@ -18,7 +18,8 @@ class RemoteMemory {
     std::size_t inbox;
     std::size_t semaphores;  ///< In the rank's region for those.
   };
-  struct OwnEnd : End {
+  struct OwnEnd {
+    End named;
     std::size_t outbox;
     std::byte* memory;  ///< The region's.
   };

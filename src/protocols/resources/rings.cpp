@@ -92,7 +92,7 @@ Rings::Offer Rings::offer_to(int peer, RingSet set) {
   std::map<int, Pair>& pairs = remote_[static_cast<int>(set)].pairs;
   if (!pairs.contains(peer)) pairs.emplace(peer, Pair{take_ring(set)});
   const std::optional<OwnRing>& own = pairs.at(peer).own;
-  return {static_cast<std::uint32_t>(set), own ? 1U : 0U, own ? RemoteMemory::End(own->end) : RemoteMemory::End{}};
+  return {static_cast<std::uint32_t>(set), own ? 1U : 0U, own ? own->end.named : RemoteMemory::End{}};
 }
 
 /// The caller holds the lock.
