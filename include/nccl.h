@@ -24,12 +24,12 @@
 typedef struct CUstream_st* cudaStream_t;
 typedef struct CUevent_st* cudaEvent_t;
 
-/* The release that ncclGetVersion reports: the newest that the frameworks are built against. */
+/* The release that ncclGetVersion reports, unless TUTTI_NCCL_VERSION names another. */
 #define NCCL_MAJOR 2
-#define NCCL_MINOR 30
+#define NCCL_MINOR 32
 #define NCCL_PATCH 7
 #define NCCL_SUFFIX ""
-#define NCCL_VERSION_CODE 23007
+#define NCCL_VERSION_CODE 23207
 #define NCCL_VERSION(major, minor, patch) \
   ((major) * ((major) <= 2 && (minor) <= 8 ? 1000 : 10000) + 100 * (minor) + (patch))
 
@@ -248,9 +248,9 @@ typedef struct ncclEncryptionConfig_v23200 {
 #define NCCL_ENCRYPTION_CONFIG_INITIALIZER \
   { sizeof(ncclEncryptionConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NCCL_ENCRYPTION_MODE_NONE, NULL }
 
-/* Networking from inside the caller's own kernels, which Tutti does not offer. */
-typedef enum { NCCL_GIN_TYPE_NONE = 0 } ncclGinType_t;
-typedef enum { NCCL_GIN_CONNECTION_NONE = 0 } ncclGinConnectionType_t;
+/* Networking from inside the caller's own kernels. Programs that use it are compiled with NVIDIA's headers. */
+typedef enum { NCCL_GIN_TYPE_NONE = 0, NCCL_GIN_TYPE_PROXY = 2 } ncclGinType_t;
+typedef enum { NCCL_GIN_CONNECTION_NONE = 0, NCCL_GIN_CONNECTION_FULL = 1 } ncclGinConnectionType_t;
 
 typedef struct ncclCommProperties {
   size_t size;

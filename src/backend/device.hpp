@@ -37,10 +37,27 @@ class Memory {
   /// A dma-buf for a network adapter to register. Empty for host memory, and where the driver has no support.
   virtual Descriptor dma_buf() const { return {}; }
 
+  /// Whether a network that cannot register it should give up nothing else to make room.
+  virtual bool can_be_staged() const { return false; }
+
   /// Gives the memory back but keeps its addresses, which captured graphs hold.
   virtual void release() = 0;
   /// After release(). The owner passes nothing and gets zeroed memory; a peer passes what the owner then shares.
   virtual void restore(const Descriptor& shared) = 0;
+};
+
+/// Reserved addresses, at which shared device memory can be mapped. Every part must be unmapped before it ends.
+class AddressRange {
+ public:
+  AddressRange() = default;
+  AddressRange(const AddressRange&) = delete;
+  AddressRange& operator=(const AddressRange&) = delete;
+  virtual ~AddressRange() = default;
+
+  virtual std::byte* data() const = 0;
+  /// Offsets are multiples of Device::page_bytes(), and `bytes` is the whole allocation's.
+  virtual void map(std::size_t offset, std::size_t bytes, const Descriptor& shared) = 0;
+  virtual void unmap(std::size_t offset, std::size_t bytes) noexcept = 0;
 };
 
 /// The allocation that holds one of the user's buffers.
@@ -48,6 +65,7 @@ struct Allocation {
   std::byte* base = nullptr;
   std::size_t bytes = 0;
   Descriptor shared;  ///< For Device::map.
+  bool allows_gpudirect = false;
 };
 
 /// Trivially copyable, so that ranks can compare theirs.
@@ -100,6 +118,16 @@ class Device : public std::enable_shared_from_this<Device> {
   /// Maps what Memory::share gave. `bytes` is that memory's size().
   virtual std::unique_ptr<Memory> map(const Descriptor& shared, std::size_t bytes, Place place) = 0;
 
+  virtual std::unique_ptr<AddressRange> reserve(std::size_t bytes) = 0;
+  /// The unit in which device memory is allocated and mapped.
+  virtual std::size_t page_bytes() const = 0;
+
+  /// While the result lives, host memory that is freed stays pinned, since unpinning waits for every kernel.
+  [[nodiscard]] virtual std::shared_ptr<void> put_off_unpinning() { return {}; }
+
+  /// Waits for all work on the GPU, the program's too. That spoils a capture that is under way. Errors are ignored.
+  virtual void wait_for_all_work() noexcept {}
+
   /// Copies between any two places, on no stream of the user's, and returns when the copy is complete.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
 
@@ -115,8 +143,14 @@ class Device : public std::enable_shared_from_this<Device> {
   /// Memory for the user, which other GPUs of this process can reach. Not zeroed.
   virtual std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) = 0;
 
+  /// Zeroed device memory that share_allocation() knows.
+  virtual std::unique_ptr<Memory> allocate_shareable(std::size_t bytes) { return allocate(bytes, Place::Device); }
+
   /// Nothing if `address` is not in memory that other processes can map.
   virtual std::optional<Allocation> share_allocation(const void* address) = 0;
+
+  /// As Memory::dma_buf, for whole pages of such memory.
+  virtual Descriptor dma_buf(const void* /*address*/, std::size_t /*bytes*/) const { return {}; }
 
   /// Differs between allocations that have had the same address. Zero for memory that is not known.
   virtual std::uint64_t allocation_id(const void* address) = 0;

@@ -18,11 +18,17 @@ class HostDevice : public Device {
     return std::make_unique<HostMemory>(shared, bytes);
   }
 
+  std::unique_ptr<AddressRange> reserve(std::size_t bytes) override {
+    return std::make_unique<HostAddressRange>(bytes);
+  }
+
+  std::size_t page_bytes() const override { return host_page_bytes(); }
   void copy(void* to, const void* from, std::size_t bytes) override;
   void start_copy(void* to, const void* from, std::size_t bytes) override;
   void run(Kernel kernel, const void* arguments) override { kernel->run({0, 1}, arguments); }
   PeerAccess access_to(const DeviceInfo& /*peer*/) const override { return {}; }
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override;
+  std::unique_ptr<Memory> allocate_shareable(std::size_t bytes) override { return allocate_buffer(bytes); }
   std::optional<Allocation> share_allocation(const void* address) override;
   std::uint64_t allocation_id(const void* address) override;
   void load(const Module& /*module*/) override {}

@@ -14,8 +14,10 @@
 namespace tutti {
 namespace {
 
+constexpr int kReservation = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
 std::size_t whole_pages(std::size_t bytes) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t page = host_page_bytes();
   return (std::max<std::size_t>(bytes, 1) + page - 1) / page * page;
 }
 
@@ -60,6 +62,24 @@ HostMemory::HostMemory(const Descriptor& shared, std::size_t bytes) : size_(byte
 
 void HostMemory::release() {
   if (is_owner() && madvise(data(), size_, MADV_REMOVE) != 0) std::fill_n(data(), size_, std::byte{});
+}
+
+std::size_t host_page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
+
+HostAddressRange::HostAddressRange(std::size_t bytes)
+    : size_(bytes), data_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_NONE, kReservation, -1, 0))) {
+  if (data_ == MAP_FAILED) fail_errno("cannot reserve {} bytes of addresses", bytes);
+}
+
+HostAddressRange::~HostAddressRange() { munmap(data_, size_); }
+
+void HostAddressRange::map(std::size_t offset, std::size_t bytes, const Descriptor& shared) {
+  if (mmap(data_ + offset, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, shared.get(), 0) == MAP_FAILED)
+    fail_errno("cannot map {} bytes of shared host memory", bytes);
+}
+
+void HostAddressRange::unmap(std::size_t offset, std::size_t bytes) noexcept {
+  static_cast<void>(mmap(data_ + offset, bytes, PROT_NONE, kReservation | MAP_FIXED, -1, 0));
 }
 
 }  // namespace tutti

@@ -26,4 +26,20 @@ class HostMemory : public Memory {
   std::shared_ptr<std::byte> data_;
 };
 
+std::size_t host_page_bytes();
+
+class HostAddressRange final : public AddressRange {
+ public:
+  explicit HostAddressRange(std::size_t bytes);
+  ~HostAddressRange() override;
+
+  std::byte* data() const override { return data_; }
+  void map(std::size_t offset, std::size_t bytes, const Descriptor& shared) override;
+  void unmap(std::size_t offset, std::size_t bytes) noexcept override;
+
+ private:
+  std::size_t size_;
+  std::byte* data_;
+};
+
 }  // namespace tutti

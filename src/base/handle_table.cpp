@@ -13,6 +13,11 @@
 namespace tutti::handle_table {
 namespace {
 
+struct Entry {
+  std::any value;
+  unsigned forks;  ///< When it was made.
+};
+
 struct Table {
   /// A fork waits for any change to end. The child takes a new mutex, since threads that it lacks may hold the old.
   Table() {
@@ -20,16 +25,16 @@ struct Table {
                    [] {
                      auto& table = immortal<Table>();
                      table.mutexes.emplace_front();
-                     table.last_inherited = table.last;
+                     ++table.forks;
                    });
   }
 
   std::shared_mutex& mutex() { return mutexes.front(); }
 
   std::forward_list<std::shared_mutex> mutexes{1};
-  std::unordered_map<const void*, std::any> live;
+  std::unordered_map<const void*, Entry> live;
   std::uintptr_t last = 0x7407'7100'0000;
-  std::uintptr_t last_inherited = 0;
+  unsigned forks = 0;  ///< That led to this process.
 };
 
 }  // namespace
@@ -38,18 +43,28 @@ void* add(std::any value) {
   auto& table = immortal<Table>();
   const std::lock_guard lock(table.mutex());
   void* const handle = reinterpret_cast<void*>(table.last += 64);  // NOLINT(*-int-to-ptr)
-  table.live.emplace(handle, std::move(value));
+  table.live.emplace(handle, Entry{std::move(value), table.forks});
   return handle;
+}
+
+void add_at(const void* address, std::any value) {
+  auto& table = immortal<Table>();
+  const std::lock_guard lock(table.mutex());
+  table.live.insert_or_assign(address, Entry{std::move(value), table.forks});
 }
 
 void visit(const void* handle, const std::function<void(const std::any&)>& visit) {
   auto& table = immortal<Table>();
   const std::shared_lock lock(table.mutex());
-  if (const auto found = table.live.find(handle); found != table.live.end()) visit(found->second);
+  if (const auto found = table.live.find(handle); found != table.live.end()) visit(found->second.value);
 }
 
 bool is_inherited(const void* handle) {
-  return reinterpret_cast<std::uintptr_t>(handle) <= immortal<Table>().last_inherited;
+  auto& table = immortal<Table>();
+  if (table.forks == 0) return false;
+  const std::shared_lock lock(table.mutex());
+  const auto found = table.live.find(handle);
+  return found != table.live.end() && found->second.forks != table.forks;
 }
 
 void remove(const void* handle) {

@@ -142,6 +142,16 @@ void reject_setting(const std::string& complaint) {
 
 bool Settings::is_set(std::string_view name) const { return std::ranges::find(names_set, name) != names_set.end(); }
 
+std::string describe_version(int code) { return text("{}.{}.{}", code / 10000, code / 100 % 100, code % 100); }
+
+int Settings::load_nccl_version() {
+  const Setting& setting = *find_setting("TUTTI_NCCL_VERSION");
+  const Variable written = value_in_effect(setting, read_variables());
+  Settings settings;
+  if (!setting.syntax.apply(settings, written.value)) reject_setting(complaint(setting, written));
+  return settings.nccl_version;
+}
+
 Settings Settings::load() {
   Variables variables = read_variables();
   try {

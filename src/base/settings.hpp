@@ -1,5 +1,7 @@
 // Every setting that Tutti acts on. The table that parses and documents them is in settings_table.cpp.
 #pragma once
+#include <nccl.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -27,11 +29,20 @@ struct Subnet {
   int bits;
 };
 
+/// For each of config.numRmaCtx and config.numRmaSig.
+inline constexpr int kMostRmaContextsOrSignals = 1024;
+
+/// "2.32.7" for 23207.
+std::string describe_version(int code);
+
 /// A communicator takes its own copy at init, since clients set variables after loading the library.
 struct Settings {
   /// Reads the environment, then NCCL's configuration files, and prints what is wrong with them, once a process. A bad
   /// TUTTI_ value is an ncclInvalidArgument. A bad NCCL_ value gives way to what NCCL would use.
   static Settings load();
+
+  /// The same for `nccl_version` alone, whatever is wrong with the others.
+  static int load_nccl_version();
 
   /// Whether the variable of this name has a value, and so wins over an ncclConfig_t.
   bool is_set(std::string_view name) const;
@@ -45,15 +56,18 @@ struct Settings {
   std::string ras_address;          // NCCL_RAS_ADDR
   std::string communicator_name;    // config.commName
 
-  std::optional<Backend> backend;      // TUTTI_BACKEND
-  std::optional<bool> blocking;        // NCCL_COMM_BLOCKING
-  std::optional<int> max_blocks;       // TUTTI_MAX_CTAS, else NCCL_MAX_CTAS, else NCCL_MAX_NCHANNELS
-  std::string algorithm;               // TUTTI_ALGO
-  std::string profile;                 // TUTTI_PROFILE
-  bool graph_mixing = true;            // NCCL_GRAPH_MIXING_SUPPORT, else config.graphUsageMode
-  bool launch_order_implicit = false;  // NCCL_LAUNCH_ORDER_IMPLICIT
-  bool remote_sync_domain = true;      // NCCL_MEM_SYNC_DOMAIN
-  bool wide_packets = true;            // False if NCCL_PROTO rules out LL128
+  int nccl_version = NCCL_VERSION_CODE;  // TUTTI_NCCL_VERSION
+  std::optional<Backend> backend;        // TUTTI_BACKEND
+  std::optional<bool> blocking;          // NCCL_COMM_BLOCKING
+  std::optional<int> max_blocks;         // TUTTI_MAX_CTAS, else NCCL_MAX_CTAS, else NCCL_MAX_NCHANNELS
+  std::string algorithm;                 // TUTTI_ALGO
+  std::string profile;                   // TUTTI_PROFILE
+  bool graph_mixing = true;              // NCCL_GRAPH_MIXING_SUPPORT, else config.graphUsageMode
+  bool launch_order_implicit = false;    // NCCL_LAUNCH_ORDER_IMPLICIT
+  bool remote_sync_domain = true;        // NCCL_MEM_SYNC_DOMAIN
+  int rma_contexts = 1;                  // NCCL_NUM_RMA_CTX, else config.numRmaCtx
+  int rma_signals = 1;                   // config.numRmaSig
+  bool wide_packets = true;              // False if NCCL_PROTO rules out LL128
 
   bool p2p_disable = false;           // NCCL_P2P_DISABLE, or NCCL_P2P_LEVEL=LOC
   std::optional<P2pLevel> p2p_level;  // NCCL_P2P_LEVEL

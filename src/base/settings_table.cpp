@@ -75,6 +75,25 @@ SettingSyntax retry_count() {
   return with_nccl_numbers(syntax(&Settings::ib_retry_count, "a whole number from 0 up", parse), 0, 7, seven);
 }
 
+/// Before 2.9 the code had another form.
+SettingSyntax nccl_version() {
+  const auto parse = [](std::string_view written) {
+    std::int64_t code = parse_integer(written).value_or(0);
+    if (std::ranges::count(written, '.') == 2) {
+      for (int part = 0; part < 3; ++part) {
+        const std::int64_t number = parse_integer(take_until(written, ".")).value_or(-1);
+        if (number < 0 || number > 99) return std::optional<int>();
+        code = code * 100 + number;
+      }
+    }
+    return code >= NCCL_VERSION(2, 9, 0) && code < NCCL_VERSION(3, 0, 0) ? std::optional<int>(code) : std::nullopt;
+  };
+  SettingSyntax version =
+      syntax(&Settings::nccl_version, "a release of NCCL 2 from 2.9, such as 2.30.7 or 23007", parse);
+  version.fallback = describe_version(NCCL_VERSION_CODE);
+  return version;
+}
+
 SettingSyntax cross_nic() {
   const auto apply = [](Settings& settings, std::string_view written) {
     const std::int64_t number = parse_integer(written).value_or(-1);
@@ -175,6 +194,7 @@ std::vector<Setting> make_table() {
       {"TUTTI_BACKEND",
        choice(&S::backend, "cuda or host", Names<Backend>{{"cuda", Backend::Cuda}, {"host", Backend::Host}}),
        "Where buffers live. Unset, it is host only on a machine with no GPU."},
+      {"TUTTI_NCCL_VERSION", nccl_version(), "What `ncclGetVersion` reports, for a client that demands its own."},
       {"NCCL_COMM_BLOCKING", if_unset("config.blocking decides", nccl_flag(&S::blocking, AreIgnored)),
        "Overrides `config.blocking`."},
       {"NCCL_MAX_NRINGS", max_channels(), "An older name for NCCL_MAX_NCHANNELS, which wins."},
@@ -192,6 +212,8 @@ std::vector<Setting> make_table() {
        "`config.launchOrderImplicit`."},
       {"NCCL_MEM_SYNC_DOMAIN", nccl_flag(&S::remote_sync_domain, AreIgnored),
        "The memory synchronization domain of kernels, from sm_90 on: 0 for CUDA's default one, 1 for the remote one."},
+      {"NCCL_NUM_RMA_CTX", nccl_integer(&S::rma_contexts, 1, kMostRmaContextsOrSignals, nearest),
+       "How many contexts one-sided calls may name. Overrides `config.numRmaCtx`."},
       {"TUTTI_ALGO", any_text(&S::algorithm, "an algorithm's name"),
        "Forces an algorithm instead of the tuner's choice."},
       {"TUTTI_PROFILE", any_text(&S::profile, "a path"), "A profile written by `tutti tune`. Rank 0's is used by all."},

@@ -20,12 +20,12 @@ void report_to_launcher() {
   if (const char* const mark = std::getenv("TUTTI_RUN_MARK")) mkdir(mark, 0700);
 }
 
-void announce_once(const DeviceInfo& device) {
+void announce_once(const DeviceInfo& device, const Settings& settings) {
   static std::atomic<bool> announced = false;
   if (log::enabled(LogLevel::Version) && !announced.exchange(true))
     log::write(LogLevel::Version,
-               text("Tutti " TUTTI_VERSION " is standing in for NCCL {}.{}.{}, on the {} backend", NCCL_MAJOR,
-                    NCCL_MINOR, NCCL_PATCH, device.backend == Backend::Cuda ? "cuda" : "host"));
+               text("Tutti " TUTTI_VERSION " is standing in for NCCL {}, on the {} backend",
+                    describe_version(settings.nccl_version), device.backend == Backend::Cuda ? "cuda" : "host"));
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ Communicator::Communicator(Config config, std::optional<int> ordinal) : config_(
     check_algorithm_name(settings_.algorithm);
     config_.blocking = settings_.blocking.value_or(config_.blocking);
     device_ = Device::open(settings_.backend, ordinal);
-    announce_once(device_->info());
+    announce_once(device_->info(), settings_);
   } catch (...) {
     early_error_ = current_error();
   }
@@ -222,6 +222,9 @@ void Communicator::revoke() {
 
 void Communicator::abort() {
   const Error reason(ncclInvalidUsage, "the communicator has been aborted");
+  // Frameworks also abort to tear down, once all is done.
+  if (const std::shared_ptr<Engine> held = engine_if_any(); held && held->watchdog() != nullptr)
+    held->watchdog()->end_unseen_waits();
   aborted_.raise(reason);
   stop_children(reason);
   stop(reason);
@@ -241,6 +244,7 @@ void Communicator::close() {
   lock.unlock();
   if (!engine) return;
   engine->drain();
+  engine->device_comms().close();
   engine->await_delivery();
   // Semaphores and the like keep the engine's memory, but neither they nor a peer may go on waiting.
   if (engine->primitives_in_use() != nullptr && engine.use_count() > 1)

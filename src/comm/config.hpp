@@ -14,6 +14,8 @@ struct Config {
   std::optional<Backend> backend;  ///< Overrides TUTTI_BACKEND. Only Tutti's own API sets it.
   bool graph_mixing = true;
   bool launch_order_implicit = false;
+  int rma_contexts = 1;
+  int rma_signals = 1;
 
   std::string network;  ///< Empty for the default.
   std::optional<int> traffic_class;

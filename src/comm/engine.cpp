@@ -32,6 +32,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
                const std::string& name, std::shared_ptr<Fault> fault)
     : name_(name),
       graph_mixing_(settings.graph_mixing),
+      signal_counts_{settings.rma_contexts, settings.rma_signals},
       fault_(std::move(fault)),
       device_(std::move(device)),
       control_(std::move(control)),
@@ -67,6 +68,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
                         .network = resources_->remote ? resources_->remote->network().health() : NetworkHealth{}};
     });
   });
+  device_comms_.emplace(*resources_, windows_, watchdog_.get(), *fault_);
   log::info("{}: rank {} of {} on {}; {}", name_, control_->rank(), control_->size(), device_->info().model.data(),
             resources_->describe());
 }
@@ -74,6 +76,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
 Engine::~Engine() {
   wait_until_idle(*launcher_);
   listing_.reset();
+  device_comms_.reset();
   watchdog_.reset();
   try {
     resources_->workspace->set_usable(false);  // A graph may outlive us.
@@ -85,13 +88,17 @@ Engine::~Engine() {
 Primitives& Engine::primitives() {
   const std::lock_guard lock(making_primitives_);
   fault_->check();
-  if (!primitives_) primitives_ = std::make_unique<Primitives>(*resources_, *launcher_, *fault_);
+  if (!primitives_) primitives_ = std::make_unique<Primitives>(*resources_, *launcher_, signal_counts_, *fault_);
   return *primitives_;
 }
 
 Primitives* Engine::primitives_in_use() const {
   const std::lock_guard lock(making_primitives_);
   return primitives_.get();
+}
+
+void Engine::create_device_comm(const DeviceCommRequest& request, void* out) {
+  device_comms_->create(*together(*control_, [this] { return &primitives(); }), request, out);
 }
 
 void Engine::submit(const Submission& submission) {
@@ -192,9 +199,10 @@ void Engine::resume(const Fault& fault) {
 
 Engine::GpuBytes Engine::gpu_bytes() const {
   const Primitives* const primitives = primitives_in_use();
-  const std::size_t signal_pads = primitives != nullptr ? primitives->gpu_bytes() : 0;
+  const std::size_t one_sided = (primitives != nullptr ? primitives->gpu_bytes() : 0) +
+                                windows_.directory().gpu_bytes() + device_comms_->gpu_bytes();
   const Memory& workspace = resources_->workspace->local();
-  return {resources_->memory.gpu_bytes(), signal_pads + (workspace.on_gpu() ? workspace.size() : 0) +
+  return {resources_->memory.gpu_bytes(), one_sided + (workspace.on_gpu() ? workspace.size() : 0) +
                                               (resources_->remote ? resources_->remote->gpu_bytes() : 0)};
 }
 

@@ -7,7 +7,7 @@
 #include "comm/planned_submission.hpp"
 #include "comm/profiler/profiler.hpp"
 #include "comm/trace.hpp"
-#include "rma/windows.hpp"
+#include "rma/device_api/device_comms.hpp"
 #include "status/status_board.hpp"
 #include "watchdog/watchdog.hpp"
 
@@ -34,6 +34,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   Primitives& primitives();
   /// Null until then.
   Primitives* primitives_in_use() const;
+
+  DeviceComms& device_comms() { return *device_comms_; }
+  /// Collective.
+  void create_device_comm(const DeviceCommRequest& request, void* out);
 
   /// Plans the calls and launches them.
   void submit(const Submission& submission);
@@ -69,6 +73,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // In the order in which each needs those before it.
   std::string name_;
   bool graph_mixing_;
+  SignalCounts signal_counts_;
   std::shared_ptr<Fault> fault_;
   std::shared_ptr<Device> device_;
   std::unique_ptr<Control> control_;
@@ -81,6 +86,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::shared_ptr<void> in_shared_context_;
   std::unique_ptr<Planner> planner_;
   std::unique_ptr<Watchdog> watchdog_;
+  std::optional<DeviceComms> device_comms_;
   std::optional<StatusListing> listing_;
   std::unique_ptr<Profiler> profiler_;
 

@@ -17,6 +17,7 @@ PeerConnection::PeerConnection(RmaContext& rma, const SignalPads& own, const Sig
       watch_(rma.resources.context().watch),
       own_(own),
       peer_(theirs.host.rank),
+      their_signals_(theirs.counts),
       host_pad_(mapped_if_possible(rma, {rma.control, theirs.host})),
       device_pad_(mapped_if_possible(rma, {rma.control, theirs.device})) {
   const bool reaches = rma.is_neighbour(peer_)

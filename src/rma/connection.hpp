@@ -14,6 +14,7 @@ class PeerConnection {
 
   RmaContext& rma() const { return rma_; }
   int peer() const { return peer_; }
+  SignalCounts their_signals() const { return their_signals_; }
 
   /// Both ranks call it. Returns the peer's message. `subject` says what the caller is doing, and must agree.
   Bytes exchange(std::string_view subject, const Bytes& message);
@@ -47,6 +48,7 @@ class PeerConnection {
   const AbortHandle watch_;
   const SignalPads& own_;
   const int peer_;
+  const SignalCounts their_signals_;
   const PeerRegion host_pad_;
   const PeerRegion device_pad_;
 

@@ -20,15 +20,18 @@ std::vector<OneSidedArguments> connect_one_sided(Primitives& primitives, const W
                                                  std::span<const OneSided> calls) {
   std::vector<OneSidedArguments> all;
   for (const OneSided& call : calls) {
-    // Each rank has the slot of its own number on every other's pads.
+    const int slot = call.first_slot + call.peer, their_slot = call.first_slot + primitives.rma().control.rank();
     OneSidedArguments& arguments =
         all.emplace_back(OneSidedArguments{.broken = primitives.broken(),
-                                           .semaphore = primitives.waiting(call.peer, call.peer, false),
+                                           .semaphore = primitives.waiting(call.peer, slot, false),
                                            .signals = call.awaits == 0,
                                            .awaits = call.awaits});
     if (!arguments.signals) continue;
     PeerConnection& connection = primitives.connection(call.peer);
-    arguments.semaphore = connection.signalling(arguments.semaphore, call.peer, primitives.rma().control.rank());
+    if (call.first_slot != 0 && connection.their_signals() != primitives.pads().counts)
+      fail(ncclInvalidUsage, "{} has another numRmaCtx or numRmaSig, so it can be sent only sigIdx 0 in ctx 0",
+           primitives.rma().control.describe(call.peer));
+    arguments.semaphore = connection.signalling(arguments.semaphore, slot, their_slot);
     if (call.bytes > 0) add_put(arguments, call, connection, windows);
   }
   return all;

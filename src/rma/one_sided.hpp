@@ -8,6 +8,7 @@ namespace tutti {
 /// A checked call, waiting to be launched. It waits if `awaits` is not zero, and otherwise signals.
 struct OneSided {
   int peer;
+  int first_slot = 0;  ///< Primitives::first_slot.
   std::uint64_t awaits = 0;
   ncclWindow_t window = nullptr;  ///< If there is a put before the signal.
   std::size_t offset = 0;

@@ -7,10 +7,8 @@ constexpr const char* kSignalPadsKey = "signal pads";
 
 }  // namespace
 
-Primitives::Primitives(Resources& resources, Launcher& launcher, Fault& fault)
-    : rma_(resources, launcher, fault),
-      pads_(rma_, (rma_.control.size() + kMaxSemaphores) * sizeof(SignalSlot)),
-      slots_taken_(rma_.control.size()) {
+Primitives::Primitives(Resources& resources, Launcher& launcher, SignalCounts signals, Fault& fault)
+    : rma_(resources, launcher, fault), pads_(rma_, signals), slots_taken_(rma_.control.size()) {
   rma_.control.publish(kSignalPadsKey, to_bytes(pads_.infos()));
 }
 
@@ -37,7 +35,8 @@ void Primitives::quiet() {
   for (PeerConnection* const connection : all) connection->quiet();
 }
 
-SharedRegion Primitives::share(std::unique_ptr<RmaRegion> own) {
+SharedRegion Primitives::share(std::unique_ptr<RmaRegion> own,
+                               const std::function<void(const SharedRegion&)>& while_published) {
   SharedRegion region(rma_.control, std::move(own), rma_.fault);
   const Topology& topology = rma_.resources.topology;
   for (const int rank : topology.neighbours) {
@@ -45,6 +44,7 @@ SharedRegion Primitives::share(std::unique_ptr<RmaRegion> own) {
     connection(rank);
   }
   if (topology.hosts > 1 || !region.maps(topology.neighbours)) rma_.staged.prepare_for_kernels();
+  if (while_published) while_published(region);
   rma_.control.all_gather({}, rma_.fault);
   region.own()->withdraw();
   return region;
@@ -56,6 +56,16 @@ int Primitives::take_slot() {
     fail(ncclInvalidUsage, "this rank has created {} semaphores, which is the limit for one communicator",
          kMaxSemaphores);
   return slots_taken_++;
+}
+
+int Primitives::first_slot(int context, int index) const {
+  const auto [contexts, indices] = pads_.counts;
+  if (index < 0 || index >= indices)
+    fail(ncclInvalidArgument, "sigIdx is {}; it must be from 0 to {}, as config.numRmaSig allows", index, indices - 1);
+  if (context < 0 || context >= contexts)
+    fail(ncclInvalidArgument, "ctx is {}; it must be from 0 to {}, as config.numRmaCtx allows", context, contexts - 1);
+  const int signal = context * indices + index;
+  return signal == 0 ? 0 : kMaxSemaphores + signal * rma_.control.size();
 }
 
 DeviceSemaphore Primitives::waiting(int peer, int slot, bool signalled_by_host) const {

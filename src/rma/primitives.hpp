@@ -9,7 +9,7 @@ namespace tutti {
 class Primitives {
  public:
   /// Waits for no peer.
-  Primitives(Resources& resources, Launcher& launcher, Fault& fault);
+  Primitives(Resources& resources, Launcher& launcher, SignalCounts signals, Fault& fault);
 
   RmaContext& rma() { return rma_; }
   const SignalPads& pads() const { return pads_; }
@@ -20,9 +20,13 @@ class Primitives {
   void quiet();
 
   /// Collective. Afterwards no use of it needs to map or allocate anything, which could wait for a running kernel.
-  SharedRegion share(std::unique_ptr<RmaRegion> own);
+  /// It calls `while_published` once all parts are known, and before their descriptors are withdrawn.
+  SharedRegion share(std::unique_ptr<RmaRegion> own,
+                     const std::function<void(const SharedRegion&)>& while_published = {});
 
   int take_slot();
+  /// Rank 0's slot for one signal of NCCL's one-sided calls. Throws if there is no such signal.
+  int first_slot(int context, int index) const;
   /// The half of a semaphore that polls and waits. It needs nothing of the peer.
   DeviceSemaphore waiting(int peer, int slot, bool signalled_by_host) const;
 

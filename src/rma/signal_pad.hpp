@@ -5,7 +5,8 @@
 
 namespace tutti {
 
-/// The first slots belong to the ranks, for ncclSignal. No slot is used twice, so a late signal harms nobody.
+/// The first slots belong to the ranks, for ncclSignal with index and context 0. The semaphores' follow, and then the
+/// ranks' again for each other index and context. No slot is used twice, so a late signal harms nobody.
 struct alignas(64) SignalSlot {
   std::uint64_t inbound;  ///< The peer writes it.
   std::uint64_t fence;    ///< The peer writes it, and reads it back to learn that its writes have landed.
@@ -15,15 +16,36 @@ struct alignas(64) SignalSlot {
 
 inline constexpr int kMaxSemaphores = 16384;
 
+/// How many of each NCCL's one-sided calls may name.
+struct SignalCounts {
+  int contexts;
+  int indices;
+
+  bool operator==(const SignalCounts&) const = default;
+};
+
 struct SignalPads {
-  SignalPads(RmaContext& rma, std::size_t bytes) : host(rma, bytes, Place::Host), device(rma, bytes, Place::Device) {}
+  SignalPads(RmaContext& rma, SignalCounts counts)
+      : counts(counts),
+        host(rma, bytes_for(rma.control.size(), counts), Place::Host),
+        device(rma, host.info().bytes, Place::Device) {}
+
+  static std::size_t bytes_for(std::int64_t ranks, SignalCounts counts) {
+    constexpr std::int64_t kMostSlots = 1 << 22;
+    const std::int64_t slots = ranks * counts.contexts * counts.indices;
+    if (slots > kMostSlots)
+      fail(ncclInvalidUsage, "ranks, numRmaCtx and numRmaSig multiply to {}; the limit is {}", slots, kMostSlots);
+    return (slots + kMaxSemaphores) * sizeof(SignalSlot);
+  }
 
   struct Infos {
     RegionInfo host;
     RegionInfo device;
+    SignalCounts counts;
   };
-  Infos infos() const { return {host.info(), device.info()}; }
+  Infos infos() const { return {host.info(), device.info(), counts}; }
 
+  SignalCounts counts;
   RmaRegion host;
   RmaRegion device;
 };

@@ -60,7 +60,10 @@ Bytes StagedRmaServer::answer(int from, std::string_view request) {
     messages_[from].emplace_back(payload);
     return {};
   }
-  std::byte* const at = locate(header);
+  const auto [at, on_host] = locate(header.region, header.offset, header.bytes);
+  if ((header.opcode == Opcode::Load || header.opcode == Opcode::Store) &&
+      (!on_host || header.bytes != kWord || !is_words(at, kWord)))
+    fail(ncclInvalidArgument, "offset {} is not a word of host memory", header.offset);
   if (header.opcode == Opcode::Read) return bounce_buffer_.read(at, header.bytes);
   if (header.opcode == Opcode::Load) return to_bytes(load_acquire(reinterpret_cast<std::uint64_t*>(at)));
   if (header.opcode == Opcode::Store)
@@ -70,20 +73,30 @@ Bytes StagedRmaServer::answer(int from, std::string_view request) {
   return {};
 }
 
-std::byte* StagedRmaServer::locate(const StagedRmaHeader& header) const {
-  const auto found = registrations_.find(header.region);
+void StagedRmaServer::access(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes, const Use& use) {
+  const std::lock_guard lock(mutex_);
+  const auto [at, on_host] = locate(region, offset, bytes);
+  use(at, on_host);
+}
+
+void StagedRmaServer::access_if_registered(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes,
+                                           const Use& use) {
+  const std::lock_guard lock(mutex_);
+  if (!registrations_.contains(region)) return;
+  const auto [at, on_host] = locate(region, offset, bytes);
+  use(at, on_host);
+}
+
+StagedRmaServer::Located StagedRmaServer::locate(std::uint64_t region, std::uint64_t offset,
+                                                 std::uint64_t bytes) const {
+  const auto found = registrations_.find(region);
   if (found == registrations_.end() ||
       device_.allocation_id(found->second.memory.data()) != found->second.allocation_id)
     fail(ncclInvalidUsage, "{} has freed or deregistered that memory", describe_(rank_));
-  const auto& [memory, on_host, allocation_id] = found->second;
-  if (header.offset > memory.size() || header.bytes > memory.size() - header.offset)
-    fail(ncclInvalidArgument, "{} bytes at offset {} lie outside memory of {} bytes", header.bytes, header.offset,
-         memory.size());
-  std::byte* const at = memory.data() + header.offset;
-  if ((header.opcode == Opcode::Load || header.opcode == Opcode::Store) &&
-      (!on_host || header.bytes != kWord || !is_words(at, kWord)))
-    fail(ncclInvalidArgument, "offset {} is not a word of host memory", header.offset);
-  return at;
+  const std::span<std::byte> memory = found->second.memory;
+  if (offset > memory.size() || bytes > memory.size() - offset)
+    fail(ncclInvalidArgument, "{} bytes at offset {} lie outside memory of {} bytes", bytes, offset, memory.size());
+  return {memory.data() + offset, found->second.on_host};
 }
 
 std::optional<Bytes> StagedRmaServer::take_message(int peer) {

@@ -51,6 +51,12 @@ class StagedRmaServer {
   /// Returns once no peer is touching it.
   void deregister_region(std::uint64_t region);
 
+  /// Runs `use` on a range of registered memory, which stays registered meanwhile. Throws if there is no such range.
+  using Use = std::function<void(std::byte* at, bool on_host)>;
+  void access(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes, const Use& use);
+  /// The same, but it does nothing if the region has been deregistered.
+  void access_if_registered(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes, const Use& use);
+
   Bytes answer(int from, std::string_view request);
   std::optional<Bytes> take_message(int peer);
 
@@ -61,7 +67,11 @@ class StagedRmaServer {
     std::uint64_t allocation_id;
   };
 
-  std::byte* locate(const StagedRmaHeader& header) const;
+  struct Located {
+    std::byte* at;
+    bool on_host;
+  };
+  Located locate(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes) const;
 
   Device& device_;
   int rank_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/handle_table.hpp"
+#include "base/log.hpp"
 #include "transport/bootstrap/together.hpp"
 
 namespace tutti {
@@ -12,6 +13,7 @@ namespace {
 struct WindowEntry {
   const Windows* owner;
   std::weak_ptr<Window> window;
+  LsaView view;
 };
 
 std::uint64_t mixed(std::uint64_t digest, std::uint64_t value) {
@@ -19,7 +21,29 @@ std::uint64_t mixed(std::uint64_t digest, std::uint64_t value) {
   return digest ^ digest >> 29;
 }
 
+void report_obstacle(const Window& window, bool aloud) {
+  if (window.obstacle.empty()) return;
+  const std::string message = text("kernels will get null pointers from a window: {}", window.obstacle);
+  aloud ? log::alert_once(message) : log::info("{}", message);
+}
+
 }  // namespace
+
+void LsaView::check_mapped() const {
+  if (base == nullptr) fail(ncclInvalidUsage, "kernels cannot reach the window by pointers: {}", obstacle);
+}
+
+std::byte* LsaView::address(int member, std::size_t offset) const {
+  check_mapped();
+  if (offset >= bytes) fail(ncclInvalidArgument, "offset is {}, but the window has {} bytes", offset, bytes);
+  return base + member * stride + offset;
+}
+
+LsaView lsa_view_of(ncclWindow_t handle) {
+  std::optional<WindowEntry> entry = handle_table::find<WindowEntry>(handle);
+  if (!entry) fail(ncclInvalidArgument, "window has been deregistered, or was never registered");
+  return std::move(entry->view);
+}
 
 Windows::~Windows() {
   for (const auto& [handle, window] : windows_) handle_table::remove(handle);
@@ -31,20 +55,57 @@ bool Windows::allow_direct() const {
 
 ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fault& fault) {
   Control& control = resources_.control;
-  auto window = together(control, [&] {
+  const auto window = std::make_shared<Window>(Window{++added_, use, static_cast<std::byte*>(base)});
+  std::string& obstacle = window->obstacle;
+  ncclWindow_t handle = together(control, [&] {
     Primitives& primitives = primitives_();
-    SharedRegion memory = primitives.share(std::make_unique<RmaRegion>(primitives.rma(), base, bytes));
-    return std::make_shared<Window>(Window{++added_, use, static_cast<std::byte*>(base), std::move(memory)});
+    window->memory = primitives.share(std::make_unique<RmaRegion>(primitives.rma(), base, bytes),
+                                      [&](const SharedRegion& all) { window->flat = map_flat(all, fault, obstacle); });
+    return directory_.add(window->number, {window->base, bytes}, window->flat);
   });
   window->allocation_id = resources_.device.allocation_id(base);
   const bool offers_direct =
       use != WindowUse::OneSided && allow_direct() && window->memory.maps(resources_.topology.neighbours);
-  if (std::ranges::all_of(control.all_gather(to_bytes(offers_direct), fault), from_bytes<bool>))
-    window->common_bytes = window->memory.least_bytes();
-  auto* const handle = static_cast<ncclWindow_t>(handle_table::add(WindowEntry{this, window}));
+  try {
+    if (std::ranges::all_of(control.all_gather(to_bytes(offers_direct), fault), from_bytes<bool>))
+      window->common_bytes = window->memory.least_bytes();
+  } catch (...) {
+    directory_.remove(handle);
+    throw;
+  }
+  handle_table::add_at(handle,
+                       WindowEntry{this, window, {team_, window->flat.base, window->flat.stride, bytes, obstacle}});
   const std::lock_guard lock(mutex_);
-  windows_[handle] = std::move(window);
+  by_number_[window->number] = window.get();
+  windows_[handle] = window;
+  report_obstacle(*window, expects_kernels_);
   return handle;
+}
+
+void Windows::expect_kernels() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(expects_kernels_, true)) return;
+  for (const auto& [handle, window] : windows_) report_obstacle(*window, true);
+}
+
+FlatSpace::Mapping Windows::map_flat(const SharedRegion& memory, const Fault& fault, std::string& obstacle) {
+  if (team_.size == 1) return {.base = memory.own()->data()};
+  std::vector<FlatSpace::Part> parts;
+  for (int rank = team_.first_rank(); rank < team_.first_rank() + team_.size; ++rank) {
+    const RegionInfo& info = memory.of(rank).info();
+    if (!team_.has_peer_access)
+      obstacle = "the GPUs have no peer access";
+    else if (info.allocation_bytes == 0)
+      obstacle = text("rank {}'s part does not lie within one allocation of ncclMemAlloc or cuMemCreate", rank);
+    if (!obstacle.empty()) return {};
+    parts.push_back({memory.of(rank).fetch_descriptor(resources_.control, fault), info.allocation_bytes, info.offset});
+  }
+  try {
+    return flat_space_.map(parts);
+  } catch (const Error& error) {
+    obstacle = error.what();
+    return {};
+  }
 }
 
 std::shared_ptr<Window> Windows::find(ncclWindow_t handle) const {
@@ -63,11 +124,25 @@ std::shared_ptr<Window> Windows::remove(ncclWindow_t handle) {
   return window;
 }
 
-void Windows::forget(ncclWindow_t handle) {
+void Windows::invalidate(ncclWindow_t handle) {
+  find(handle);
   handle_table::remove(handle);
+}
+
+void Windows::forget(ncclWindow_t handle) {
   std::unique_lock lock(mutex_);
-  const auto released_after_unlocking = windows_.extract(handle);
+  const auto forgotten = windows_.extract(handle);
+  if (!forgotten) return;
+  by_number_.erase(forgotten.mapped()->number);
   lock.unlock();
+  handle_table::remove(handle);
+  directory_.remove(handle);
+}
+
+std::optional<RegionInfo> Windows::info_of(std::uint64_t number, int rank) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_number_.find(number);
+  return found != by_number_.end() ? std::optional(found->second->memory.of(rank).info()) : std::nullopt;
 }
 
 std::optional<RegionInfo> Windows::info_of(const std::byte* start, std::size_t bytes) const {

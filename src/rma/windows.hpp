@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "protocols/direct.hpp"
+#include "rma/device_api/window_directory.hpp"
 #include "rma/primitives.hpp"
 
 namespace tutti {
@@ -23,10 +24,28 @@ struct Window {
   WindowUse use;
   std::byte* base;
   SharedRegion memory;
+  FlatSpace::Mapping flat;  ///< For the program's own kernels.
+  std::string obstacle;     ///< Why there is no such mapping.
 
   std::uint64_t allocation_id = 0;
   std::size_t common_bytes = 0;  ///< What every rank has. Zero if collectives cannot use the window directly.
 };
+
+/// Where kernels find the LSA team's parts of a window.
+struct LsaView {
+  void check_mapped() const;
+  /// Throws unless the window is mapped and has that offset.
+  std::byte* address(int member, std::size_t offset) const;
+
+  LsaTeam team;
+  std::byte* base;
+  std::size_t stride;
+  std::size_t bytes;     ///< This rank's.
+  std::string obstacle;  ///< Why `base` is null.
+};
+
+/// For a window of any communicator.
+LsaView lsa_view_of(ncclWindow_t handle);
 
 /// A call whose buffers lie in windows that it may use directly.
 struct InWindows {
@@ -41,34 +60,55 @@ class Windows {
   Windows(Resources& resources, std::function<Primitives&()> primitives)
       : resources_(resources),
         clique_(resources.hierarchy.cliques_of(resources.control.rank())[0]),
-        primitives_(std::move(primitives)) {}
+        primitives_(std::move(primitives)),
+        team_(resources),
+        flat_space_(resources.device),
+        directory_(resources.device, team_) {}
   ~Windows();
 
   /// Whether collectives can use windows directly, provided that all ranks can map them.
   bool allow_direct() const;
 
-  /// Collective.
+  const LsaTeam& team() const { return team_; }
+  const WindowDirectory& directory() const { return directory_; }
+
+  /// Collective. Kernels can read what the handle points to.
   ncclWindow_t add(void* base, std::size_t bytes, WindowUse use, const Fault& fault);
   /// Involves no peer. Kernels that are still running may need what it returns, which must not outlive the Primitives.
   std::shared_ptr<Window> remove(ncclWindow_t handle);
   /// The same, for when no kernel needs the window. It does nothing if there is none.
   void forget(ncclWindow_t handle);
+  /// Ends the handle for the host alone. Kernels can use the window until this ends.
+  void invalidate(ncclWindow_t handle);
   std::shared_ptr<Window> find(ncclWindow_t handle) const;
+
+  /// Says that the program's kernels use windows. From then on each that they cannot reach gets a warning.
+  void expect_kernels();
 
   /// This rank's part of a window that holds the range, if there is one.
   std::optional<RegionInfo> info_of(const std::byte* start, std::size_t bytes) const;
 
+  /// Any rank's part of the window that has this number, if there is one.
+  std::optional<RegionInfo> info_of(std::uint64_t number, int rank) const;
+
   std::optional<InWindows> place(const Call& call) const;
 
  private:
+  /// Sets `obstacle` instead of failing, since most programs never need the mapping.
+  FlatSpace::Mapping map_flat(const SharedRegion& memory, const Fault& fault, std::string& obstacle);
   const Window* holder(const std::byte* start, std::int64_t bytes) const;
 
   Resources& resources_;
   Hierarchy::Members clique_;
   std::function<Primitives&()> primitives_;
+  const LsaTeam team_;
+  FlatSpace flat_space_;
+  WindowDirectory directory_;
   std::uint64_t added_ = 0;
   mutable std::mutex mutex_;
   std::map<ncclWindow_t, std::shared_ptr<Window>> windows_;
+  std::map<std::uint64_t, const Window*> by_number_;
+  bool expects_kernels_ = false;
 };
 
 }  // namespace tutti

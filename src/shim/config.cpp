@@ -22,8 +22,9 @@ ncclConfig_t without_newer_fields(ncclConfig_t config) {
     config.commName = nullptr;
     config.shrinkShare = kUnset;
   }
-  if (predates(29)) config.graphUsageMode = kUnset;
+  if (predates(29)) config.graphUsageMode = config.numRmaCtx = kUnset;
   if (predates(30)) config.launchOrderImplicit = kUnset;
+  if (predates(31)) config.numRmaSig = kUnset;
   return config;
 }
 
@@ -59,6 +60,8 @@ Config read_config(const ncclConfig_t* config, const Config& parent) {
               .name = name_at(theirs.commName),
               .graph_mixing = mode_or(kMixedGraphs, theirs.graphUsageMode, 2, "graphUsageMode") == kMixedGraphs,
               .launch_order_implicit = mode_or(0, theirs.launchOrderImplicit, 1, "launchOrderImplicit") == 1,
+              .rma_contexts = std::max(mode_or(1, theirs.numRmaCtx, kMostRmaContextsOrSignals, "numRmaCtx"), 1),
+              .rma_signals = std::max(mode_or(1, theirs.numRmaSig, kMostRmaContextsOrSignals, "numRmaSig"), 1),
               .network = name_at(theirs.netName),
               .shares_network = theirs.splitShare == 1 || theirs.shrinkShare == 1};
   if (theirs.trafficClass != kUnset && theirs.trafficClass != kNoTrafficClass) ours.traffic_class = theirs.trafficClass;

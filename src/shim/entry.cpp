@@ -71,7 +71,7 @@ ncclResult_t report_current_error(const char* entry) noexcept {
 using namespace tutti;
 
 ncclResult_t ncclGetVersion(int* version) {
-  return guarded([&] { required(version, "version") = NCCL_VERSION_CODE; });
+  return guarded([&] { required(version, "version") = Settings::load_nccl_version(); });
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {

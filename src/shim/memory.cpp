@@ -57,6 +57,8 @@ ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win) {
     const auto communicator = look_up(comm);
     if (win == nullptr) return;
     const std::shared_ptr<Engine> engine = communicator->engine();
+    if (engine->device_comms().may_have_stray_kernels()) return engine->windows().invalidate(win);
+    engine->device_comms().settle();
     retire(std::make_shared<Held<Window>>(Held<Window>{engine, engine->windows().remove(win)}), engine->launcher());
   });
 }

@@ -1,5 +1,5 @@
-shim_sources = files('calls.cpp', 'config.cpp', 'encryption.cpp', 'entry.cpp', 'life_cycle.cpp', 'memory.cpp',
-                     'one_sided.cpp', 'parameters.cpp', 'primitives.cpp', 'queries.cpp', 'unsupported.cpp')
+shim_sources = files('calls.cpp', 'config.cpp', 'device_api.cpp', 'encryption.cpp', 'entry.cpp', 'life_cycle.cpp',
+                     'memory.cpp', 'one_sided.cpp', 'parameters.cpp', 'primitives.cpp', 'queries.cpp', 'unsupported.cpp')
 
 shim_link_arguments = [
   '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

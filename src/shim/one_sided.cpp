@@ -8,16 +8,11 @@ using namespace tutti;
 
 namespace {
 
-void require_zero(std::int64_t value, const char* argument) {
-  if (value != 0) fail(ncclInvalidArgument, "{} is {}; it must be 0", argument, value);
-}
-
 /// Makes the primitives now, since in a group a rank that this thread also drives may be waiting for them.
-void check_signal(Engine& engine, int peer, int signal, int context, unsigned flags) {
-  require_zero(signal, "sigIdx");
-  require_zero(context, "ctx");
-  require_zero(flags, "flags");
+OneSided checked_signal(Engine& engine, int peer, int index, int context, unsigned flags) {
+  if (flags != 0) fail(ncclInvalidArgument, "flags is {}; it must be 0", flags);
   engine.primitives().rma().check_peer(peer);
+  return {peer, engine.primitives().first_slot(context, index)};
 }
 
 std::size_t checked_bytes(std::size_t count, ncclDataType_t type) {
@@ -35,12 +30,11 @@ ncclResult_t ncclPutSignal(const void* localbuff, size_t count, ncclDataType_t d
   return guarded([&] {
     const auto communicator = look_up_ready(comm);
     const std::shared_ptr<Engine> engine = communicator->engine();
-    check_signal(*engine, peer, sigIdx, ctx, flags);
-    const OneSided put{.peer = peer,
-                       .window = peerWin,
-                       .offset = peerWinOffset,
-                       .source = static_cast<const std::byte*>(localbuff),
-                       .bytes = checked_bytes(count, datatype)};
+    OneSided put = checked_signal(*engine, peer, sigIdx, ctx, flags);
+    put.window = peerWin;
+    put.offset = peerWinOffset;
+    put.source = static_cast<const std::byte*>(localbuff);
+    put.bytes = checked_bytes(count, datatype);
     if (count > 0 && localbuff == nullptr) fail(ncclInvalidArgument, "localbuff is NULL");
     check_within(engine->windows().find(peerWin)->memory.of(peer).info(), put.offset, put.bytes);
     Group::current().add(*communicator, engine, put, stream);
@@ -51,8 +45,7 @@ ncclResult_t ncclSignal(int peer, int sigIdx, int ctx, unsigned flags, ncclComm_
   return guarded([&] {
     const auto communicator = look_up_ready(comm);
     const std::shared_ptr<Engine> engine = communicator->engine();
-    check_signal(*engine, peer, sigIdx, ctx, flags);
-    Group::current().add(*communicator, engine, OneSided{peer}, stream);
+    Group::current().add(*communicator, engine, checked_signal(*engine, peer, sigIdx, ctx, flags), stream);
   });
 }
 
@@ -61,12 +54,11 @@ ncclResult_t ncclWaitSignal(int nDesc, ncclWaitSignalDesc_t* signalDescs, ncclCo
     const auto communicator = look_up_ready(comm);
     const std::shared_ptr<Engine> engine = communicator->engine();
     if (nDesc < 1) fail(ncclInvalidArgument, "nDesc is {}; it must be at least 1", nDesc);
-    const std::span waits(&required(signalDescs, "signalDescs"), nDesc);
-    for (const ncclWaitSignalDesc_t& wait : waits) {
+    std::vector<OneSided> waits;
+    for (const ncclWaitSignalDesc_t& wait : std::span(&required(signalDescs, "signalDescs"), nDesc)) {
       if (wait.opCnt < 1) fail(ncclInvalidArgument, "opCnt is {}; it must be at least 1", wait.opCnt);
-      check_signal(*engine, wait.peer, wait.sigIdx, wait.ctx, 0);
+      waits.emplace_back(checked_signal(*engine, wait.peer, wait.sigIdx, wait.ctx, 0)).awaits = wait.opCnt;
     }
-    for (const ncclWaitSignalDesc_t& wait : waits)
-      Group::current().add(*communicator, engine, OneSided{wait.peer, static_cast<std::uint64_t>(wait.opCnt)}, stream);
+    for (const OneSided& wait : waits) Group::current().add(*communicator, engine, wait, stream);
   });
 }

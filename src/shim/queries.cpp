@@ -10,6 +10,26 @@
 
 using namespace tutti;
 
+namespace {
+
+/// As a caller with the headers of `version` can use it.
+void describe_device_api(ncclCommProperties_t& properties, const LsaTeam& team, unsigned version,
+                         unsigned runtime_version) {
+  properties.nLsaTeams = team.rail().ranks;
+  if (const HeaderRelease* const runtime = HeaderRelease::find(runtime_version))
+    properties.devCommRuntimeVersionSize = runtime->comm_bytes;
+  const HeaderRelease* const release = HeaderRelease::find(version);
+  if (release == nullptr || !team.has_peer_access) return;
+  properties.deviceApiSupport = release->has_gin() || properties.nLsaTeams == 1;  // Or callers would assume GIN.
+  if (!release->has_gin()) return;
+  properties.ginType = properties.railedGinType = NCCL_GIN_TYPE_PROXY;
+  properties.ginSupport[NCCL_GIN_TYPE_PROXY] = true;
+  properties.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
+  properties.ginMinStride = 1;
+}
+
+}  // namespace
+
 ncclResult_t ncclCommCount(ncclComm_t comm, int* count) {
   return guarded([&] { required(count, "count") = look_up_ready(comm)->size(); });
 }
@@ -25,14 +45,18 @@ ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
 ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* props) {
   return guarded([&] {
     const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
-    read_versioned<ncclCommProperties_t>(required(props, "props"), NCCL_COMM_PROPERTIES_INITIALIZER, "props");
-    write_versioned(*props, {.rank = engine->control().rank(),
-                             .nRanks = engine->control().size(),
-                             .cudaDev = engine->device().info().ordinal,
-                             .nvmlDev = engine->device().info().ordinal,
-                             .nLsaTeams = engine->resources().topology.hosts,
-                             .hostRmaSupport = true,
-                             .commHash = engine->control().hash()});
+    const unsigned version =
+        read_versioned<ncclCommProperties_t>(required(props, "props"), NCCL_COMM_PROPERTIES_INITIALIZER, "props")
+            .version;
+    ncclCommProperties_t ours;
+    std::memset(&ours, 0, sizeof ours);  // 2.29.2 has its ginType in what is padding here.
+    ours.rank = engine->control().rank();
+    ours.nRanks = engine->control().size();
+    ours.cudaDev = ours.nvmlDev = engine->device().info().ordinal;
+    ours.hostRmaSupport = true;
+    ours.commHash = engine->control().hash();
+    describe_device_api(ours, engine->windows().team(), version, look_up(comm)->settings().nccl_version);
+    write_versioned(*props, ours);
   });
 }
 

@@ -42,7 +42,7 @@ std::optional<Error> read_optional_error(Reader& reader) {
   return reader.flag() ? std::optional(reader.error()) : std::nullopt;
 }
 
-enum class RequestKind : std::uint8_t { Query, Fault, HostCallFailure };
+enum class RequestKind : std::uint8_t { Query, Fault, HostCallFailure, Farewell };
 
 }  // namespace
 
@@ -51,6 +51,8 @@ Bytes encode(const WatchdogRequest& request) {
   if (const auto* notice = std::get_if<Error>(&request)) return writer.plain(RequestKind::Fault).error(*notice).take();
   if (const auto* notice = std::get_if<HostCallFailure>(&request))
     return writer.plain(RequestKind::HostCallFailure).plain(notice->call).error(notice->error).take();
+  if (const auto* farewell = std::get_if<Farewell>(&request))
+    return writer.plain(RequestKind::Farewell).plain(*farewell).take();
   const auto& query = std::get<Query>(request);
   writer.plain(RequestKind::Query).plain(query.collectives).plain(query.receives).plain(query.with_runs);
   for (const HostCallId& call : query.host_calls) writer.plain(call);
@@ -59,7 +61,8 @@ Bytes encode(const WatchdogRequest& request) {
 
 WatchdogRequest decode_request(std::string_view bytes) {
   Reader reader(bytes);
-  const RequestKind kind = reader.up_to(RequestKind::HostCallFailure);
+  const RequestKind kind = reader.up_to(RequestKind::Farewell);
+  if (kind == RequestKind::Farewell) return reader.plain<Farewell>();
   if (kind == RequestKind::Fault) return reader.error();
   if (kind == RequestKind::HostCallFailure) return HostCallFailure{reader.plain<HostCallId>(), reader.error()};
   Query query{reader.plain<CallRange>(), reader.plain<CallRange>(), reader.flag()};

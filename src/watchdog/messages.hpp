@@ -20,8 +20,13 @@ struct HostCallFailure {
   Error error;
 };
 
+/// The rank's kernels have stopped using the device API, after this many beginnings.
+struct Farewell {
+  std::uint64_t begun;
+};
+
 /// An Error is the fault without the communicator's name, which each rank gives its own.
-using WatchdogRequest = std::variant<Query, Error, HostCallFailure>;
+using WatchdogRequest = std::variant<Query, Error, HostCallFailure, Farewell>;
 
 enum class RankState : std::uint8_t {
   Running,

@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/thread.hpp"
+#include "watchdog/departure_monitor.hpp"
 #include "watchdog/host_call_table.hpp"
 #include "watchdog/mismatch_detector.hpp"
 #include "watchdog/wait_meter.hpp"
@@ -49,6 +50,7 @@ class Watchdog::State {
         peers_(control),
         mismatches_(control, recorder_, peers_),
         waits_(subject_.awaited, subject_.in_flight, control, recorder_, peers_),
+        departures_(control, peers_),
         meter_(static_cast<std::uint32_t>(control.hash() + control.rank())),
         stall_(settings, control, recorder_, waits_, peers_),
         host_calls_(settings, control, peers_, fault) {
@@ -80,6 +82,17 @@ class Watchdog::State {
     const Lock lock(mutex_);
     comm_has_ended_ = true;
     host_calls_.stop({ncclInvalidUsage, "the communicator has been aborted or destroyed"});
+  }
+
+  void begin_unseen_waits() {
+    change([this] { departures_.begin(); });
+  }
+
+  void end_unseen_waits() {
+    Lock lock(mutex_);
+    const std::optional<Farewell> farewell = departures_.end();
+    lock.unlock();
+    if (farewell && !fault_.raised()) departures_.send_farewell(*farewell);
   }
 
   Activity activity() {
@@ -188,6 +201,8 @@ class Watchdog::State {
         status.host_calls.push_back(host_calls_.status_of(failure->call));
         changed_.notify_one();
       }
+    } else if (const auto* farewell = std::get_if<Farewell>(&request)) {
+      departures_.on_farewell(*farewell);
     } else if (is_watching() && !thread_must_end_) {
       detected_ = std::get<Error>(request);
       error_sender_ = from;
@@ -282,6 +297,7 @@ class Watchdog::State {
     }
     mismatches_.queue_queries(now);
     waits_.poll(now);
+    departures_.poll(now);
     if (const std::optional<std::string> warning = stall_.poll(now)) log::alert(with_name(*warning));
     poll_host_calls(now);
     peers_.send_queries(now, [this](int rank) {
@@ -339,6 +355,7 @@ class Watchdog::State {
   PeerMonitor peers_;
   MismatchDetector mismatches_;
   WaitMonitor waits_;
+  DepartureMonitor departures_;
   WaitMeter meter_;
   StallDetector stall_;
   HostCallTable host_calls_;
@@ -360,6 +377,8 @@ Watchdog::~Watchdog() = default;
 
 void Watchdog::expect_stop() { state_->expect_stop(); }
 void Watchdog::leave() { state_->leave(); }
+void Watchdog::begin_unseen_waits() { state_->begin_unseen_waits(); }
+void Watchdog::end_unseen_waits() { state_->end_unseen_waits(); }
 void Watchdog::cancel_host_call(HostCallId id, const Error& error) { state_->cancel_host_call(id, error); }
 Activity Watchdog::activity() const { return state_->activity(); }
 bool Watchdog::has_host_calls() const { return state_->has_host_calls(); }

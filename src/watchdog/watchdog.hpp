@@ -8,6 +8,7 @@
 //   PeerMonitor       sends the queries that the parts below queue, and knows which peers have gone
 //   MismatchDetector  compares histories with a peer's: "call #5: rank 0 called ... but rank 1 called ..."
 //   WaitMonitor       fails a kernel's wait for a peer that has gone
+//   DepartureMonitor  does the same for the program's own kernels, which report no waits
 //   WaitMeter         estimates how much of the time the rank waits, for `tutti status`
 //   StallDetector     names the ranks that are missing from a wait that lasts too long
 //   HostCallTable     finds dead peers and stalls in calls that wait on the CPU, with a HostCallMonitor for each
@@ -50,6 +51,11 @@ class Watchdog {
   void expect_stop();
   /// The program has destroyed or aborted the communicator, though its memory may have to stay for a while yet.
   void leave();
+
+  /// From now on the program's kernels may wait for peers without saying so. All ranks call it equally often.
+  void begin_unseen_waits();
+  /// They have all ended, so this rank may leave. Unless there is a fault it tells a peer, which takes a moment.
+  void end_unseen_waits();
 
   Activity activity() const;
 

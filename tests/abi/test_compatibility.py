@@ -55,10 +55,9 @@ def test_no_function_listed_as_supported_refuses():
 
 
 def test_each_function_listed_as_refused_fails_and_says_so():
-    no_status = re.compile("ncclTeam|ncclLLA2ACalcSlots")
     for name in REFUSED:
         result = nccl[name](encryption(1)) if name == "ncclSetEncryption" else call_with_nothing(name)
-        assert result in ((0, -1) if no_status.match(name) else (INVALID_USAGE,)), name
+        assert result == INVALID_USAGE, name
         assert name in nccl.ncclGetLastError(None).decode()
 
 
@@ -143,3 +142,22 @@ def test_the_dump_says_where_each_value_came_from(monkeypatch, capfd):
     monkeypatch.setenv("NCCL_HOSTID", "node\n7")
     nccl.ncclParamDumpAll()
     assert 'tutti: NCCL_HOSTID="node\\n7" (the environment)\n' in capfd.readouterr().err
+
+
+def reported_version():
+    version = ctypes.c_int()
+    return nccl.ncclGetVersion(ctypes.byref(version)), version.value
+
+
+@pytest.mark.parametrize(("written", "code"), [("", 23207), ("2.30.4", 23004), (" 22809 ", 22809), ("2.9.0", 20900)])
+def test_the_reported_version_can_be_set_whatever_else_is_wrong(monkeypatch, written, code):
+    monkeypatch.setenv("TUTTI_NCCL_VERSION", written)
+    monkeypatch.setenv("TUTTI_BACKEND", "abacus")
+    assert reported_version() == (SUCCESS, code)
+
+
+@pytest.mark.parametrize("written", ["2.30", "2.30.7.1", "2.30.100", "2.8.4", "3.0.0", "2.-1.7", "new", "2..30.7"])
+def test_a_version_that_is_no_release_is_refused(monkeypatch, written):
+    monkeypatch.setenv("TUTTI_NCCL_VERSION", written)
+    assert reported_version() == (INVALID_ARGUMENT, 0)
+    assert b"such as 2.30.7" in nccl.ncclGetLastError(None)

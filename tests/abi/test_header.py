@@ -9,14 +9,14 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 OURS = ROOT / "include"
-THEIRS = ROOT / ".cache/nccl-include"
+THEIRS = ROOT / ".cache/nccl-headers/2.32.7"
 NVCC = shutil.which("nvcc")
 CUDA = Path(NVCC).resolve().parents[1] / "include" if NVCC else None
 needs_oracle = pytest.mark.skipif(not THEIRS.is_dir(), reason="NVIDIA's header is absent; ./dev test fetches it")
 needs_cuda = pytest.mark.skipif(not CUDA, reason="there is no CUDA toolkit")
 
-# Tutti reports an older release on purpose. The last is a helper that NVIDIA's header uses to size an enumeration.
-OWN_VALUES = {"NCCL_H_", "NCCL_MINOR", "NCCL_PATCH", "NCCL_VERSION_CODE", "ncclNumOps_dummy"}
+# The include guard, and a helper that NVIDIA's header uses to size an enumeration.
+OWN_VALUES = {"NCCL_H_", "ncclNumOps_dummy"}
 
 PRELUDE = """
 #include <cstddef>
@@ -43,7 +43,7 @@ def probe_structure(name, body, header):
     lines += [f"TYPE({name}::{field})" for field in fields if not re.search(rf"\}}\s*{field};", body)]
     if initializer := re.search(rf"#define (\w+_INITIALIZER)[\s\\{{]*sizeof\({name}\)", header):
         lines += [f"{{ const {name} fresh = {initializer[1]};"]
-        lines += [*(f"VALUE(fresh.{field})" for field in fields if field != "version"), "}"]
+        lines += [*(f"VALUE(fresh.{field})" for field in fields), "}"]
     return lines
 
 

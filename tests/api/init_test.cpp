@@ -22,7 +22,7 @@ ncclUniqueId new_id() {
 TEST(Init, ReportsAVersionAndAStringForEveryError) {
   int version = 0;
   NCCL_OK(ncclGetVersion(&version));
-  EXPECT_EQ(version, 23007);
+  EXPECT_EQ(version, 23207);
   for (int code = 0; code <= ncclNumResults; ++code) EXPECT_STRNE(ncclGetErrorString(ncclResult_t(code)), "");
   EXPECT_NE(ncclGetLastError(nullptr), nullptr);
 }
@@ -75,10 +75,10 @@ TEST(Init, QueriesDescribeTheRank) {
     EXPECT_EQ(answers, (std::array{rank.index, rank.size(), 0}));
 
     ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;
-    properties.deviceApiSupport = properties.multimemSupport = true;
+    properties.multimemSupport = true;
     NCCL_OK(ncclCommQueryProperties(rank.comm, &properties));
     EXPECT_EQ(answers, (std::array{properties.rank, properties.nRanks, properties.cudaDev}));
-    EXPECT_FALSE(properties.deviceApiSupport);
+    EXPECT_EQ(properties.deviceApiSupport, properties.ginType == NCCL_GIN_TYPE_PROXY);
     EXPECT_FALSE(properties.multimemSupport);
   });
 }

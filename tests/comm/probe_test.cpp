@@ -34,6 +34,8 @@ class FaultyDevice : public Device {
   }
 
   const DeviceInfo& info() const override { return info_; }
+  std::unique_ptr<AddressRange> reserve(std::size_t bytes) override { return real_->reserve(bytes); }
+  std::size_t page_bytes() const override { return real_->page_bytes(); }
   void copy(void* to, const void* from, std::size_t bytes) override { real_->copy(to, from, bytes); }
   void start_copy(void* to, const void* from, std::size_t bytes) override { real_->start_copy(to, from, bytes); }
   void run(Kernel kernel, const void* arguments) override { real_->run(kernel, arguments); }

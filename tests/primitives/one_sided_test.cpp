@@ -166,6 +166,46 @@ TEST(OneSided, SignalsNeedNoWindowEvenFromOneThreadOrAlone) {
   }
 }
 
+Job job_with_signals(const std::function<int(int rank)>& indices) {
+  return {spread(), [&](ncclComm_t* comm, ncclUniqueId id, int rank) {
+            ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+            config.numRmaCtx = 2;
+            config.numRmaSig = indices(rank);
+            return ncclCommInitRankConfig(comm, options().ranks, id, rank, &config);
+          }};
+}
+
+TEST(OneSided, EachSignalIndexAndContextCountsApart) {
+  job_with_signals([](int) { return 3; }).run([](Rank& rank) {
+    const Window window(rank, 64, MemoryKind::Library);
+    const Array<std::uint8_t> source = rank.array(Bytes(8));
+    // Each wait comes while all the other signals have one to spare, which must not let it pass before the put.
+    for (int signal = 0; signal < 6; ++signal)
+      NCCL_OK(ncclSignal(next(rank), signal % 3, signal / 3, 0, rank.comm, rank.stream));
+    for (int signal = 0; signal < 6; ++signal) {
+      if (rank.index == 0) std::this_thread::sleep_for(20ms);
+      rank.write(source, pattern(8, 10 * rank.index + signal));
+      NCCL_OK(ncclPutSignal(source.data, 8, ncclUint8, next(rank), window.handle, 8 * signal, signal % 3, signal / 3, 0,
+                            rank.comm, rank.stream));
+      ncclWaitSignalDesc_t wait{2, previous(rank), signal % 3, signal / 3};
+      NCCL_OK(ncclWaitSignal(1, &wait, rank.comm, rank.stream));
+      EXPECT_EQ(rank.read(window.at(8 * signal, 8)), pattern(8, 10 * previous(rank) + signal));
+    }
+    EXPECT_TRUE(refused(ncclSignal(0, 3, 0, 0, rank.comm, rank.stream), ncclInvalidArgument, "sigIdx is 3"));
+    EXPECT_TRUE(refused(ncclSignal(0, 0, 2, 0, rank.comm, rank.stream), ncclInvalidArgument, "ctx is 2"));
+    window.close();
+  });
+}
+
+TEST(OneSided, RanksWithOtherNumbersOfSignalsShareOnlyTheFirst) {
+  job_with_signals([](int rank) { return 2 + rank; }).run([](Rank& rank) {
+    NCCL_OK(ncclSignal(next(rank), 0, 0, 0, rank.comm, rank.stream));
+    NCCL_OK(wait_for(rank, previous(rank)));
+    EXPECT_TRUE(refused(ncclSignal(next(rank), 1, 0, 0, rank.comm, rank.stream), ncclInvalidUsage, "numRmaSig"));
+    rank.barrier();
+  });
+}
+
 /// How often each thread that serves staged puts has gone to sleep, by its folder in /proc.
 std::map<std::string, long> naps_of_staging_threads() {
   std::map<std::string, long> naps;

@@ -19,8 +19,8 @@ def no_settings(tmp_path, monkeypatch):
 def run():
     """Runs some of a program's tests on a machine, and gives what they printed and the bytes that they moved."""
 
-    def run(machine, program, tests="*", passes=True, as_released=True, **variables):
-        command = [BUILD / "tests/sim" / program, f"--gtest_filter={tests}"]
+    def run(machine, program, tests="*", passes=True, as_released=True, flags=(), **variables):
+        command = [BUILD / "tests/sim" / program, f"--gtest_filter={tests}", *flags]
         if "rules" not in program:
             command.append("--seconds=120")
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

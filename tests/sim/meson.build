@@ -32,8 +32,11 @@ sim_programs = [
   executable('machine-tests', 'machine_test.cpp', dependencies: sim_runtime, override_options: unoptimised),
   executable('api-tests', objects: api_tests.extract_all_objects(recursive: false), dependencies: sim_runtime,
              override_options: unoptimised),
+  executable('device-api-tests', objects: device_api_tests.extract_all_objects(recursive: false),
+             dependencies: sim_runtime, override_options: unoptimised),
 ]
 
 test('simulated machines', python, args: pytest + meson.current_source_dir(),
      env: {'TUTTI_TEST_BUILD': meson.project_build_root()}, suite: 'plain', timeout: 900,
-     depends: [sim_programs, driver_rules, engine_tests, stand_in_nvml, release_fat_binary, tutti_command])
+     depends: [sim_programs, driver_rules, device_clients, net_plugins, engine_tests, stand_in_nvml,
+               release_fat_binary, tutti_command])

@@ -36,6 +36,19 @@ class CudaDevice : public Device {
     return std::make_unique<GpuMemory>(gpu_, shared, bytes);
   }
 
+  std::unique_ptr<AddressRange> reserve(std::size_t bytes) override {
+    return std::make_unique<GpuAddressRange>(gpu_, bytes);
+  }
+
+  std::size_t page_bytes() const override { return gpu_page_bytes(gpu_); }
+
+  std::shared_ptr<void> put_off_unpinning() override { return gpu_.idle_gate().hold(); }
+
+  void wait_for_all_work() noexcept override {
+    const ContextScope scope(gpu_.context());
+    driver().cuCtxSynchronize();
+  }
+
   void copy(void* to, const void* from, std::size_t bytes) override {
     const ContextScope scope(gpu_.context());
     start_copy(to, from, bytes);
@@ -89,7 +102,14 @@ class CudaDevice : public Device {
     Descriptor shared = export_handle(handle);
     driver().cuMemRelease(handle);
     if (!shared) return {};
-    return Allocation{reinterpret_cast<std::byte*>(base), bytes, std::move(shared)};  // NOLINT(*-int-to-ptr)
+    unsigned allows_gpudirect = 0;
+    driver().cuPointerGetAttribute(&allows_gpudirect, CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE, base);
+    auto* const start = reinterpret_cast<std::byte*>(base);  // NOLINT(*-int-to-ptr)
+    return Allocation{start, bytes, std::move(shared), allows_gpudirect != 0};
+  }
+
+  Descriptor dma_buf(const void* address, std::size_t bytes) const override {
+    return export_dma_buf(gpu_, address, bytes);
   }
 
   std::uint64_t allocation_id(const void* address) override {

@@ -25,7 +25,44 @@ Descriptor adopt(int number) {
   return Descriptor(number);
 }
 
+CUdeviceptr reserve_addresses(const Gpu& gpu, std::size_t bytes) {
+  const ContextScope scope(gpu.context());
+  CUdeviceptr address = 0;
+  check(driver().cuMemAddressReserve(&address, bytes, 0, 0, 0), text("reserve {} bytes of GPU addresses", bytes));
+  return address;
+}
+
+CUmemGenericAllocationHandle import_handle(const Descriptor& shared) {
+  void* const number = reinterpret_cast<void*>(static_cast<std::intptr_t>(shared.get()));  // NOLINT(*-int-to-ptr)
+  CUmemGenericAllocationHandle handle = 0;
+  check(driver().cuMemImportFromShareableHandle(&handle, number, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
+        "import a peer's GPU memory");
+  return handle;
+}
+
+CUresult admit(CUdevice device, CUdeviceptr address, std::size_t bytes) {
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  return driver().cuMemSetAccess(address, bytes, &access, 1);
+}
+
 }  // namespace
+
+std::size_t gpu_page_bytes(const Gpu& gpu) {
+  const ContextScope scope(gpu.context());
+  const CUmemAllocationProp wanted = properties(gpu);
+  std::size_t page = 0;
+  check(driver().cuMemGetAllocationGranularity(&page, &wanted, CU_MEM_ALLOC_GRANULARITY_MINIMUM),
+        "query the page size");
+  return page;
+}
+
+Descriptor export_dma_buf(const Gpu& gpu, const void* address, std::size_t bytes) {
+  const ContextScope scope(gpu.context());
+  int number = -1;
+  const CUresult result = driver().cuMemGetHandleForAddressRange(&number, device_pointer(address), bytes,
+                                                                 CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+  return result == CUDA_SUCCESS ? adopt(number) : Descriptor();
+}
 
 Descriptor export_handle(CUmemGenericAllocationHandle handle) {
   int number = -1;
@@ -34,15 +71,10 @@ Descriptor export_handle(CUmemGenericAllocationHandle handle) {
   return result == CUDA_SUCCESS ? adopt(number) : Descriptor();
 }
 
-GpuMemory::GpuMemory(Gpu& gpu, std::size_t bytes, Reserved /*tag*/) : gpu_(gpu) {
-  const ContextScope scope(gpu_.context());
-  const CUmemAllocationProp wanted = properties(gpu_);
-  std::size_t page = 0;
-  check(driver().cuMemGetAllocationGranularity(&page, &wanted, CU_MEM_ALLOC_GRANULARITY_MINIMUM),
-        "query the page size");
-  size_ = round_up(std::max<std::size_t>(bytes, 1), page);
-  check(driver().cuMemAddressReserve(&address_, size_, 0, 0, 0), text("reserve {} bytes of GPU addresses", bytes));
-}
+GpuMemory::GpuMemory(Gpu& gpu, std::size_t bytes, Reserved /*tag*/)
+    : gpu_(gpu),
+      size_(round_up(std::max<std::size_t>(bytes, 1), gpu_page_bytes(gpu))),
+      address_(reserve_addresses(gpu, size_)) {}
 
 GpuMemory::GpuMemory(Gpu& gpu, std::size_t bytes) : GpuMemory(gpu, bytes, Reserved{}) { attach({}); }
 
@@ -59,20 +91,13 @@ GpuMemory::~GpuMemory() {
 void GpuMemory::attach(const Descriptor& shared) {
   const ContextScope scope(gpu_.context());
   if (shared) {
-    void* const number = reinterpret_cast<void*>(static_cast<std::intptr_t>(shared.get()));  // NOLINT(*-int-to-ptr)
-    check(driver().cuMemImportFromShareableHandle(&handle_, number, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-          "import a peer's GPU memory");
+    handle_ = import_handle(shared);
   } else {
     const CUmemAllocationProp wanted = properties(gpu_);
     check(driver().cuMemCreate(&handle_, size_, &wanted, 0), text("allocate {} bytes of GPU memory", size_));
   }
   check(driver().cuMemMap(address_, size_, 0, handle_, 0), text("map {} bytes of GPU memory", size_));
-  check(admit(gpu_.device()), "give the GPU access to memory");
-}
-
-CUresult GpuMemory::admit(CUdevice device) {
-  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  return driver().cuMemSetAccess(address_, size_, &access, 1);
+  check(admit(gpu_.device(), address_, size_), "give the GPU access to memory");
 }
 
 void GpuMemory::admit_peers() {
@@ -80,7 +105,7 @@ void GpuMemory::admit_peers() {
   for (CUdevice other = 0; other < gpu_count(); ++other) {
     int reachable = 0;
     if (other != gpu_.device()) driver().cuDeviceCanAccessPeer(&reachable, other, gpu_.device());
-    if (reachable != 0) check(admit(other), text("give GPU {} access to memory", other));
+    if (reachable != 0) check(admit(other, address_, size_), text("give GPU {} access to memory", other));
   }
 }
 
@@ -97,13 +122,7 @@ Descriptor GpuMemory::share() const {
   return shared;
 }
 
-Descriptor GpuMemory::dma_buf() const {
-  const ContextScope scope(gpu_.context());
-  int number = -1;
-  const CUresult result =
-      driver().cuMemGetHandleForAddressRange(&number, address_, size_, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
-  return result == CUDA_SUCCESS ? adopt(number) : Descriptor();
-}
+Descriptor GpuMemory::dma_buf() const { return export_dma_buf(gpu_, data(), size_); }
 
 void GpuMemory::release() {
   if (handle_ == 0) return;
@@ -116,6 +135,30 @@ void GpuMemory::restore(const Descriptor& shared) {
   release();
   attach(shared);
   if (!shared) zero();
+}
+
+GpuAddressRange::GpuAddressRange(Gpu& gpu, std::size_t bytes)
+    : gpu_(gpu), size_(bytes), address_(reserve_addresses(gpu, bytes)) {}
+
+GpuAddressRange::~GpuAddressRange() {
+  const ContextScope scope(gpu_.context());
+  driver().cuMemAddressFree(address_, size_);
+}
+
+void GpuAddressRange::map(std::size_t offset, std::size_t bytes, const Descriptor& shared) {
+  const ContextScope scope(gpu_.context());
+  const CUmemGenericAllocationHandle handle = import_handle(shared);
+  const CUresult mapped = driver().cuMemMap(address_ + offset, bytes, 0, handle, 0);
+  driver().cuMemRelease(handle);  // The mapping keeps the memory.
+  check(mapped, text("map {} bytes of GPU memory", bytes));
+  const CUresult admitted = admit(gpu_.device(), address_ + offset, bytes);
+  if (admitted != CUDA_SUCCESS) unmap(offset, bytes);
+  check(admitted, "give the GPU access to memory");
+}
+
+void GpuAddressRange::unmap(std::size_t offset, std::size_t bytes) noexcept {
+  const ContextScope scope(gpu_.context());
+  driver().cuMemUnmap(address_ + offset, bytes);
 }
 
 PinnedMemory::PinnedMemory(Gpu& gpu, std::size_t bytes) : HostMemory(bytes), gpu_(gpu) {

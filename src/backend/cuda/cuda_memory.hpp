@@ -29,13 +29,32 @@ class GpuMemory : public Memory {
   struct Reserved {};
   GpuMemory(Gpu& gpu, std::size_t bytes, Reserved tag);
   void attach(const Descriptor& shared);
-  CUresult admit(CUdevice device);
 
   Gpu& gpu_;
   std::size_t size_;
-  CUdeviceptr address_ = 0;
+  CUdeviceptr address_;
   CUmemGenericAllocationHandle handle_ = 0;  // Zero while released.
 };
+
+class GpuAddressRange final : public AddressRange {
+ public:
+  GpuAddressRange(Gpu& gpu, std::size_t bytes);
+  ~GpuAddressRange() override;
+
+  std::byte* data() const override { return reinterpret_cast<std::byte*>(address_); }  // NOLINT(*-int-to-ptr)
+  void map(std::size_t offset, std::size_t bytes, const Descriptor& shared) override;
+  void unmap(std::size_t offset, std::size_t bytes) noexcept override;
+
+ private:
+  Gpu& gpu_;
+  std::size_t size_;
+  CUdeviceptr address_;
+};
+
+std::size_t gpu_page_bytes(const Gpu& gpu);
+
+/// Empty where the driver has no support.
+Descriptor export_dma_buf(const Gpu& gpu, const void* address, std::size_t bytes);
 
 /// Empty if the allocation was not made to be shared.
 Descriptor export_handle(CUmemGenericAllocationHandle handle);

@@ -17,7 +17,7 @@ void IdleGate::remove(Launcher& launcher) {
 }
 
 bool IdleGate::run_jobs() {
-  if (!std::ranges::all_of(launchers_, &Launcher::idle)) return false;
+  if (holds_.use_count() > 1 || !std::ranges::all_of(launchers_, &Launcher::idle)) return false;
   for (const auto& job : jobs_) job();
   jobs_.clear();
   return true;
@@ -26,7 +26,7 @@ bool IdleGate::run_jobs() {
 void IdleGate::when_idle(std::function<void()> job) noexcept {
   const auto keep_trying = [this] {
     for (bool trying = true; trying;) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      std::this_thread::sleep_for(std::chrono::milliseconds(holds_.use_count() > 1 ? 100 : 2));
       const std::lock_guard lock(mutex_);
       trying = has_thread_ = !run_jobs();
     }

@@ -18,6 +18,9 @@ class IdleGate {
   /// A launcher holds this as it stops being idle.
   [[nodiscard]] std::unique_lock<std::mutex> pass() { return std::unique_lock(mutex_); }
 
+  /// While the result lives, the gate takes the GPU for busy.
+  [[nodiscard]] std::shared_ptr<void> hold() const { return holds_; }
+
   /// Runs `job` while all launchers are idle: now if they are, and otherwise in the background.
   void when_idle(std::function<void()> job) noexcept;
 
@@ -25,6 +28,7 @@ class IdleGate {
   /// Returns whether it could. The caller holds the lock.
   bool run_jobs();
 
+  const std::shared_ptr<void> holds_ = std::make_shared<char>();
   std::mutex mutex_;
   std::vector<Launcher*> launchers_;
   std::vector<std::function<void()>> jobs_;

@@ -45,7 +45,8 @@ PeerMemory::Outcome PeerMemory::connect(bool attempt, const Fault& fault) {
     in(where).own()->withdraw();
     if (probes) probe_in(where).store_and_load();
   }
-  control_.all_gather({}, fault);
+  has_peer_access_everywhere_ =
+      std::ranges::all_of(control_.all_gather(to_bytes(place() == Place::Device), fault), from_bytes<bool>);
   if (probes) trouble = check_probes();
   const bool is_last_resort = trouble.place == Place::Host;
   if (!trouble.words.empty() && (is_last_resort || topology_.shm_disable))

@@ -21,6 +21,9 @@ class PeerMemory {
   Place place() const { return links_.has(LinkClass::HostMemory) ? Place::Host : Place::Device; }
   Place place_for(int rank) const { return links_.between(self_, topology_.neighbour_index(rank)).place(); }
 
+  /// Whether place() is the GPU on every host.
+  bool has_peer_access_everywhere() const { return has_peer_access_everywhere_; }
+
   /// A neighbour's memory, or this rank's own.
   std::byte* of(int rank, Place where) const { return in(where).of(rank).data(); }
   std::byte* of(int rank) const { return of(rank, place()); }
@@ -63,6 +66,7 @@ class PeerMemory {
   int self_;  // Among the neighbours.
   std::size_t bytes_;
   LinkTable links_;
+  bool has_peer_access_everywhere_ = false;
   std::array<SharedRegion, kPlaces.size()> regions_;
 };
 

@@ -2,24 +2,28 @@
 
 #include <atomic>
 
+#include "backend/host_memory.hpp"
 #include "base/limits.hpp"
 
 namespace tutti {
 namespace {
 
-/// The user's host memory, in the form that the network registers.
+/// The user's memory, in the form that the network registers.
 class BorrowedMemory : public Memory {
  public:
-  BorrowedMemory(std::byte* data, std::size_t size) : data_(data), size_(size) {}
+  BorrowedMemory(const Device& device, std::byte* data, std::size_t size) : device_(device), data_(data), size_(size) {}
 
   std::byte* data() const override { return data_; }
   std::size_t size() const override { return size_; }
-  bool on_gpu() const override { return false; }
+  bool on_gpu() const override { return device_.info().backend == Backend::Cuda; }
   Descriptor share() const override { return {}; }
+  Descriptor dma_buf() const override { return device_.dma_buf(data_, size_); }
+  bool can_be_staged() const override { return true; }
   void release() override {}
   void restore(const Descriptor& /*shared*/) override {}
 
  private:
+  const Device& device_;
   std::byte* data_;
   std::size_t size_;
 };
@@ -48,6 +52,7 @@ void check_within(const RegionInfo& region, std::size_t offset, std::size_t byte
 Region::Region(Control& control, Device& device, std::size_t bytes, Place place)
     : control_(control),
       memory_(device.allocate(checked_size(bytes), place)),
+      gpu_bytes_(memory_->on_gpu() ? memory_->size() : 0),
       info_{.rank = control.rank(),
             .place = place,
             .on_host = !memory_->on_gpu(),
@@ -64,12 +69,14 @@ Region::Region(Control& control, Device& device, void* base, std::size_t bytes)
             .number = next_number(),
             .bytes = checked_size(bytes),
             .base = static_cast<std::byte*>(base)} {
-  if (info_.on_host) memory_ = std::make_unique<BorrowedMemory>(info_.base, bytes);
+  if (info_.on_host) memory_ = std::make_unique<BorrowedMemory>(device, info_.base, bytes);
   std::optional<Allocation> allocation = device.share_allocation(base);
   if (!allocation || info_.base + bytes > allocation->base + allocation->bytes) return;
   info_.offset = info_.base - allocation->base;
   info_.allocation_bytes = allocation->bytes;
   users_allocation_ = std::move(allocation->shared);
+  if (allocation->allows_gpudirect && info_.offset % host_page_bytes() == 0)
+    memory_ = std::make_unique<BorrowedMemory>(device, info_.base, round_up(bytes, host_page_bytes()));
 }
 
 Region::~Region() { withdraw(); }
@@ -84,8 +91,12 @@ void Region::withdraw() { control_.withdraw(key_of(info_)); }
 PeerRegion::PeerRegion(const Control& control, const RegionInfo& info)
     : info_(info), data_(info.rank == control.rank() ? info.base : nullptr) {}
 
+Descriptor PeerRegion::fetch_descriptor(Control& control, const Fault& fault) const {
+  return control.look_up(info_.rank, key_of(info_), fault).descriptor;
+}
+
 std::optional<Error> PeerRegion::map(Control& control, Device& device, const Fault& fault) {
-  const Descriptor shared = control.look_up(info_.rank, key_of(info_), fault).descriptor;
+  const Descriptor shared = fetch_descriptor(control, fault);
   try {
     mapping_ = device.map(shared, info_.allocation_bytes, info_.place);
   } catch (const Error& error) {
@@ -100,7 +111,7 @@ void PeerRegion::release() {
 }
 
 void PeerRegion::restore(Control& control, const Fault& fault) {
-  if (mapping_) mapping_->restore(control.look_up(info_.rank, key_of(info_), fault).descriptor);
+  if (mapping_) mapping_->restore(fetch_descriptor(control, fault));
 }
 
 }  // namespace tutti

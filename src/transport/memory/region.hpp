@@ -38,10 +38,10 @@ class Region {
 
   const RegionInfo& info() const { return info_; }
   std::byte* data() const { return info_.base; }
-  /// Null for the user's memory on the cuda backend.
+  /// Null for the user's memory on the cuda backend, unless it allows GPUDirect and starts on a page.
   Memory* memory() const { return memory_.get(); }
   /// What Tutti has allocated on the GPU for it.
-  std::size_t gpu_bytes() const { return memory_ && memory_->on_gpu() ? memory_->size() : 0; }
+  std::size_t gpu_bytes() const { return gpu_bytes_; }
 
   /// Lets neighbours map it, if it can be mapped. That holds a file descriptor until withdraw().
   void publish();
@@ -52,6 +52,7 @@ class Region {
  private:
   Control& control_;
   std::unique_ptr<Memory> memory_;
+  std::size_t gpu_bytes_ = 0;
   Descriptor users_allocation_;  // Until it is published.
   RegionInfo info_;
 };
@@ -70,6 +71,9 @@ class PeerRegion {
   /// For a neighbour's, which its owner must keep published meanwhile. Returns the device's error if it cannot map the
   /// memory, and throws if the owner has gone.
   std::optional<Error> map(Control& control, Device& device, const Fault& fault);
+
+  /// Of its whole allocation, on the same terms.
+  Descriptor fetch_descriptor(Control& control, const Fault& fault) const;
 
   /// As Memory's. They do nothing unless it has been mapped.
   void release();

@@ -30,6 +30,7 @@ struct Allocation {
   int gpu;
   Origin origin;
   int handles = 1;
+  bool allows_gpudirect = false;
 };
 
 namespace {
@@ -166,6 +167,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes, const C
     const auto made =
         std::make_shared<Allocation>(file, gpu, properties->requestedHandleTypes != 0 ? Exportable : Private);
     require(ftruncate(file, static_cast<off_t>(bytes)) == 0, CUDA_ERROR_OUT_OF_MEMORY);
+    made->allows_gpudirect = properties->allocFlags.gpuDirectRDMACapable != 0;
     Handles<Allocation>::add(handle, made);
   });
 }
@@ -290,8 +292,13 @@ CUresult cuMemGetHandleForAddressRange(void* /*handle*/, CUdeviceptr /*address*/
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   return api([&] {
-    if (attribute != CU_POINTER_ATTRIBUTE_BUFFER_ID) fail("that pointer attribute is not simulated");
-    *static_cast<unsigned long long*>(value) = known(address).id;
+    const Mapping& mapping = known(address);
+    if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
+      *static_cast<unsigned long long*>(value) = mapping.id;
+    else if (attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE)
+      *static_cast<unsigned*>(value) = mapping.allocation && mapping.allocation->allows_gpudirect ? 1 : 0;
+    else
+      fail("that pointer attribute is not simulated");
   });
 }
 

@@ -152,6 +152,13 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
   });
 }
 
+CUresult cuCtxSynchronize() {
+  return api([&] {
+    forbid_during_captures();
+    wait_for_context(current_context());
+  });
+}
+
 CUresult cuCtxGetLimit(std::size_t* value, CUlimit limit) {
   return api([&] {
     current_context();

@@ -84,7 +84,7 @@ void RailGroup::register_region(RegionId region, const Memory& memory) {
     for (const auto& rail : rails_)
       if (!rail->is_retired()) rail->register_region(region, memory);
   } catch (const Error& error) {
-    if (!retire_an_extra(error)) throw;
+    if (memory.can_be_staged() || !retire_an_extra(error)) throw;
     deregister_region(region);
     register_region(region, memory);
   }
