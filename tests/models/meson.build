@@ -3,6 +3,7 @@ models = {
   'attendance': ['NO_FLAG', 'NO_LEAVE', 'NO_INHERIT', 'LEAVE_UNCHECKED'],
   'direct': ['NO_OPENING', 'NO_PARTS', 'NO_CLOSING', 'NO_TAKE_BACK'],
   'eager': ['NO_FLAG', 'NO_CREDIT'],
+  'gin_queue': ['NO_CREDIT', 'FIRST_FLAG_ONLY', 'NO_ZEROING', 'CREDIT_OUT_OF_ORDER'],
   'line': ['NO_FLAG', 'NO_CREDIT', 'ONE_FLAG_A_ROW', 'STORE_SPLITS', 'LOAD_SPLITS'],
   'packet': ['NO_FLAG', 'NO_CREDIT', 'NO_REFRESH'],
   'proxy_queue': ['NO_FLAG', 'NO_CREDIT', 'RETIRE_WHEN_TAKEN'],

@@ -25,7 +25,8 @@ enum class Cut {
 /// One end of an established connection. It keeps the socket, so that a reused descriptor cannot be cut by mistake.
 class TcpEnd {
  public:
-  // A bare system call: this races with the owner's close() by design, and ThreadSanitizer would say so.
+  // Bare system calls: this races with the owner's close() by design, and ThreadSanitizer would say so. Since it does
+  // not see the descriptor close, it must not see it used either.
   explicit TcpEnd(int number) : socket_(static_cast<int>(syscall(SYS_fcntl, number, F_DUPFD_CLOEXEC, 0))) {}
   TcpEnd(TcpEnd&& other) noexcept : socket_(std::exchange(other.socket_, -1)) {}
   ~TcpEnd() {
@@ -41,9 +42,9 @@ class TcpEnd {
     sock_filter drop_all = BPF_STMT(BPF_RET | BPF_K, 0);
     const sock_fprog filter{1, &drop_all};
     if (how == Cut::Blackhole)
-      setsockopt(socket_, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
-    else if (how == Cut::Close || connect(socket_, &nowhere, sizeof nowhere) != 0)
-      shutdown(socket_, SHUT_RDWR);
+      syscall(SYS_setsockopt, socket_, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+    else if (how == Cut::Close || syscall(SYS_connect, socket_, &nowhere, sizeof nowhere) != 0)
+      syscall(SYS_shutdown, socket_, SHUT_RDWR);
   }
 
  private:
@@ -52,7 +53,7 @@ class TcpEnd {
   tcp_info info() const {
     tcp_info found{};
     socklen_t size = sizeof found;
-    getsockopt(socket_, IPPROTO_TCP, TCP_INFO, &found, &size);
+    syscall(SYS_getsockopt, socket_, IPPROTO_TCP, TCP_INFO, &found, &size);
     return found;
   }
 
