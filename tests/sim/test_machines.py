@@ -43,7 +43,12 @@ def test_the_api_tests_that_need_a_gpu_pass_with_ranks_dealt_over_all(run, name,
 
 @pytest.mark.parametrize(("name", "flags"), [("h100", []), ("a100", ["--split=2x2"])])
 def test_nvidias_device_code_works_on_gpu_memory(run, name, flags):
-    run(Machine(name), "device-api-tests", "*/2_28_9:*/2_32_7:DeviceApi.*:GinLoad.*:GpuDirect.*:*.ADeadPeer*", flags=flags)
+    run(
+        Machine(name),
+        "device-api-tests",
+        "*/2_28_9:*/2_32_7:DeviceApi.*:GinLoad.*:GpuDirect.*:*.ADeadPeer*",
+        flags=flags,
+    )
 
 
 def test_counters_wrap_with_the_blocks_and_warps_of_a_gpu(run):
