@@ -118,7 +118,8 @@ auto effect_of(const Change& change) {
   const Config config = config_of({change});
   const Settings settings = configured({}, config);
   return std::tuple(config.blocking, config.name, config.shares_network, settings.max_blocks, settings.graph_mixing,
-                    settings.launch_order_implicit, settings.net, settings.ib_traffic_class);
+                    settings.launch_order_implicit, settings.net, settings.ib_traffic_class, settings.rma_contexts,
+                    settings.rma_signals);
 }
 
 TEST(CompatibilityPage, CallsExactlyThoseFieldsIgnoredThatChangeNothing) {

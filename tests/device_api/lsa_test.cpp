@@ -173,7 +173,8 @@ TEST_F(DeviceApi, WindowsLargerThanAStrideOrThanTheRoomLeftGetRoomOfTheirOwn) {
     std::vector<Address> ends;
     for (const std::size_t bytes : {3 * kGiB, 2 * kGiB, 5 * kGiB, kGiB}) {
       std::byte* const memory = rank.allocate(bytes, MemoryKind::Library).data.get();
-      NCCL_OK(ncclCommWindowRegister(rank.comm, memory, bytes, &ends.emplace_back(nullptr, bytes - 8).window, 0));
+      NCCL_OK(
+          ncclCommWindowRegister(rank.comm, memory, bytes, &ends.emplace_back(Address{nullptr, bytes - 8}).window, 0));
       write(memory + bytes - 8, pattern(8, bytes + rank.index));
     }
     rank.barrier();
