@@ -37,13 +37,6 @@ RmaProxy::~RmaProxy() {
   thread_.join();
 }
 
-std::unique_lock<std::mutex> RmaProxy::lock() {
-  ++lockers_;
-  std::unique_lock held(mutex_);
-  --lockers_;
-  return held;
-}
-
 void RmaProxy::settle() {
   const Clock::time_point deadline = Clock::now() + 1s;
   std::unique_lock held = lock();
@@ -73,8 +66,7 @@ void RmaProxy::submit(int peer, const RmaOperation& operation, std::function<voi
 void RmaProxy::run() {
   Backoff backoff;
   for (;;) {
-    while (lockers_ > 0) sched_yield();  // A mutex is not fair, and this thread would win it back every time.
-    std::unique_lock held(mutex_);
+    std::unique_lock held = mutex_.lock_after_others();
     if (stopping_) return;
     const Clock::time_point now = Clock::now();
     if (progress()) {

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/clock.hpp"
+#include "base/poller_mutex.hpp"
 #include "rma/message_rings.hpp"
 
 namespace tutti {
@@ -56,7 +57,7 @@ class RmaProxy {
   /// Waits until all that has arrived is applied or answered. Since more may keep coming, it gives up after a second.
   void settle();
 
-  [[nodiscard]] std::unique_lock<std::mutex> lock();
+  [[nodiscard]] std::unique_lock<std::mutex> lock() { return mutex_.lock(); }
   // These need the lock.
   void add(Client& client);
   /// Its operations must be done, unless there is a fault.
@@ -100,8 +101,7 @@ class RmaProxy {
   MessageRings rings_;
   const std::unique_ptr<Memory> pinned_word_;
 
-  std::atomic<int> lockers_ = 0;
-  std::mutex mutex_;  // Guards all that follows, and `rings_`.
+  PollerMutex mutex_;  // Guards all that follows, and `rings_`.
   std::condition_variable wakeup_;
   std::vector<Client*> clients_;
   std::map<int, Peer> busy_peers_;

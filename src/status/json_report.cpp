@@ -1,6 +1,7 @@
 #include <ctime>
 
 #include "base/json.hpp"
+#include "base/settings.hpp"
 #include "protocols/names.hpp"
 #include "status/job_status.hpp"
 
@@ -84,7 +85,7 @@ JsonOutput to_json(std::uint64_t hash, const CommunicatorStatus& communicator) {
 std::string json_report(const JobStatus& job) {
   JsonOutput communicators = JsonOutput::array();
   for (const auto& [hash, communicator] : job.communicators) communicators.push_back(to_json(hash, communicator));
-  return dump({{"nccl_version", text("{}.{}.{}", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH)},
+  return dump({{"nccl_version", describe_version(NCCL_VERSION_CODE)},
                {"tutti_version", TUTTI_VERSION},
                {"cuda_runtime_version", 0},
                {"cuda_driver_version", 0},

@@ -1,3 +1,4 @@
+#include "base/settings.hpp"
 #include "status/job_status.hpp"
 #include "transport/bootstrap/peer_table.hpp"
 
@@ -39,8 +40,7 @@ std::string list_healed_links(const CommunicatorStatus& communicator) {
 }  // namespace
 
 std::string text_report(const JobStatus& job, bool verbose) {
-  std::string report =
-      text("Tutti " TUTTI_VERSION ", standing in for NCCL {}.{}.{}\n", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH);
+  std::string report = text("Tutti " TUTTI_VERSION ", standing in for NCCL {}\n", describe_version(NCCL_VERSION_CODE));
   for (const auto& [hash, communicator] : job.communicators) {
     const Diagnosis diagnosis = diagnose(communicator);
     const std::string name = communicator.name.empty() ? text("{:08x}", hash >> 32) : quote(communicator.name);

@@ -54,13 +54,6 @@ Proxy::~Proxy() {
   thread_.join();
 }
 
-std::unique_lock<std::mutex> Proxy::lock() {
-  ++lockers_;
-  std::unique_lock lock(mutex_);
-  --lockers_;
-  return lock;
-}
-
 void Proxy::wake() {
   // Sequentially consistent with nap(), which writes and reads the same two flags in the other order.
   if (!woken_ && !woken_.exchange(true) && napping_) eventfd_write(wakeup_.get(), 1);
@@ -86,8 +79,7 @@ void Proxy::run() {
 }
 
 bool Proxy::work(Clock::time_point now) {
-  while (lockers_ > 0) sched_yield();  // A mutex is not fair, and this thread would win it back every time.
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock_after_others();
   const bool tick = now >= next_tick_;
   if (tick) next_tick_ = now + 100ms;
   const bool polled = poll_clients(tick);
@@ -109,7 +101,7 @@ bool Proxy::poll_clients(bool tick) {
 }
 
 bool Proxy::has_backlog() {
-  const std::lock_guard lock(mutex_);
+  const auto lock = mutex_.lock();
   return std::ranges::any_of(clients_, [](const Client* client) {
     return !client->fault->raised() && client->has_backlog && client->has_backlog();
   });

@@ -14,6 +14,7 @@
 #include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "base/fault.hpp"
+#include "base/poller_mutex.hpp"
 #include "transport/net/hot_sockets.hpp"
 #include "transport/net/yield_policy.hpp"
 
@@ -28,7 +29,7 @@ class Proxy {
   explicit Proxy(const DeviceInfo& gpu = {});
   ~Proxy();
 
-  [[nodiscard]] std::unique_lock<std::mutex> lock();
+  [[nodiscard]] std::unique_lock<std::mutex> lock() { return mutex_.lock(); }
 
   /// Makes the thread spin again. Needs no lock.
   void wake();
@@ -84,7 +85,7 @@ class Proxy {
   Descriptor epoll_;
   Descriptor wakeup_;
 
-  std::mutex mutex_;
+  PollerMutex mutex_;
   std::vector<const Client*> clients_;
   std::unordered_map<std::uint64_t, Socket*> sockets_;
   std::uint64_t next_key_ = 0;
@@ -94,7 +95,6 @@ class Proxy {
   Clock::time_point next_epoll_;
   bool sockets_were_quiet_ = false;  // Throughout the nap just ended, so the next pass need not ask again.
 
-  std::atomic<int> lockers_ = 0;
   std::atomic<bool> woken_ = false;
   std::atomic<bool> napping_ = false;
   std::atomic<bool> stopping_ = false;
