@@ -14,7 +14,8 @@ typedef struct {
   int hosts;
   int gpus;         /* On all hosts together. Ranks that share one count it once. */
   char link[32];    /* Within this host: "nvlink", "pcie", "host-memory", "shared-gpu", "cpu" or "none". */
-  char network[32]; /* Between hosts: a transport's name, such as "verbs" or "tcp", or "none". */
+  char network[32]; /* Between hosts: a transport's name, such as "verbs" or "tcp", or "none". Where NVLink joins
+                       all hosts it is "nvlink", and where it joins some, such as "nvlink+verbs". */
 } tuttiLayout_t;
 
 /* The communicator must have at least two ranks. */

@@ -66,7 +66,7 @@ void share_among_blocks(Plan& plan, std::int64_t rows, int depth, int slot_rows,
 
 }  // namespace
 
-Plan lay_out_in_clique(Plan plan, int slices, const PlanRequest& request, const Cliques& cliques) {
+Plan lay_out_in_clique(Plan plan, int slices, const PlanRequest& request, const Cliques& cliques, int slice_bytes) {
   const MemoryPlan& memory = cliques.memory;
   plan.enqueue = enqueue;
   plan.is_eager = plan.protocol == ProtocolKind::Eager;
@@ -82,7 +82,7 @@ Plan lay_out_in_clique(Plan plan, int slices, const PlanRequest& request, const 
     share_among_warps(plan, rows, depth, limit);
     if (plan.shape != Shape::Other) plan.enqueue_together = enqueue_series;
   } else {
-    share_among_blocks(plan, rows, depth, memory.staged.slot_bytes(0) / kRowBytes, limit);
+    share_among_blocks(plan, rows, depth, slice_bytes / kRowBytes, limit);
   }
 
   plan.load.blocks = limit.count;

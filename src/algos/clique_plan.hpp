@@ -19,7 +19,8 @@ struct KernelsBySize {
 };
 
 /// Completes a plan that has its kernel, protocol, shape and load: shares the call among channels and blocks.
-Plan lay_out_in_clique(Plan plan, int slices, const PlanRequest& request, const Cliques& cliques);
+/// Where channels are blocks, a slice has at most `slice_bytes`.
+Plan lay_out_in_clique(Plan plan, int slices, const PlanRequest& request, const Cliques& cliques, int slice_bytes);
 
 template <class Class>
 std::optional<Plan> plan_over(ProtocolKind protocol, const KernelsBySize& kernels, const PlanRequest& request,
@@ -37,7 +38,7 @@ std::optional<Plan> plan_over(ProtocolKind protocol, const KernelsBySize& kernel
                   .protocol = protocol,
                   .shape = Class::kShape,
                   .load = Class::load(protocol, kind, ranks, static_cast<double>(request.bytes))};
-  return lay_out_in_clique(plan, Class::slices(kind, ranks), request, cliques);
+  return lay_out_in_clique(plan, Class::slices(kind, ranks), request, cliques, cliques.memory.staged.slot_bytes(0));
 }
 
 }  // namespace tutti

@@ -1,4 +1,5 @@
 #include "algos/clique_plan.hpp"
+#include "transport/memory/multicast_probe.hpp"
 #include "transport/memory/probe_kernel.hpp"
 
 namespace tutti {
@@ -26,8 +27,8 @@ extern const Module copy_module, levels_module, one_sided_module, transfers_modu
 extern const Module ranks2_module, ranks4_module, ranks8_module, other_ranks_module;
 
 void load_all_kernels(Device& device) {
-  for (const Module* module : {&copy_module, &levels_module, &one_sided_module, &probe_module, &transfers_module,
-                               &ranks2_module, &ranks4_module, &ranks8_module, &other_ranks_module})
+  for (const Module* module : {&copy_module, &levels_module, &multicast_module, &one_sided_module, &probe_module,
+                               &transfers_module, &ranks2_module, &ranks4_module, &ranks8_module, &other_ranks_module})
     device.load(*module);
 }
 

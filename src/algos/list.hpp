@@ -28,6 +28,7 @@
   OVER(X, staged_two_shot, "staged-two-shot", TwoShot, Staged, ONLY_ALL_REDUCE, WITH_UNSHARDED, WITH_UNSHARDED) \
   OVER(X, direct,          "direct",          Direct,  Direct, WITH_ALL,        WITH_ALL,       WITH_ALL) \
   OVER(X, eager,           "line-one-shot",   OneShot, Eager,  WITH_BROADCAST,  WITH_BROADCAST, WITH_BROADCAST) \
+  OWN(nvls,      "nvls",      true) \
   OWN(tree,      "tree",      false) \
   OWN(pairs,     "pairs",     true) \
   OWN(one_sided, "one-sided", false)
@@ -48,6 +49,9 @@ struct Algorithm {
   constexpr bool may_serve(Kind kind) const {
     return protocol != ProtocolKind::Direct || Direct::performs(protocol, kind, 0);
   }
+
+  /// Settings must then allow it. It serves plain buffers, and is faster in windows.
+  constexpr bool uses_switch() const { return name == "nvls"; }
 
   /// Whether TUTTI_ALGO=`wish` asks for it: a protocol, a shape, or both.
   constexpr bool answers_to(std::string_view wish) const {

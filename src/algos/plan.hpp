@@ -28,6 +28,7 @@ struct Cliques {
   const MemoryPlan& memory;  ///< Hosts agree on its limits and on its layouts of inboxes, but not on its offsets.
   int hosts;
   bool lines;  ///< Packets are in the line format.
+  MulticastUses multicast{};
 
   int ranks() const { return hierarchy.ranks(); }
   bool has(ProtocolKind protocol) const {
@@ -38,10 +39,12 @@ struct Cliques {
 /// What a plan may depend on, of a call.
 struct PlanRequest {
   Kind kind;
-  std::int64_t bytes;       ///< Of one shard of the message.
-  bool in_windows = false;  ///< The peers' buffers are mapped here.
-  int max_blocks = 0;       ///< A tighter cap for this call, if not zero.
-  bool is_remote = false;   ///< For a call with one peer: that is on another host.
+  std::int64_t bytes;         ///< Of one shard of the message.
+  bool in_windows = false;    ///< The peers' buffers are mapped here.
+  int max_blocks = 0;         ///< A tighter cap for this call, if not zero.
+  bool is_remote = false;     ///< For a call with one peer: that is on another host.
+  bool in_multicast = false;  ///< Those buffers have aligned multicast addresses too.
+  bool is_float_sum = false;  ///< Of a type that the switch can add.
 };
 
 struct Plan {

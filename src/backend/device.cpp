@@ -36,6 +36,11 @@ std::shared_ptr<Device> Device::open(std::optional<Backend> backend, std::option
   return backend == Backend::Cuda ? open_cuda_device(ordinal) : std::make_shared<HostDevice>();
 }
 
+std::unique_ptr<MulticastObject> Device::open_multicast(const MulticastShape& /*shape*/,
+                                                        const MemoryHandle& /*shared*/) {
+  fail(ncclInternalError, "this backend has no multicast");
+}
+
 int Device::count_gpus(std::optional<Backend> backend) {
   return open(backend)->info().backend == Backend::Cuda ? gpu_count() : 0;
 }

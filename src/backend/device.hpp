@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "backend/launcher.hpp"
 #include "base/descriptor.hpp"
@@ -18,6 +19,10 @@ enum class Place : std::uint8_t {
   Device,  ///< GPU memory. On the host backend, the same as Host.
   Host,    ///< Host memory that kernels can reach too, at the same address.
 };
+
+/// Names GPU memory to every process of an NVLink domain, for as long as its owner keeps it.
+using FabricHandle = std::array<std::byte, 64>;
+using MemoryHandle = std::variant<Descriptor, FabricHandle>;
 
 /// A mapping of memory that this rank, or a peer, allocated. The memory lives until its last mapping is gone.
 class Memory {
@@ -43,7 +48,7 @@ class Memory {
   /// Gives the memory back but keeps its addresses, which captured graphs hold.
   virtual void release() = 0;
   /// After release(). The owner passes nothing and gets zeroed memory; a peer passes what the owner then shares.
-  virtual void restore(const Descriptor& shared) = 0;
+  virtual void restore(const MemoryHandle& shared) = 0;
 };
 
 /// Reserved addresses, at which shared device memory can be mapped. Every part must be unmapped before it ends.
@@ -56,8 +61,36 @@ class AddressRange {
 
   virtual std::byte* data() const = 0;
   /// Offsets are multiples of Device::page_bytes(), and `bytes` is the whole allocation's.
-  virtual void map(std::size_t offset, std::size_t bytes, const Descriptor& shared) = 0;
+  virtual void map(std::size_t offset, std::size_t bytes, const MemoryHandle& shared) = 0;
   virtual void unmap(std::size_t offset, std::size_t bytes) noexcept = 0;
+};
+
+/// Addresses that stand for memory on each GPU of a team. The NVSwitch copies a store to all of them, and can answer a
+/// load with their sum. Every member must have joined before any maps or binds, or that call would block.
+class MulticastObject {
+ public:
+  MulticastObject() = default;
+  MulticastObject(const MulticastObject&) = delete;
+  MulticastObject& operator=(const MulticastObject&) = delete;
+  virtual ~MulticastObject() = default;
+
+  /// Its maker's, for Device::open_multicast.
+  virtual MemoryHandle share() const = 0;
+  virtual void join() = 0;
+  /// Returns its first address. As many addresses again follow its last, with nothing behind them.
+  virtual std::byte* map() = 0;
+
+  /// The unit of offsets, addresses and sizes.
+  virtual std::size_t page_bytes() const = 0;
+  /// `memory` is this GPU's, and shareable. It must be unbound before the object ends.
+  virtual void bind(std::size_t offset, std::byte* memory, std::size_t bytes) = 0;
+  virtual void unbind(std::size_t offset, std::size_t bytes) noexcept = 0;
+};
+
+struct MulticastShape {
+  int members;
+  std::size_t bytes;
+  bool spans_hosts;
 };
 
 /// The allocation that holds one of the user's buffers.
@@ -66,6 +99,14 @@ struct Allocation {
   std::size_t bytes = 0;
   Descriptor shared;  ///< For Device::map.
   bool allows_gpudirect = false;
+};
+
+/// GPUs that NVSwitches join across hosts, as in an NVL72 rack.
+struct NvlinkDomain {
+  std::array<std::uint8_t, 16> cluster;
+  std::uint32_t clique;
+
+  auto operator<=>(const NvlinkDomain&) const = default;
 };
 
 /// Trivially copyable, so that ranks can compare theirs.
@@ -79,6 +120,8 @@ struct DeviceInfo {
   int architecture = 0;           ///< 90 for sm_90.
   bool gpudirect = false;         ///< The driver can register GPU memory with network adapters.
   bool gpudirect_ordered = true;  ///< False if an adapter's writes need a flush before kernels may read them.
+  std::optional<NvlinkDomain> nvlink_domain;
+  std::size_t multicast_bytes = 0;  ///< Of a multicast object that has room for all its memory. Zero without multicast.
 
   std::string sysfs_path() const { return std::string("/sys/bus/pci/devices/") + pci_name.data(); }
 };
@@ -116,11 +159,14 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual std::unique_ptr<Memory> allocate(std::size_t bytes, Place place) = 0;
 
   /// Maps what Memory::share gave. `bytes` is that memory's size().
-  virtual std::unique_ptr<Memory> map(const Descriptor& shared, std::size_t bytes, Place place) = 0;
+  virtual std::unique_ptr<Memory> map(const MemoryHandle& shared, std::size_t bytes, Place place) = 0;
 
   virtual std::unique_ptr<AddressRange> reserve(std::size_t bytes) = 0;
   /// The unit in which device memory is allocated and mapped.
   virtual std::size_t page_bytes() const = 0;
+
+  /// Only if info() has multicast_bytes. It makes a new one, unless it is given the handle that its maker `shared`.
+  virtual std::unique_ptr<MulticastObject> open_multicast(const MulticastShape& shape, const MemoryHandle& shared);
 
   /// While the result lives, host memory that is freed stays pinned, since unpinning waits for every kernel.
   [[nodiscard]] virtual std::shared_ptr<void> put_off_unpinning() { return {}; }
@@ -148,6 +194,10 @@ class Device : public std::enable_shared_from_this<Device> {
 
   /// Nothing if `address` is not in memory that other processes can map.
   virtual std::optional<Allocation> share_allocation(const void* address) = 0;
+
+  /// A handle with which the other hosts of the GPU's NVLink domain can map the allocation that holds `address`.
+  /// Empty if it cannot be shared that way.
+  virtual std::optional<FabricHandle> share_with_domain(const void* /*address*/) const { return {}; }
 
   /// As Memory::dma_buf, for whole pages of such memory.
   virtual Descriptor dma_buf(const void* /*address*/, std::size_t /*bytes*/) const { return {}; }

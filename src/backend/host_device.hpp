@@ -14,8 +14,8 @@ class HostDevice : public Device {
     return std::make_unique<HostMemory>(bytes);
   }
 
-  std::unique_ptr<Memory> map(const Descriptor& shared, std::size_t bytes, Place /*place*/) override {
-    return std::make_unique<HostMemory>(shared, bytes);
+  std::unique_ptr<Memory> map(const MemoryHandle& shared, std::size_t bytes, Place /*place*/) override {
+    return std::make_unique<HostMemory>(std::get<Descriptor>(shared), bytes);
   }
 
   std::unique_ptr<AddressRange> reserve(std::size_t bytes) override {

@@ -73,8 +73,9 @@ HostAddressRange::HostAddressRange(std::size_t bytes)
 
 HostAddressRange::~HostAddressRange() { munmap(data_, size_); }
 
-void HostAddressRange::map(std::size_t offset, std::size_t bytes, const Descriptor& shared) {
-  if (mmap(data_ + offset, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, shared.get(), 0) == MAP_FAILED)
+void HostAddressRange::map(std::size_t offset, std::size_t bytes, const MemoryHandle& shared) {
+  const int file = std::get<Descriptor>(shared).get();
+  if (mmap(data_ + offset, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED)
     fail_errno("cannot map {} bytes of shared host memory", bytes);
 }
 

@@ -14,7 +14,7 @@ class HostMemory : public Memory {
   bool on_gpu() const override { return false; }
   Descriptor share() const override { return file_.duplicate(); }
   void release() override;
-  void restore(const Descriptor& /*shared*/) override {}
+  void restore(const MemoryHandle& /*shared*/) override {}
 
  protected:
   bool is_owner() const { return static_cast<bool>(file_); }
@@ -34,7 +34,7 @@ class HostAddressRange final : public AddressRange {
   ~HostAddressRange() override;
 
   std::byte* data() const override { return data_; }
-  void map(std::size_t offset, std::size_t bytes, const Descriptor& shared) override;
+  void map(std::size_t offset, std::size_t bytes, const MemoryHandle& shared) override;
   void unmap(std::size_t offset, std::size_t bytes) noexcept override;
 
  private:

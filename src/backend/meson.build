@@ -4,7 +4,8 @@ nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cu
 if nvcc.found()
   cuda_root = fs.parent(fs.parent(run_command('realpath', nvcc.full_path(), check: true).stdout().strip()))
   core_sources += files('cuda/cuda_device.cpp', 'cuda/cuda_launcher.cpp', 'cuda/cuda_memory.cpp', 'cuda/driver.cpp',
-                        'cuda/gpu.cpp', 'cuda/idle_gate.cpp', 'cuda/graph_edges.cpp', 'cuda/nvml.cpp')
+                        'cuda/gpu.cpp', 'cuda/idle_gate.cpp', 'cuda/graph_edges.cpp', 'cuda/handles.cpp',
+                        'cuda/multicast.cpp', 'cuda/nvml.cpp')
   core_arguments += '-DTUTTI_CUDA'
   core_dependencies += declare_dependency(compile_args: ['-idirafter', cuda_root / 'include'])
   embed_source = files('cuda/embed.S')

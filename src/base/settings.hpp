@@ -74,6 +74,12 @@ struct Settings {
   bool shm_disable = false;           // NCCL_SHM_DISABLE
   std::string host_id;                // NCCL_HOSTID
 
+  bool mnnvl_enable = true;         // NCCL_MNNVL_ENABLE
+  std::optional<int> mnnvl_clique;  // NCCL_MNNVL_CLIQUE_ID
+  bool nvls_enable = true;          // NCCL_NVLS_ENABLE
+  bool switch_reduce = false;       // TUTTI_SWITCH_REDUCE
+  bool multicast = false;           // TUTTI_MULTICAST
+
   std::string comm_id;                         // NCCL_COMM_ID
   std::string socket_ifname;                   // NCCL_SOCKET_IFNAME
   std::optional<AddressFamily> socket_family;  // NCCL_SOCKET_FAMILY

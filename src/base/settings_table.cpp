@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include <cctype>
+#include <climits>
 
 #include "base/immortal.hpp"
 #include "base/settings_syntax.hpp"
@@ -226,6 +227,15 @@ std::vector<Setting> make_table() {
        "How far apart two GPUs may be to use peer access. LOC is the same as NCCL_P2P_DISABLE=1."},
       {"NCCL_SHM_DISABLE", nccl_flag(&S::shm_disable), "Uses the network where ranks would have shared host memory."},
       {"NCCL_HOSTID", any_text(&S::host_id, "any text"), "Ranks with different values count as different hosts."},
+
+      {"NCCL_MNNVL_ENABLE", nccl_flag(&S::mnnvl_enable), "With 0, hosts of one NVLink domain use the network."},
+      {"NCCL_MNNVL_CLIQUE_ID", if_unset("NVML decides", nccl_integer(&S::mnnvl_clique, 0, INT_MAX, ignored, -1)),
+       "Takes the place of the clique that NVML reports. Hosts use NVLink only if theirs are equal."},
+      {"TUTTI_SWITCH_REDUCE", integer(&S::switch_reduce, 0, 1),
+       "With 1, the NVSwitch may add floats, in an order of its own. Results are then not reproducible."},
+      {"TUTTI_MULTICAST", integer(&S::multicast, 0, 1),
+       "With 1, all-gather and broadcast may use the NVSwitch's multicast, and the device API has multimem pointers."},
+      {"NCCL_NVLS_ENABLE", nccl_flag(&S::nvls_enable), "With 0, neither of those two has any effect."},
 
       {"NCCL_COMM_ID", nccl_text(&S::comm_id, "HOST:PORT", respell_address),
        "Where rank 0 listens, instead of the address in the unique id. There is then no shared secret."},

@@ -30,6 +30,11 @@ bool needs_windows(std::string_view name) {
   return algorithm != nullptr && algorithm->protocol == ProtocolKind::Direct;
 }
 
+bool differs_in_windows(std::string_view name) {
+  const Algorithm* const algorithm = algorithm_named(name);
+  return algorithm != nullptr && algorithm->uses_switch();
+}
+
 }  // namespace
 
 Autotuner::Autotuner(bench::Plan plan, const bench::Processes& processes)
@@ -140,6 +145,11 @@ void Autotuner::time_candidate(const Candidate& candidate, bool in_windows, cons
       record(trial, candidate, in_windows, time(tested, trial));
     }
   });
+  if (in_windows || !differs_in_windows(candidate.algorithm)) return;
+  time_candidate(candidate, true, progress, [&](const Trial& trial) {
+    return std::ranges::any_of(
+        trials, [&](const Trial& served) { return served.kind == trial.kind && served.bytes == trial.bytes; });
+  });
 }
 
 /// All candidates get batches of the same length, so that a batch's own cost favours none. Only where calls take far
@@ -152,9 +162,10 @@ double Autotuner::time(const bench::LibraryUnderTest& tested, const Trial& trial
   return microseconds;
 }
 
-/// An algorithm that needs no windows takes no notice of them, so one timing serves for both kinds of buffer.
+/// Most algorithms take no notice of windows, so one timing serves for both kinds of buffer.
 void Autotuner::record(const Trial& trial, const Candidate& candidate, bool in_windows, double microseconds) {
-  timings_.record({trial.kind, true, trial.bytes}, candidate, microseconds);
+  if (in_windows || !differs_in_windows(candidate.algorithm))
+    timings_.record({trial.kind, true, trial.bytes}, candidate, microseconds);
   if (!in_windows) timings_.record({trial.kind, false, trial.bytes}, candidate, microseconds);
 }
 

@@ -46,7 +46,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
     planner_ = std::make_unique<Planner>(*resources_, settings.profile, *fault_);
     profiler_ = Profiler::open(settings, *control_, resources_->topology.hosts, *device_);
     if (control_->size() == 1) return;  // The rest is about peers.
-    if (resources_->remote) {
+    if (resources_->collectives_use_network()) {
       launcher_->count_backlog_in(resources_->workspace->backlog_word());
       resources_->remote->network().stay_alert_while([this] { return launcher_->has_backlog(); });
     }
@@ -112,7 +112,7 @@ void Engine::submit(const Submission& submission) {
   if (log::enabled(LogLevel::Info)) log_plans(planned);
   const Tracer::Span span(tracer_, planned);
   planned.prepare();
-  if (resources_->remote) resources_->remote->network().wake();
+  if (resources_->collectives_use_network()) resources_->remote->network().wake();
 
   launcher_->begin(submission.streams, needed_by_graphs());
   try {
@@ -202,8 +202,9 @@ Engine::GpuBytes Engine::gpu_bytes() const {
   const std::size_t one_sided = (primitives != nullptr ? primitives->gpu_bytes() : 0) +
                                 windows_.directory().gpu_bytes() + device_comms_->gpu_bytes();
   const Memory& workspace = resources_->workspace->local();
-  return {resources_->memory.gpu_bytes(), one_sided + (workspace.on_gpu() ? workspace.size() : 0) +
-                                              (resources_->remote ? resources_->remote->gpu_bytes() : 0)};
+  const std::size_t inboxes = (resources_->remote ? resources_->remote->gpu_bytes() : 0) +
+                              (resources_->multicast ? resources_->multicast->gpu_bytes() : 0);
+  return {resources_->memory.gpu_bytes(), one_sided + inboxes + (workspace.on_gpu() ? workspace.size() : 0)};
 }
 
 }  // namespace tutti

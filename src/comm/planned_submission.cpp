@@ -6,7 +6,8 @@ PlannedCall plan_call(const Planner& planner, const Windows& windows, const Work
   const std::optional<InWindows> placed =
       is_collective(work.call.signature.kind) ? windows.place(work.call) : std::nullopt;
   if (!placed) return {work, planner.plan(work, Buffers::Plain)};
-  return {work, planner.plan(work, placed->in_pool ? Buffers::InPool : Buffers::InWindows), placed->placement};
+  const Buffers buffers = placed->in_pool ? Buffers::InPool : Buffers::InWindows;
+  return {work, planner.plan(work, buffers, placed->in_multicast), placed->placement};
 }
 
 PlannedSubmission::PlannedSubmission(Planner& planner, const Windows& windows, const Submission& submission,

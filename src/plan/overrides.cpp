@@ -87,7 +87,7 @@ Layout layout_of(const Resources& resources) {
           resources.topology.hosts,
           static_cast<int>(gpus.size()),
           resources.topology.neighbours.size() > 1 ? profile_name(resources.neighbour_link().kind) : "none",
-          resources.remote ? std::string(resources.remote->network().factory().name) : "none"};
+          resources.network_name()};
 }
 
 Overrides::Overrides(const Resources& resources, const std::string& path, const Fault& fault) {

@@ -36,7 +36,7 @@ HostLinks agree_on_links(Resources& resources, const Fault& fault) {
 Tuner make_tuner(Resources& resources, const Fault& fault) {
   const auto [costs, lines] = agree_on_links(resources, fault);
   const Topology& topology = resources.topology;
-  return {{resources.hierarchy, resources.plan, topology.hosts, lines},
+  return {{resources.hierarchy, resources.plan, topology.hosts, lines, resources.multicast_uses()},
           costs,
           topology.max_uncrowded_blocks,
           topology.algorithm};
@@ -61,11 +61,14 @@ Planner::Planner(Resources& resources, const std::string& profile, Fault& fault)
       overrides_(resources, profile, fault),
       connections_(resources, tuner_.cliques().lines, fault) {}
 
-Plan Planner::plan(const Work& work, Buffers buffers) const {
+Plan Planner::plan(const Work& work, Buffers buffers, bool in_multicast) const {
   static constexpr const Algorithm* kDirect = algorithm_named("direct");
   const Signature& call = work.call.signature;
   PlanRequest request{call.kind, work.call.bytes(), buffers != Buffers::Plain, work.max_blocks,
                       !is_collective(call.kind) && !connections_.resources.topology.is_neighbour(call.peer)};
+  request.in_multicast = in_multicast;
+  request.is_float_sum =
+      call.op == Op::Sum && (call.type == Type::F32 || call.type == Type::F16 || call.type == Type::Bf16);
   // A profile's cap on blocks would leave an eager call fewer buffers.
   const Overrides::Choice wanted = is_eager(call.kind, request.bytes) ? Overrides::Choice{} : overrides_.find(request);
   if (wanted.max_blocks > 0 && (request.max_blocks == 0 || wanted.max_blocks < request.max_blocks))

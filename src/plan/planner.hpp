@@ -18,8 +18,8 @@ class Planner {
   /// Collective. `profile` is TUTTI_PROFILE.
   Planner(Resources& resources, const std::string& profile, Fault& fault);
 
-  /// Safe from any thread, and launches nothing.
-  Plan plan(const Work& work, Buffers buffers) const;
+  /// Safe from any thread, and launches nothing. See PlanRequest for `in_multicast`.
+  Plan plan(const Work& work, Buffers buffers, bool in_multicast = false) const;
 
   /// Does whatever can fail or wait for a peer, so that enqueue() cannot stop half way.
   void prepare(std::span<const PlannedCall> calls);

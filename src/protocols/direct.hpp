@@ -11,6 +11,8 @@ struct Placement {
   std::byte* outputs[kMaxPeers];       ///< Each member's receive buffer, for a copy or an all-reduce.
   std::int64_t address_bits;           ///< All of those addresses or-ed together, to tell how they are aligned.
   std::uint32_t digest;                ///< Of the windows and offsets, which all members must share.
+  const std::byte* all_inputs;         ///< The multicast address of `inputs`, if they have one.
+  std::byte* all_outputs;
 };
 
 struct DirectMesh {

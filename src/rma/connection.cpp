@@ -20,9 +20,11 @@ PeerConnection::PeerConnection(RmaContext& rma, const SignalPads& own, const Sig
       their_signals_(theirs.counts),
       host_pad_(mapped_if_possible(rma, {rma.control, theirs.host})),
       device_pad_(mapped_if_possible(rma, {rma.control, theirs.device})) {
-  const bool reaches = rma.is_neighbour(peer_)
-                           ? (signals_on_device(rma, peer_) ? device_pad_ : host_pad_).data() != nullptr
-                           : own.host.info().net_region && theirs.host.net_region;
+  const bool reaches_host_pad =
+      rma.is_neighbour(peer_) ? host_pad_.data() != nullptr : own.host.info().net_region && theirs.host.net_region;
+  const bool reaches = signals_on_device(rma, peer_)
+                           ? device_pad_.data() != nullptr && (rma.is_neighbour(peer_) || reaches_host_pad)
+                           : reaches_host_pad;
   if (!reaches)
     fail(ncclSystemError, "cannot reach the semaphores of {}; NCCL_DEBUG=WARN shows why", rma.control.describe(peer_));
 }
@@ -101,14 +103,15 @@ Port PeerConnection::port(const RegionInfo& outbox, const PeerRegion& target) {
             .watch = watch_,
             .peer = peer_};
   if (port.remote != nullptr) return port;
-  port.network = over_network(rma_.resources.proxy_queue(), outbox, target.info());
+  // A signal that goes over NVLink would pass data that the network still holds.
+  if (!rma_.is_domain_peer(peer_)) port.network = over_network(rma_.resources.proxy_queue(), outbox, target.info());
   port.courier = rma_.staged.proxy_channel(peer_, target.info().number);
   return port;
 }
 
 DeviceSemaphore PeerConnection::signalling(DeviceSemaphore semaphore, int slot, int their_slot) {
   semaphore.sent = &slot_of(own_.device, slot).sent;
-  if (rma_.is_neighbour(peer_)) {
+  if (rma_.is_neighbour(peer_) || rma_.is_domain_peer(peer_)) {
     semaphore.channel.signals = &slot_of(signals_on_device(rma_, peer_) ? device_pad_ : host_pad_, their_slot).inbound;
   } else {
     semaphore.queue = rma_.resources.proxy_queue();

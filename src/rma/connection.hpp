@@ -59,7 +59,7 @@ class PeerConnection {
 
 /// Whether kernels of `peer` signal on this rank's device pad, where polling is cheaper.
 inline bool signals_on_device(const RmaContext& rma, int peer) {
-  return rma.is_neighbour(peer) && rma.shares_device_memory();
+  return (rma.is_neighbour(peer) && rma.shares_device_memory()) || rma.is_domain_peer(peer);
 }
 
 /// Memory that two ranks have handed to each other.

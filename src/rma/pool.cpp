@@ -27,7 +27,8 @@ Pool::Pool(Resources& resources, Windows& windows, Launcher& launcher, std::size
       launcher_(launcher),
       bytes_(bytes),
       memory_(allocate_alike(resources, bytes, fault)),
-      window_(windows.add(memory_->data(), bytes, WindowUse::Pool, fault)) {}
+      window_(windows.add(memory_->data(), bytes, WindowUse::Pool, fault)),
+      room_(bytes, kAlignment) {}
 
 Pool::~Pool() {
   wait_until_idle(launcher_);
@@ -37,28 +38,28 @@ Pool::~Pool() {
 tuttiBuffer_t Pool::allocate(std::size_t bytes) {
   checked_size(bytes);
   const std::lock_guard lock(mutex_);
-  std::size_t start = 0, free = 0, largest = 0;
-  for (auto next = taken_.begin();; ++next) {
-    const std::size_t gap = (next == taken_.end() ? bytes_ : next->first) - start;
-    if (gap >= bytes) break;
-    free += gap;
-    largest = std::max(largest, gap);
-    if (next == taken_.end())
-      fail(ncclInvalidUsage, "the pool is exhausted: {} bytes were asked for, and {} of {} are free, {} in one piece",
-           bytes, free, bytes_, largest);
-    start = std::min(bytes_, round_up(next->first + next->second, kAlignment));
+  const std::optional<std::size_t> start = room_.find(bytes);
+  if (!start) {
+    std::size_t free = 0, largest = 0;
+    room_.each_gap([&](std::size_t first, std::size_t end) {
+      free += end - first;
+      largest = std::max(largest, end - first);
+      return true;
+    });
+    fail(ncclInvalidUsage, "the pool is exhausted: {} bytes were asked for, and {} of {} are free, {} in one piece",
+         bytes, free, bytes_, largest);
   }
   if (made_ == INT_MAX) fail(ncclInvalidUsage, "the pool has handed out {} buffers, which is the limit", made_);
-  taken_[start] = bytes;
+  room_.take(*start, bytes);
   const int handle = made_++;
-  return buffers_[handle] = {memory_->data() + start, bytes, handle, window_, start};
+  return buffers_[handle] = {memory_->data() + *start, bytes, handle, window_, *start};
 }
 
 void Pool::deallocate(int handle) {
   const std::lock_guard lock(mutex_);
   const auto freed = buffers_.extract(handle);
   if (!freed) fail(ncclInvalidArgument, "the pool has no buffer {}: it was deallocated, or never allocated", handle);
-  taken_.erase(freed.mapped().offset);
+  room_.give_back(freed.mapped().offset);
 }
 
 tuttiBuffer_t Pool::get(int handle) const {

@@ -2,6 +2,7 @@
 #pragma once
 #include <tutti/primitives.h>
 
+#include "base/first_fit.hpp"
 #include "rma/windows.hpp"
 
 namespace tutti {
@@ -29,7 +30,7 @@ class Pool {
 
   mutable std::mutex mutex_;
   std::map<int, tuttiBuffer_t> buffers_;
-  std::map<std::size_t, std::size_t> taken_;  // Sizes, by offset.
+  FirstFit room_;
   int made_ = 0;
 };
 

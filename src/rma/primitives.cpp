@@ -39,7 +39,7 @@ SharedRegion Primitives::share(std::unique_ptr<RmaRegion> own,
                                const std::function<void(const SharedRegion&)>& while_published) {
   SharedRegion region(rma_.control, std::move(own), rma_.fault);
   const Topology& topology = rma_.resources.topology;
-  for (const int rank : topology.neighbours) {
+  for (const int rank : rma_.nearby_ranks()) {
     region.of(rank) = mapped_if_possible(rma_, std::move(region.of(rank)));
     connection(rank);
   }

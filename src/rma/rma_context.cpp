@@ -11,6 +11,12 @@ RmaContext::RmaContext(Resources& resources, Launcher& launcher, Fault& fault)
       fault(fault),
       staged(resources, launcher, fault) {}
 
+std::vector<int> RmaContext::nearby_ranks() const {
+  std::vector<int> ranks = resources.topology.neighbours;
+  if (resources.remote) std::ranges::copy(resources.remote->domain().peers(), std::back_inserter(ranks));
+  return ranks;
+}
+
 RouteId RmaContext::route(const Network::Route& route) {
   const std::lock_guard lock(mutex_);
   const std::tuple key{route.peer, route.source, route.target, route.signals};

@@ -11,6 +11,9 @@ class RmaContext {
   RmaContext(Resources& resources, Launcher& launcher, Fault& fault);
 
   bool is_neighbour(int rank) const { return resources.topology.is_neighbour(rank); }
+  bool is_domain_peer(int rank) const { return resources.is_domain_peer(rank); }
+  /// The neighbours, this rank included, and the peers in its NVLink domain.
+  std::vector<int> nearby_ranks() const;
   /// Whether neighbours can map each other's GPU memory.
   bool shares_device_memory() const { return resources.memory.place() == Place::Device; }
   /// Null on one host.

@@ -15,7 +15,7 @@ RmaRegion::RmaRegion(RmaContext& rma, void* base, std::size_t bytes)
 }
 
 void RmaRegion::open() {
-  publish();
+  publish(rma_.resources.remote && !rma_.resources.remote->domain().peers().empty());
   rma_.staged.server().register_region(info().number, {data(), info().bytes}, info().on_host);
   Network* const network = rma_.network();
   if (network == nullptr || memory() == nullptr || (memory()->on_gpu() && network->payload_place() != Place::Device))
@@ -34,9 +34,9 @@ RmaRegion::~RmaRegion() {
 
 PeerRegion mapped_if_possible(RmaContext& rma, PeerRegion region) {
   const RegionInfo& info = region.info();
-  if (region.data() != nullptr || info.allocation_bytes == 0 || !rma.is_neighbour(info.rank) ||
-      !(info.on_host || rma.shares_device_memory()))
-    return region;
+  const bool is_in_reach = rma.is_neighbour(info.rank) ? info.on_host || rma.shares_device_memory()
+                                                       : rma.is_domain_peer(info.rank) && info.reaches_domain;
+  if (region.data() != nullptr || info.allocation_bytes == 0 || !is_in_reach) return region;
   if (const std::optional<Error> error = region.map(rma.control, rma.device, rma.fault))
     log::warn("registered memory of rank {} will be staged: {}", info.rank, error->what());
   return region;

@@ -5,7 +5,8 @@
 
 namespace tutti {
 
-/// Published to neighbours and registered with the network where its memory allows, and always open to staging.
+/// Published to its host and NVLink domain and registered with the network where its memory allows, and always open to
+/// staging.
 class RmaRegion final : public Region {
  public:
   /// Allocates zeroed memory.

@@ -5,6 +5,7 @@
 #include "base/handle_table.hpp"
 #include "base/log.hpp"
 #include "transport/bootstrap/together.hpp"
+#include "transport/memory/multimem.hpp"
 
 namespace tutti {
 namespace {
@@ -39,6 +40,12 @@ std::byte* LsaView::address(int member, std::size_t offset) const {
   return base + member * stride + offset;
 }
 
+std::byte* LsaView::multimem_address(std::size_t offset) const {
+  if (multimem == nullptr) return nullptr;
+  if (offset >= bytes) fail(ncclInvalidArgument, "offset is {}, but the window has {} bytes", offset, bytes);
+  return multimem + offset;
+}
+
 LsaView lsa_view_of(ncclWindow_t handle) {
   std::optional<WindowEntry> entry = handle_table::find<WindowEntry>(handle);
   if (!entry) fail(ncclInvalidArgument, "window has been deregistered, or was never registered");
@@ -61,7 +68,8 @@ ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fa
     Primitives& primitives = primitives_();
     window->memory = primitives.share(std::make_unique<RmaRegion>(primitives.rma(), base, bytes),
                                       [&](const SharedRegion& all) { window->flat = map_flat(all, fault, obstacle); });
-    return directory_.add(window->number, {window->base, bytes}, window->flat);
+    window->multicast = bind_multicast(*window, fault);
+    return directory_.add(window->number, {window->base, bytes}, window->flat, multimem_of(*window));
   });
   window->allocation_id = resources_.device.allocation_id(base);
   const bool offers_direct =
@@ -73,8 +81,9 @@ ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fa
     directory_.remove(handle);
     throw;
   }
-  handle_table::add_at(handle,
-                       WindowEntry{this, window, {team_, window->flat.base, window->flat.stride, bytes, obstacle}});
+  std::byte* const multimem = multimem_of(*window) == window->multicast.address ? window->multicast.address : nullptr;
+  handle_table::add_at(
+      handle, WindowEntry{this, window, {team_, window->flat.base, window->flat.stride, bytes, obstacle, multimem}});
   const std::lock_guard lock(mutex_);
   by_number_[window->number] = window.get();
   windows_[handle] = window;
@@ -97,8 +106,10 @@ FlatSpace::Mapping Windows::map_flat(const SharedRegion& memory, const Fault& fa
       obstacle = "the GPUs have no peer access";
     else if (info.allocation_bytes == 0)
       obstacle = text("rank {}'s part does not lie within one allocation of ncclMemAlloc or cuMemCreate", rank);
+    else if (resources_.is_domain_peer(rank) && !info.reaches_domain)
+      obstacle = text("rank {}'s part has no fabric handle. Take it from ncclMemAlloc", rank);
     if (!obstacle.empty()) return {};
-    parts.push_back({memory.of(rank).fetch_descriptor(resources_.control, fault), info.allocation_bytes, info.offset});
+    parts.push_back({memory.of(rank).fetch_handle(resources_.control, fault), info.allocation_bytes, info.offset});
   }
   try {
     return flat_space_.map(parts);
@@ -106,6 +117,24 @@ FlatSpace::Mapping Windows::map_flat(const SharedRegion& memory, const Fault& fa
     obstacle = error.what();
     return {};
   }
+}
+
+Multicast::Binding Windows::bind_multicast(const Window& window, const Fault& fault) {
+  if (!resources_.multicast) return {};
+  Multicast::Binding binding = resources_.multicast->bind(window.memory.own()->info(), fault);
+  if (binding.address != nullptr || team_.world.rank != 0) return binding;
+  if (team_.multimem != nullptr)
+    log::alert_once(text("a window has no multimem pointer, and kernels that use one will fail: {}", binding.obstacle));
+  else
+    log::warn("a window will do without multicast: {}", binding.obstacle);
+  return binding;
+}
+
+std::byte* Windows::multimem_of(const Window& window) const {
+  if (team_.multimem == nullptr) return nullptr;
+  std::byte* const address = window.multicast.address;
+  const bool can_be_named = address != nullptr && (address - team_.multimem) % nccl_abi::kMultimemUnit == 0;
+  return can_be_named ? address : resources_.multicast->end();
 }
 
 std::shared_ptr<Window> Windows::find(ncclWindow_t handle) const {
@@ -192,9 +221,18 @@ std::optional<InWindows> Windows::place(const Call& call) const {
   if (source != nullptr && reduces(kind)) spread(*source, call.send, placement.inputs);
   if (target != nullptr && kind != Kind::ReduceScatter) spread(*target, call.recv, placement.outputs);
   placement.outputs[clique_.index] = call.recv;
+  bool in_multicast = true;
+  const auto multicast_address = [&](const Window& window, const std::byte* start) {
+    std::byte* const address =
+        window.multicast.address == nullptr ? nullptr : window.multicast.address + (start - window.base);
+    in_multicast &= address != nullptr && reinterpret_cast<std::uintptr_t>(address) % Multimem::kAlignment == 0;
+    return address;
+  };
+  if (source != nullptr && reduces(kind)) placement.all_inputs = multicast_address(*source, call.send);
+  if (target != nullptr && kind != Kind::ReduceScatter) placement.all_outputs = multicast_address(*target, call.recv);
   placement.digest = static_cast<std::uint32_t>(digest >> (64 - DirectMesh::kPlacementBits));
   const auto is_pools = [](const Window* window) { return window != nullptr && window->use == WindowUse::Pool; };
-  return InWindows{placement, is_pools(source) || is_pools(target)};
+  return InWindows{placement, is_pools(source) || is_pools(target), in_multicast};
 }
 
 }  // namespace tutti

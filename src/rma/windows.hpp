@@ -26,6 +26,7 @@ struct Window {
   SharedRegion memory;
   FlatSpace::Mapping flat;  ///< For the program's own kernels.
   std::string obstacle;     ///< Why there is no such mapping.
+  Multicast::Binding multicast;
 
   std::uint64_t allocation_id = 0;
   std::size_t common_bytes = 0;  ///< What every rank has. Zero if collectives cannot use the window directly.
@@ -36,12 +37,15 @@ struct LsaView {
   void check_mapped() const;
   /// Throws unless the window is mapped and has that offset.
   std::byte* address(int member, std::size_t offset) const;
+  /// Null where there is no multicast, as in NCCL.
+  std::byte* multimem_address(std::size_t offset) const;
 
   LsaTeam team;
   std::byte* base;
   std::size_t stride;
   std::size_t bytes;     ///< This rank's.
   std::string obstacle;  ///< Why `base` is null.
+  std::byte* multimem;   ///< Null unless kernels can use its multicast address.
 };
 
 /// For a window of any communicator.
@@ -50,7 +54,8 @@ LsaView lsa_view_of(ncclWindow_t handle);
 /// A call whose buffers lie in windows that it may use directly.
 struct InWindows {
   Placement placement;
-  bool in_pool;  ///< Whether any of those windows is a pool's.
+  bool in_pool;       ///< Whether any of those windows is a pool's.
+  bool in_multicast;  ///< Whether the placement has the multicast addresses that the call would need.
 };
 
 /// Safe to use from any thread.
@@ -96,6 +101,9 @@ class Windows {
  private:
   /// Sets `obstacle` instead of failing, since most programs never need the mapping.
   FlatSpace::Mapping map_flat(const SharedRegion& memory, const Fault& fault, std::string& obstacle);
+  Multicast::Binding bind_multicast(const Window& window, const Fault& fault);
+  /// What kernels take for its multicast address. If it has none for them, an access there faults.
+  std::byte* multimem_of(const Window& window) const;
   const Window* holder(const std::byte* start, std::int64_t bytes) const;
 
   Resources& resources_;

@@ -77,18 +77,18 @@ ncclResult_t ncclGetPeerDevicePointer(ncclWindow_t window, size_t offset, int pe
   });
 }
 
-/// NCCL too gives null where there is no multicast.
-ncclResult_t ncclGetLsaMultimemDevicePointer(ncclWindow_t window, size_t /*offset*/, void** outPtr) {
+ncclResult_t ncclGetLsaMultimemDevicePointer(ncclWindow_t window, size_t offset, void** outPtr) {
   return guarded([&] {
-    lsa_view_of(window);
-    required(outPtr, "outPtr") = nullptr;
+    const LsaView view = lsa_view_of(window);
+    required(outPtr, "outPtr") = view.multimem_address(offset);
   });
 }
 
-ncclResult_t ncclGetMultimemDevicePointer(ncclWindow_t window, size_t /*offset*/, void* /*multimem*/, void** outPtr) {
+/// Only the LSA team can have a handle.
+ncclResult_t ncclGetMultimemDevicePointer(ncclWindow_t window, size_t offset, void* /*multimem*/, void** outPtr) {
   return guarded([&] {
-    lsa_view_of(window);
-    required(outPtr, "outPtr") = nullptr;
+    const LsaView view = lsa_view_of(window);
+    required(outPtr, "outPtr") = view.multimem_address(offset);
   });
 }
 

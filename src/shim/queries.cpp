@@ -21,6 +21,7 @@ void describe_device_api(ncclCommProperties_t& properties, const LsaTeam& team, 
   const HeaderRelease* const release = HeaderRelease::find(version);
   if (release == nullptr || !team.has_peer_access) return;
   properties.deviceApiSupport = release->has_gin() || properties.nLsaTeams == 1;  // Or callers would assume GIN.
+  properties.multimemSupport = team.multimem != nullptr;
   if (!release->has_gin()) return;
   properties.ginType = properties.railedGinType = NCCL_GIN_TYPE_PROXY;
   properties.ginSupport[NCCL_GIN_TYPE_PROXY] = true;

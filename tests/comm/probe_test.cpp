@@ -26,7 +26,7 @@ class FaultyDevice : public Device {
     return real_->allocate(bytes, place);
   }
 
-  std::unique_ptr<Memory> map(const Descriptor& shared, std::size_t bytes, Place place) override {
+  std::unique_ptr<Memory> map(const MemoryHandle& shared, std::size_t bytes, Place place) override {
     if (place == Place::Host) lock(bytes);
     if (place == Place::Device && defects_.refuses_peers) fail(ncclUnhandledCudaError, "peer access is not supported");
     if (place == Place::Device && defects_.loses_writes) return real_->allocate(bytes, place);

@@ -4,6 +4,8 @@
 
 #include "backend/cuda/cuda_launcher.hpp"
 #include "backend/cuda/cuda_memory.hpp"
+#include "backend/cuda/handles.hpp"
+#include "backend/cuda/multicast.hpp"
 #include "backend/cuda/nvml.hpp"
 
 namespace tutti {
@@ -31,8 +33,8 @@ class CudaDevice : public Device {
     return memory;
   }
 
-  std::unique_ptr<Memory> map(const Descriptor& shared, std::size_t bytes, Place place) override {
-    if (place == Place::Host) return std::make_unique<PinnedMemory>(gpu_, shared, bytes);
+  std::unique_ptr<Memory> map(const MemoryHandle& shared, std::size_t bytes, Place place) override {
+    if (place == Place::Host) return std::make_unique<PinnedMemory>(gpu_, std::get<Descriptor>(shared), bytes);
     return std::make_unique<GpuMemory>(gpu_, shared, bytes);
   }
 
@@ -41,6 +43,10 @@ class CudaDevice : public Device {
   }
 
   std::size_t page_bytes() const override { return gpu_page_bytes(gpu_); }
+
+  std::unique_ptr<MulticastObject> open_multicast(const MulticastShape& shape, const MemoryHandle& shared) override {
+    return open_gpu_multicast(gpu_, shape, shared);
+  }
 
   std::shared_ptr<void> put_off_unpinning() override { return gpu_.idle_gate().hold(); }
 
@@ -95,17 +101,20 @@ class CudaDevice : public Device {
     const ContextScope scope(gpu_.context());
     CUdeviceptr base = 0;
     std::size_t bytes = 0;
-    CUmemGenericAllocationHandle handle = 0;
-    if (driver().cuMemGetAddressRange(&base, &bytes, device_pointer(address)) != CUDA_SUCCESS ||
-        driver().cuMemRetainAllocationHandle(&handle, const_cast<void*>(address)) != CUDA_SUCCESS)
-      return {};
-    Descriptor shared = export_handle(handle);
-    driver().cuMemRelease(handle);
+    if (driver().cuMemGetAddressRange(&base, &bytes, device_pointer(address)) != CUDA_SUCCESS) return {};
+    const OwnedHandle handle = OwnedHandle::at(address);
+    Descriptor shared = handle.get() != 0 ? export_descriptor(handle.get()) : Descriptor();
     if (!shared) return {};
     unsigned allows_gpudirect = 0;
     driver().cuPointerGetAttribute(&allows_gpudirect, CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE, base);
     auto* const start = reinterpret_cast<std::byte*>(base);  // NOLINT(*-int-to-ptr)
     return Allocation{start, bytes, std::move(shared), allows_gpudirect != 0};
+  }
+
+  std::optional<FabricHandle> share_with_domain(const void* address) const override {
+    const ContextScope scope(gpu_.context());
+    const OwnedHandle handle = OwnedHandle::at(address);
+    return handle.get() != 0 ? export_fabric_handle(handle.get()) : std::nullopt;
   }
 
   Descriptor dma_buf(const void* address, std::size_t bytes) const override {

@@ -115,7 +115,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     early.value.programmaticStreamSerializationAllowed = 1;
     const bool starts_early =
-        launch.may_start_early && !follows_wait && gpu_.kernels_can_start_early() && (!capture_ || edges_have_data());
+        launch.may_start_early && !follows_wait && gpu_.has_hopper_kernels() && (!capture_ || edges_have_data());
     launch_on(streams_[0], launch, starts_early ? &early : nullptr);
   }
 

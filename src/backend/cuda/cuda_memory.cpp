@@ -1,9 +1,8 @@
 #include "backend/cuda/cuda_memory.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
+#include "backend/cuda/handles.hpp"
 #include "backend/numa.hpp"
 #include "base/error.hpp"
 
@@ -19,10 +18,16 @@ CUmemAllocationProp properties(const Gpu& gpu) {
   return wanted;
 }
 
-/// CUDA does not promise that its descriptors close on exec.
-Descriptor adopt(int number) {
-  fcntl(number, F_SETFD, FD_CLOEXEC);
-  return Descriptor(number);
+/// Without an IMEX channel the driver refuses memory that other hosts could map. This host's can still map the rest.
+CUmemGenericAllocationHandle create_handle(const Gpu& gpu, std::size_t bytes) {
+  const CUmemAllocationProp for_host = properties(gpu);
+  CUmemAllocationProp for_domain = for_host;
+  for_domain.requestedHandleTypes =
+      static_cast<CUmemAllocationHandleType>(for_host.requestedHandleTypes | kFabricHandleType);
+  CUmemGenericAllocationHandle handle = 0;
+  if (gpu.info().nvlink_domain && driver().cuMemCreate(&handle, bytes, &for_domain, 0) == CUDA_SUCCESS) return handle;
+  check(driver().cuMemCreate(&handle, bytes, &for_host, 0), text("allocate {} bytes of GPU memory", bytes));
+  return handle;
 }
 
 CUdeviceptr reserve_addresses(const Gpu& gpu, std::size_t bytes) {
@@ -30,14 +35,6 @@ CUdeviceptr reserve_addresses(const Gpu& gpu, std::size_t bytes) {
   CUdeviceptr address = 0;
   check(driver().cuMemAddressReserve(&address, bytes, 0, 0, 0), text("reserve {} bytes of GPU addresses", bytes));
   return address;
-}
-
-CUmemGenericAllocationHandle import_handle(const Descriptor& shared) {
-  void* const number = reinterpret_cast<void*>(static_cast<std::intptr_t>(shared.get()));  // NOLINT(*-int-to-ptr)
-  CUmemGenericAllocationHandle handle = 0;
-  check(driver().cuMemImportFromShareableHandle(&handle, number, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
-        "import a peer's GPU memory");
-  return handle;
 }
 
 CUresult admit(CUdevice device, CUdeviceptr address, std::size_t bytes) {
@@ -61,14 +58,7 @@ Descriptor export_dma_buf(const Gpu& gpu, const void* address, std::size_t bytes
   int number = -1;
   const CUresult result = driver().cuMemGetHandleForAddressRange(&number, device_pointer(address), bytes,
                                                                  CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
-  return result == CUDA_SUCCESS ? adopt(number) : Descriptor();
-}
-
-Descriptor export_handle(CUmemGenericAllocationHandle handle) {
-  int number = -1;
-  const CUresult result =
-      driver().cuMemExportToShareableHandle(&number, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
-  return result == CUDA_SUCCESS ? adopt(number) : Descriptor();
+  return result == CUDA_SUCCESS ? adopt_descriptor(number) : Descriptor();
 }
 
 GpuMemory::GpuMemory(Gpu& gpu, std::size_t bytes, Reserved /*tag*/)
@@ -78,7 +68,7 @@ GpuMemory::GpuMemory(Gpu& gpu, std::size_t bytes, Reserved /*tag*/)
 
 GpuMemory::GpuMemory(Gpu& gpu, std::size_t bytes) : GpuMemory(gpu, bytes, Reserved{}) { attach({}); }
 
-GpuMemory::GpuMemory(Gpu& gpu, const Descriptor& shared, std::size_t bytes) : GpuMemory(gpu, bytes, Reserved{}) {
+GpuMemory::GpuMemory(Gpu& gpu, const MemoryHandle& shared, std::size_t bytes) : GpuMemory(gpu, bytes, Reserved{}) {
   attach(shared);
 }
 
@@ -88,14 +78,9 @@ GpuMemory::~GpuMemory() {
   driver().cuMemAddressFree(address_, size_);
 }
 
-void GpuMemory::attach(const Descriptor& shared) {
+void GpuMemory::attach(const MemoryHandle& shared) {
   const ContextScope scope(gpu_.context());
-  if (shared) {
-    handle_ = import_handle(shared);
-  } else {
-    const CUmemAllocationProp wanted = properties(gpu_);
-    check(driver().cuMemCreate(&handle_, size_, &wanted, 0), text("allocate {} bytes of GPU memory", size_));
-  }
+  handle_ = is_empty(shared) ? create_handle(gpu_, size_) : import_handle(shared);
   check(driver().cuMemMap(address_, size_, 0, handle_, 0), text("map {} bytes of GPU memory", size_));
   check(admit(gpu_.device(), address_, size_), "give the GPU access to memory");
 }
@@ -117,7 +102,7 @@ void GpuMemory::zero() {
 
 Descriptor GpuMemory::share() const {
   const ContextScope scope(gpu_.context());
-  Descriptor shared = export_handle(handle_);
+  Descriptor shared = export_descriptor(handle_);
   if (!shared) fail(ncclSystemError, "cannot export GPU memory to a peer. It takes a file descriptor: check ulimit -n");
   return shared;
 }
@@ -131,10 +116,10 @@ void GpuMemory::release() {
   driver().cuMemRelease(std::exchange(handle_, 0));
 }
 
-void GpuMemory::restore(const Descriptor& shared) {
+void GpuMemory::restore(const MemoryHandle& shared) {
   release();
   attach(shared);
-  if (!shared) zero();
+  if (is_empty(shared)) zero();
 }
 
 GpuAddressRange::GpuAddressRange(Gpu& gpu, std::size_t bytes)
@@ -145,12 +130,15 @@ GpuAddressRange::~GpuAddressRange() {
   driver().cuMemAddressFree(address_, size_);
 }
 
-void GpuAddressRange::map(std::size_t offset, std::size_t bytes, const Descriptor& shared) {
+void GpuAddressRange::map(std::size_t offset, std::size_t bytes, const MemoryHandle& shared) {
   const ContextScope scope(gpu_.context());
-  const CUmemGenericAllocationHandle handle = import_handle(shared);
-  const CUresult mapped = driver().cuMemMap(address_ + offset, bytes, 0, handle, 0);
-  driver().cuMemRelease(handle);  // The mapping keeps the memory.
-  check(mapped, text("map {} bytes of GPU memory", bytes));
+  const OwnedHandle handle(import_handle(shared));
+  map_handle(offset, bytes, handle.get());  // The mapping keeps the memory.
+}
+
+void GpuAddressRange::map_handle(std::size_t offset, std::size_t bytes, CUmemGenericAllocationHandle handle) {
+  const ContextScope scope(gpu_.context());
+  check(driver().cuMemMap(address_ + offset, bytes, 0, handle, 0), text("map {} bytes of GPU memory", bytes));
   const CUresult admitted = admit(gpu_.device(), address_ + offset, bytes);
   if (admitted != CUDA_SUCCESS) unmap(offset, bytes);
   check(admitted, "give the GPU access to memory");
@@ -189,7 +177,7 @@ void PinnedMemory::pin() {
   fail(ncclSystemError, "this GPU cannot reach host memory at the host's own addresses, which Tutti needs");
 }
 
-void PinnedMemory::restore(const Descriptor& /*shared*/) {
+void PinnedMemory::restore(const MemoryHandle& /*shared*/) {
   if (is_owner()) std::fill_n(data(), size(), std::byte{});
 }
 

@@ -10,7 +10,7 @@ class GpuMemory : public Memory {
  public:
   /// Allocates, without zeroing.
   GpuMemory(Gpu& gpu, std::size_t bytes);
-  GpuMemory(Gpu& gpu, const Descriptor& shared, std::size_t bytes);
+  GpuMemory(Gpu& gpu, const MemoryHandle& shared, std::size_t bytes);
   ~GpuMemory() override;
 
   std::byte* data() const override { return reinterpret_cast<std::byte*>(address_); }  // NOLINT(*-int-to-ptr)
@@ -19,7 +19,7 @@ class GpuMemory : public Memory {
   Descriptor share() const override;
   Descriptor dma_buf() const override;
   void release() override;
-  void restore(const Descriptor& shared) override;
+  void restore(const MemoryHandle& shared) override;
 
   void zero();
   /// Opens the memory to every GPU of this process that can reach it.
@@ -28,7 +28,7 @@ class GpuMemory : public Memory {
  private:
   struct Reserved {};
   GpuMemory(Gpu& gpu, std::size_t bytes, Reserved tag);
-  void attach(const Descriptor& shared);
+  void attach(const MemoryHandle& shared);
 
   Gpu& gpu_;
   std::size_t size_;
@@ -42,8 +42,11 @@ class GpuAddressRange final : public AddressRange {
   ~GpuAddressRange() override;
 
   std::byte* data() const override { return reinterpret_cast<std::byte*>(address_); }  // NOLINT(*-int-to-ptr)
-  void map(std::size_t offset, std::size_t bytes, const Descriptor& shared) override;
+  void map(std::size_t offset, std::size_t bytes, const MemoryHandle& shared) override;
   void unmap(std::size_t offset, std::size_t bytes) noexcept override;
+
+  /// The caller keeps `handle`.
+  void map_handle(std::size_t offset, std::size_t bytes, CUmemGenericAllocationHandle handle);
 
  private:
   Gpu& gpu_;
@@ -56,9 +59,6 @@ std::size_t gpu_page_bytes(const Gpu& gpu);
 /// Empty where the driver has no support.
 Descriptor export_dma_buf(const Gpu& gpu, const void* address, std::size_t bytes);
 
-/// Empty if the allocation was not made to be shared.
-Descriptor export_handle(CUmemGenericAllocationHandle handle);
-
 /// Shared host memory that the GPU reaches at the same address. It lies on the NUMA node of its owner's GPU.
 class PinnedMemory : public HostMemory {
  public:
@@ -68,7 +68,7 @@ class PinnedMemory : public HostMemory {
 
   /// The GPU's mapping would go stale if the pages were given back, so they stay.
   void release() override {}
-  void restore(const Descriptor& shared) override;
+  void restore(const MemoryHandle& shared) override;
 
  private:
   void pin();

@@ -21,7 +21,7 @@ namespace tutti {
   X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamSynchronize) \
   X(cuStreamGetId) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
   X(cuGraphAddEventRecordNode) X(cuUserObjectCreate) X(cuGraphRetainUserObject) X(cuStreamWriteValue32) \
-  X(cuFuncGetAttribute) X(cuCtxGetLimit) X(cuCtxSetLimit) X(cuCtxSynchronize)
+  X(cuFuncGetAttribute) X(cuCtxGetLimit) X(cuCtxSetLimit) X(cuCtxSynchronize) X(cuDeviceTotalMem)
 // clang-format on
 
 struct Driver {
@@ -29,6 +29,18 @@ struct Driver {
   TUTTI_DRIVER_FUNCTIONS(TUTTI_DECLARE)
 #undef TUTTI_DECLARE
 };
+
+// Toolkits before 12.3 lack some of these.
+inline constexpr int kFabricHandlesSince = 12030;
+inline constexpr int kMulticastSince = 12010;
+inline constexpr auto kFabricHandleType = static_cast<CUmemAllocationHandleType>(0x8);
+inline constexpr auto kFabricHandlesSupported = static_cast<CUdevice_attribute>(128);
+inline constexpr auto kMulticastSupported = static_cast<CUdevice_attribute>(132);
+#if CUDA_VERSION >= 12030
+static_assert(kFabricHandleType == CU_MEM_HANDLE_TYPE_FABRIC &&
+              kFabricHandlesSupported == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED &&
+              kMulticastSupported == CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+#endif
 
 /// Opens the driver on first use, or throws with the reason.
 const Driver& driver();

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "backend/cuda/nvml.hpp"
 #include "base/error.hpp"
 #include "base/immortal.hpp"
 
@@ -21,6 +22,23 @@ int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
   check(driver().cuDeviceGetAttribute(&value, which, device), "query the GPU");
   return value;
+}
+
+/// For one that an older driver does not know.
+bool has_attribute(CUdevice device, CUdevice_attribute which, int since) {
+  int value = 0;
+  return driver_version() >= since && driver().cuDeviceGetAttribute(&value, which, device) == CUDA_SUCCESS &&
+         value != 0;
+}
+
+/// The size that NCCL gives the multicast object of its windows.
+std::size_t multicast_bytes(CUdevice device) {
+  constexpr std::size_t kUnit = std::size_t{4} << 30;
+  constexpr int kWideSumsSince = 12020;  // The toolkit whose PTX can add 16-bit floats in fp32.
+  if (CUDA_VERSION < kWideSumsSince || !has_attribute(device, kMulticastSupported, kMulticastSince)) return 0;
+  std::size_t bytes = 0;
+  check(driver().cuDeviceTotalMem(&bytes, device), "query the GPU's memory");
+  return round_up(bytes, kUnit);
 }
 
 DeviceInfo inspect(CUdevice device) {
@@ -43,6 +61,8 @@ DeviceInfo inspect(CUdevice device) {
   info.gpudirect_ordered = info.architecture >= 90 && !kMayBeBesideGrace &&
                            attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
                                CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+  if (has_attribute(device, kFabricHandlesSupported, kFabricHandlesSince)) info.nvlink_domain = nvlink_domain_of(info);
+  info.multicast_bytes = multicast_bytes(device);
   return info;
 }
 

@@ -40,8 +40,9 @@ class Gpu {
   /// After its module has been loaded.
   CUfunction function(Kernel kernel);
 
-  /// Code that was compiled for less than sm_90 does not wait for the kernel before it, whichever GPU runs it.
-  bool kernels_can_start_early() const { return compiled_for_ >= 90; }
+  /// Code that was compiled for less than sm_90 has no multicast and does not wait for the kernel before it, whichever
+  /// GPU runs it.
+  bool has_hopper_kernels() const { return compiled_for_ >= 90; }
 
  private:
   CUcontext context_;

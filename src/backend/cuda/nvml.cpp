@@ -23,8 +23,30 @@ struct PciInfo {
   char bus_id[32];
 };
 
+struct FabricInfo {
+  static constexpr unsigned char kCompleted = 3;
+
+  unsigned version = sizeof(FabricInfo) | 2 << 24;
+  std::array<std::uint8_t, 16> cluster{};
+  int status = 0;
+  unsigned clique = 0;
+  unsigned char state = 0;
+  unsigned health = 0;
+};
+
 class Nvml {
  public:
+  /// A host with switches of its own has no cluster.
+  std::optional<NvlinkDomain> domain(const std::string& name) const {
+    Handle gpu = nullptr;
+    FabricInfo info;
+    if (!is_ready_ || !call("nvmlDeviceGetHandleByPciBusId_v2", name.c_str(), &gpu) ||
+        !call("nvmlDeviceGetGpuFabricInfoV", gpu, &info) || info.state != FabricInfo::kCompleted || info.status != 0 ||
+        info.cluster == FabricInfo().cluster)
+      return {};
+    return NvlinkDomain{info.cluster, info.clique};
+  }
+
   std::optional<PeerAccess> access(const std::string& own, const std::string& peer) {
     const std::lock_guard lock(mutex_);
     const auto [answer, is_new] = answers_.try_emplace({own, peer});
@@ -90,6 +112,10 @@ class Nvml {
 
 std::optional<PeerAccess> ask_nvml(const DeviceInfo& own, const DeviceInfo& peer) {
   return immortal<Nvml>().access(own.pci_name.data(), peer.pci_name.data());
+}
+
+std::optional<NvlinkDomain> nvlink_domain_of(const DeviceInfo& gpu) {
+  return immortal<Nvml>().domain(gpu.pci_name.data());
 }
 
 }  // namespace tutti

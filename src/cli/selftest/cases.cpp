@@ -47,6 +47,23 @@ Cells every_reduction(const bench::Machine& machine) {
   return cells;
 }
 
+/// All that the switch can do. In windows, only aligned calls of whole 16-byte words need no staging.
+Cells every_use_of_the_switch(const bench::Machine& machine) {
+  Cells cells;
+  for (const std::size_t bytes : {5'000, 300'000, 6 << 20}) {
+    const auto add = [&](Collective collective, ncclDataType_t type) {
+      const std::size_t offset = bytes == 5'000 ? 1 : 0;
+      cells.push_back(fitted(
+          {.collective = collective, .bytes = bytes, .type = type, .offset = offset, .in_place = cells.size() % 3 == 1},
+          machine));
+    };
+    for (const ncclDataType_t type : {ncclBfloat16, ncclFloat16, ncclFloat32})
+      for (const Collective collective : {Collective::AllReduce, Collective::ReduceScatter}) add(collective, type);
+    for (const Collective collective : {Collective::AllGather, Collective::Broadcast}) add(collective, ncclInt32);
+  }
+  return cells;
+}
+
 }  // namespace
 
 const std::vector<PathOverride>& local_overrides() {
@@ -57,6 +74,7 @@ const std::vector<PathOverride>& local_overrides() {
 
 std::vector<PathOverride> network_overrides(std::string_view network) {
   const TransportFactory& fallback = fallback_transport();
+  if (network.starts_with("nvlink")) return {{{"NCCL_MNNVL_ENABLE", "0"}}};
   if (network == "none" || network == fallback.name) return {};
   return {{{"NCCL_NET_GDR_LEVEL", "LOC"}}, {{"NCCL_NET", std::string(fallback.net_name)}}};
 }
@@ -65,6 +83,7 @@ bench::Environment TestCase::settings() const {
   if (algorithm == nullptr) return {};
   bench::Environment forcing{{"TUTTI_ALGO", std::string(algorithm->name)}};
   if (algorithm->protocol == ProtocolKind::Packet) forcing["NCCL_PROTO"] = "^LL128";  // Lines would take their place.
+  if (algorithm->uses_switch()) forcing.insert({{"TUTTI_SWITCH_REDUCE", "1"}, {"TUTTI_MULTICAST", "1"}});
   return forcing;
 }
 
@@ -73,10 +92,15 @@ std::vector<TestCase> test_cases(const bench::Machine& machine) {
   std::vector<TestCase> cases{{"every operation", operations},
                               {"every type and reduction", every_reduction(machine)},
                               {"in windows", operations, nullptr, true}};
-  for (const Algorithm& algorithm : kAlgorithms)
-    if (algorithm.is_tunable)
-      cases.push_back(
-          {std::string(algorithm.name), operations, &algorithm, algorithm.protocol == ProtocolKind::Direct});
+  for (const Algorithm& algorithm : kAlgorithms) {
+    const std::string name(algorithm.name);
+    if (algorithm.uses_switch()) {
+      cases.push_back({name, every_use_of_the_switch(machine), &algorithm});
+      cases.push_back({name + " in windows", every_use_of_the_switch(machine), &algorithm, true});
+    } else if (algorithm.is_tunable) {
+      cases.push_back({name, operations, &algorithm, algorithm.protocol == ProtocolKind::Direct});
+    }
+  }
   return cases;
 }
 

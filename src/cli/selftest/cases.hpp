@@ -14,6 +14,7 @@ using PathOverride = bench::Environment;
 /// Within a host: peer access, then host memory, then the network.
 const std::vector<PathOverride>& local_overrides();
 /// From a layout's `network`, unless it is the fallback transport already: without GPUDirect, then the fallback.
+/// Or, where NVLink joins hosts, the network.
 std::vector<PathOverride> network_overrides(std::string_view network);
 
 /// Calls that are checked on a communicator of their own.

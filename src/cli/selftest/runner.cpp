@@ -123,7 +123,7 @@ std::vector<Cell> Runner::cells_that_apply(const Harness& harness, const Library
     std::ranges::copy_if(test.cells, std::back_inserter(cells), [&](const Cell& cell) {
       const Kind kind = kind_of(cell.collective);
       if (is_transfer(kind) || !test.algorithm->may_serve(kind)) return false;
-      if (test.in_windows) return library_.allows_direct(comm);
+      if (test.algorithm->protocol == ProtocolKind::Direct) return library_.allows_direct(comm);
       return library_.explain(comm, kind, bench::Shape(cell, ranks).count, cell.type).algorithm == test.algorithm->name;
     });
   });

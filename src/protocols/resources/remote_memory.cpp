@@ -8,9 +8,10 @@ constexpr std::size_t kGpuPage = 2 << 20;
 
 }  // namespace
 
-RemoteMemory::RemoteMemory(Control& control, Device& device, const Settings& settings, const MemoryPlan& plan,
-                           Fault& fault)
-    : device_(device),
+RemoteMemory::RemoteMemory(Control& control, Device& device, const Settings& settings, const Topology& topology,
+                           const MemoryPlan& plan, bool has_peer_access, Fault& fault)
+    : rank_(control.rank()),
+      device_(device),
       plan_(plan),
       inbox_bytes_(plan.network_inbox_bytes()),
       network_(control, device, settings, fault) {
@@ -19,8 +20,15 @@ RemoteMemory::RemoteMemory(Control& control, Device& device, const Settings& set
     own->register_with(network_);
     return SharedRegion(control, std::move(own), fault);
   };
+  if (has_peer_access && !topology.p2p_disable)
+    domain_ = DomainMemory(control, device, topology, inbox_bytes_ + semaphore_bytes(), fault);
+  if (domain_.is_whole()) return;
   payload_ = share(plan.network_bytes(), network_.payload_place());
-  signals_ = share(ring_semaphores(RingSet::Bulk, plan.network_rings.count(RingSet::Bulk)), Place::Host);
+  signals_ = share(semaphore_bytes(), Place::Host);
+}
+
+std::size_t RemoteMemory::semaphore_bytes() const {
+  return ring_semaphores(RingSet::Bulk, plan_.network_rings.count(RingSet::Bulk));
 }
 
 /// Level 0 never leaves a host, so its boxes are left out.
@@ -41,31 +49,62 @@ std::size_t RemoteMemory::ring_semaphores(RingSet set, int ring) const {
   return mailbox_offsets(0, 0).semaphores + before * kWord;
 }
 
-RemoteMemory::OwnEnd RemoteMemory::add_ring(RingSet set, int ring) {
-  const std::size_t box = plan_.network_rings.shape(set).box_bytes();
-  Slab*& slab = newest_slabs_[static_cast<int>(set)];
-  if (slab == nullptr || slab->used + 2 * box > slab->memory->size()) slab = &add_slab(round_up(2 * box, kGpuPage));
-  const std::size_t inbox = std::exchange(slab->used, slab->used + 2 * box);
-  return {{slab->region, inbox, ring_semaphores(set, ring)}, inbox + box, slab->memory->data()};
+RemoteMemory::OwnEnd RemoteMemory::add_ring(RingSet set, int ring, int peer) {
+  const bool for_domain = domain_.has_peer(peer);
+  const std::size_t box = plan_.network_rings.shape(set).box_bytes(), bytes = for_domain ? box : 2 * box;
+  Slab*& slab = newest_slabs_[{set, for_domain}];
+  if (slab == nullptr || slab->used + bytes > slab->memory->size())
+    slab = &add_slab(round_up(bytes, kGpuPage), for_domain);
+  End named = slab->named;
+  named.inbox = std::exchange(slab->used, slab->used + bytes);
+  named.semaphores = ring_semaphores(set, ring);
+  return {named, named.inbox + box, slab->memory->data()};
 }
 
 // GPU memory is left as it comes, since the stream that would zero it may share its queue with a kernel that waits.
-RemoteMemory::Slab& RemoteMemory::add_slab(std::size_t bytes) {
-  const bool on_gpu = payload_.gpu_bytes() != 0;
+RemoteMemory::Slab& RemoteMemory::add_slab(std::size_t bytes, bool for_domain) {
+  const bool on_gpu = for_domain || payload_.gpu_bytes() != 0;
   auto memory = on_gpu ? device_.allocate_buffer(bytes) : device_.allocate(bytes, Place::Host);
-  const RegionId region = network_.register_region(*memory);
+  End named{};
+  if (!for_domain) {
+    named.region = network_.register_region(*memory);
+  } else if (const std::optional<FabricHandle> handle = device_.share_with_domain(memory->data())) {
+    named = {.slab = *handle, .slab_bytes = memory->size()};
+  } else {
+    fail(ncclSystemError, "the driver gives no more fabric handles. Check that the nvidia-imex service still runs");
+  }
   gpu_slab_bytes_ += on_gpu ? memory->size() : 0;
-  return slabs_.emplace_back(Slab{std::move(memory), region});
+  return slabs_.emplace_back(Slab{std::move(memory), named});
 }
 
 Connector RemoteMemory::connector(int peer, BoxOffsets here, BoxOffsets there) {
+  if (domain_.has_peer(peer))
+    return over_nvlink(peer, domain_.of(rank_) + here.box, domain_.of(peer) + there.box, here.semaphores,
+                       there.semaphores);
   const Region& own = *payload_.own();
-  return connector(peer,
-                   {{own.info().net_region.value(), here.box, here.semaphores}, inbox_bytes_ + here.box, own.data()},
-                   End{payload_.of(peer).info().net_region.value(), there.box, there.semaphores});
+  return over_network(peer,
+                      {{own.info().net_region.value(), here.box, here.semaphores}, inbox_bytes_ + here.box, own.data()},
+                      End{payload_.of(peer).info().net_region.value(), there.box, there.semaphores});
 }
 
 Connector RemoteMemory::connector(int peer, const OwnEnd& here, const End& there) {
+  if (!domain_.has_peer(peer)) return over_network(peer, here, there);
+  std::unique_ptr<Memory>& theirs = peers_slabs_[there.slab];
+  if (!theirs) theirs = device_.map(there.slab, there.slab_bytes, Place::Device);
+  return over_nvlink(peer, here.memory + here.named.inbox, theirs->data() + there.inbox, here.named.semaphores,
+                     there.semaphores);
+}
+
+Connector RemoteMemory::over_nvlink(int peer, const std::byte* inbox, std::byte* outbox, std::size_t semaphores_here,
+                                    std::size_t semaphores_there) const {
+  return {.outbox = outbox,
+          .inbox = inbox,
+          .signals = reinterpret_cast<std::uint64_t*>(domain_.of(peer) + inbox_bytes_ + semaphores_there),
+          .semaphores = reinterpret_cast<std::uint64_t*>(domain_.of(rank_) + inbox_bytes_ + semaphores_here),
+          .peer = peer};
+}
+
+Connector RemoteMemory::over_network(int peer, const OwnEnd& here, const End& there) {
   return {.outbox = here.memory + here.outbox,
           .inbox = here.memory + here.named.inbox,
           .signals = nullptr,

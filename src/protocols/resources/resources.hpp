@@ -2,6 +2,7 @@
 #pragma once
 #include "protocols/resources/remote_memory.hpp"
 #include "protocols/resources/workspace.hpp"
+#include "transport/memory/multicast.hpp"
 #include "transport/memory/peer_memory.hpp"
 
 namespace tutti {
@@ -16,9 +17,19 @@ struct Resources {
   /// `here` is where this rank hears from the neighbour, and `there` where the neighbour hears from this rank.
   Connector neighbour_connector(int rank, BoxOffsets here, BoxOffsets there) const;
 
+  /// Whether `rank` is on another host, and yet its GPU's memory can be mapped here.
+  bool is_domain_peer(int rank) const { return remote && remote->domain().has_peer(rank); }
+  bool collectives_use_network() const { return remote && !remote->domain().is_whole(); }
+
+  /// What collectives may do through `multicast`.
+  MulticastUses multicast_uses() const;
+
   /// The slowest link between neighbours, and the link between hosts.
   Link neighbour_link() const;
   Link network_link() const;
+  /// "nvlink" if no collective uses the network, "nvlink+" and the transport's name if some hosts do without it, or
+  /// else that name or "none".
+  std::string network_name() const;
   std::string describe() const;
 
   Control& control;
@@ -30,6 +41,9 @@ struct Resources {
   PeerMemory memory;
   const std::unique_ptr<RemoteMemory> remote;  ///< Null on one host.
   const bool lines;                            ///< Neighbours exchange line packets.
+  /// Each run of so many ranks shares a host or an NVLink domain.
+  const int team_size;
+  const std::unique_ptr<Multicast> multicast;  ///< Of that team. Null unless a setting asks for it, and it works.
 };
 
 }  // namespace tutti

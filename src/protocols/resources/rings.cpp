@@ -44,7 +44,7 @@ void Rings::connect(std::span<const Call> transfers, RingSet set) {
     std::vector<int> peers;
     for (const Call& call : transfers) {
       const int peer = call.signature.peer;
-      if (!resources_.topology.is_neighbour(peer) && needs_it(call.signature) && !is_settled(peer, wanted))
+      if (!resources_.topology.is_neighbour(peer) && needs_it(call.signature) && needs_request(peer, wanted))
         peers.push_back(peer);
     }
     connect_peers(std::move(peers), wanted);
@@ -70,10 +70,12 @@ void Rings::connect_peers(std::vector<int> peers, RingSet set) {
         throw;
       }
     }
+    const std::lock_guard lock(mutex_);
+    remote_[static_cast<int>(set)].pairs.at(peer).was_asked = true;
     asked.pop_front();
   };
   for (const int peer : peers) {
-    if (is_settled(peer, set)) continue;
+    if (!needs_request(peer, set)) continue;
     asked.emplace_back(peer, control.start_request(peer, Topic::Ring, to_bytes(offer_to(peer, set))));
     if (asked.size() == kMostRequestsAtOnce) await_oldest();
   }
@@ -87,20 +89,30 @@ bool Rings::is_settled(int peer, RingSet set) const {
   return found != pairs.end() && found->second.is_settled;
 }
 
+/// A fabric handle does not keep its memory. So a rank that might send and then leave must first learn that the peer
+/// has mapped its ring, which an answer shows.
+bool Rings::needs_request(int peer, RingSet set) const {
+  if (!is_settled(peer, set)) return true;
+  const std::lock_guard lock(mutex_);
+  return resources_.is_domain_peer(peer) && !remote_[static_cast<int>(set)].pairs.at(peer).was_asked;
+}
+
 Rings::Offer Rings::offer_to(int peer, RingSet set) {
   const std::lock_guard lock(mutex_);
   std::map<int, Pair>& pairs = remote_[static_cast<int>(set)].pairs;
-  if (!pairs.contains(peer)) pairs.emplace(peer, Pair{take_ring(set)});
+  if (!pairs.contains(peer)) pairs.emplace(peer, Pair{take_ring(set, peer)});
   const std::optional<OwnRing>& own = pairs.at(peer).own;
   return {static_cast<std::uint32_t>(set), own ? 1U : 0U, own ? own->end.named : RemoteMemory::End{}};
 }
 
 /// The caller holds the lock.
-std::optional<Rings::OwnRing> Rings::take_ring(RingSet set) {
+std::optional<Rings::OwnRing> Rings::take_ring(RingSet set, int peer) {
   Set& all = remote_[static_cast<int>(set)];
-  if (!all.declined.empty()) {
-    const OwnRing ring = all.declined.back();
-    all.declined.pop_back();
+  const bool for_domain = resources_.is_domain_peer(peer);
+  if (const auto spare = std::ranges::find(all.declined, for_domain, &OwnRing::is_for_domain);
+      spare != all.declined.end()) {
+    const OwnRing ring = *spare;
+    all.declined.erase(spare);
     return ring;
   }
   const bool is_full = all.rings == resources_.plan.network_rings.count(set);
@@ -110,8 +122,8 @@ std::optional<Rings::OwnRing> Rings::take_ring(RingSet set) {
          "rank {} already exchanges sends and receives with {} ranks on other hosts; raise TUTTI_MAX_NET_PEERS",
          resources_.control.rank(), all.rings);
   try {
-    const RemoteMemory::OwnEnd end = resources_.remote->add_ring(set, all.rings);
-    return OwnRing{all.rings++, end};
+    const RemoteMemory::OwnEnd end = resources_.remote->add_ring(set, all.rings, peer);
+    return OwnRing{all.rings++, end, for_domain};
   } catch (const Error& error) {
     if (set != RingSet::Bulk) throw;
     log::alert_once(text("large sends to other hosts will be slow, for want of a buffer: {}", error.what()));

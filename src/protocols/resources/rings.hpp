@@ -30,10 +30,12 @@ class Rings {
   struct OwnRing {
     int number;
     RemoteMemory::OwnEnd end;
+    bool is_for_domain;
   };
   struct Pair {
     std::optional<OwnRing> own;
     bool is_settled = false;             // The peer's Offer has come.
+    bool was_asked = false;              // This rank's request has been answered.
     std::optional<Connector> connector;  // If both had a ring to offer.
   };
   struct Set {
@@ -52,8 +54,9 @@ class Rings {
   bool wants_bulk(const Signature& transfer, RingSet set) const;
   void connect_peers(std::vector<int> peers, RingSet set);
   bool is_settled(int peer, RingSet set) const;
+  bool needs_request(int peer, RingSet set) const;
   Offer offer_to(int peer, RingSet set);
-  std::optional<OwnRing> take_ring(RingSet set);
+  std::optional<OwnRing> take_ring(RingSet set, int peer);
   void settle(int peer, RingSet set, const Offer& theirs);
   P2pQueue neighbour_queue(int peer, int set) const;
 

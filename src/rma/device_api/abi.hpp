@@ -14,6 +14,8 @@ namespace tutti::nccl_abi {
 inline constexpr std::size_t kStrideUnit = std::size_t{1} << 32;
 /// A resource buffer's handle is its offset in these units.
 inline constexpr std::size_t kResourceUnit = 128;
+/// A window's multicast address lies so many of these from its team's.
+inline constexpr std::size_t kMultimemUnit = 4096;
 inline constexpr int kUnreachablePeer = INT_MIN;
 inline constexpr std::uint32_t kNoEndpoint = ~0U;
 
@@ -87,7 +89,7 @@ struct TeamRequirement {
   const TeamRequirement* next;
   Team team;
   bool multimem;
-  void* out_multimem;
+  std::byte** out_multimem;
 };
 
 /// A slot of a GIN queue. Bit 0 of each word says that the word has arrived.

@@ -49,6 +49,8 @@ void DeviceComms::create(Primitives& primitives, const DeviceCommRequest& reques
   const LsaView view = together(control, [&] {
     LsaView found = lsa_view_of(comm->window);
     found.check_mapped();
+    if (request.needs_multimem && found.multimem == nullptr)
+      fail(ncclSystemError, "cannot give kernels multimem: {}", windows_.find(comm->window)->multicast.obstacle);
     if (request.gin.contexts == 0) return found;
     comm->gin = std::make_unique<GinQueues>(primitives.rma(), proxy(primitives), windows_, request.gin,
                                             *request.release, comm->memory->data() + gin_offset);
@@ -56,19 +58,22 @@ void DeviceComms::create(Primitives& primitives, const DeviceCommRequest& reques
   });
   control.all_gather({}, fault_);
 
-  request.release->write_comm({.version = request.version,
-                               .world = team.world,
-                               .lsa = team.lsa(),
-                               .window_table = windows_.directory().table(),
-                               .resource_window = comm->window,
-                               .resource_base = view.base,
-                               .resource_stride = static_cast<std::uint32_t>(view.stride / nccl_abi::kStrideUnit),
-                               .abort_flag = resources_.context().watch.stop,  // Its low half comes first.
-                               .barriers = request.barriers,
-                               .gin = request.gin,
-                               .gin_contexts = comm->gin ? comm->gin->contexts() : nullptr,
-                               .signal_shadows = comm->gin ? comm->gin->signal_shadows() : nullptr},
-                              out);
+  request.release->write_comm(
+      {.version = request.version,
+       .world = team.world,
+       .lsa = team.lsa(),
+       .window_table = windows_.directory().table(),
+       .resource_window = comm->window,
+       .resource_base = view.base,
+       .resource_stride = static_cast<std::uint32_t>(view.stride / nccl_abi::kStrideUnit),
+       .multimem = request.needs_multimem ? team.multimem : nullptr,
+       .resource_multimem_offset = request.needs_multimem ? team.multimem_offset(view.multimem) : 0,
+       .abort_flag = resources_.context().watch.stop,  // Its low half comes first.
+       .barriers = request.barriers,
+       .gin = request.gin,
+       .gin_contexts = comm->gin ? comm->gin->contexts() : nullptr,
+       .signal_shadows = comm->gin ? comm->gin->signal_shadows() : nullptr},
+      out);
   windows_.expect_kernels();
   const std::lock_guard lock(mutex_);
   comms_[comm->window] = comm;

@@ -6,24 +6,15 @@
 #include <tutti/portable.hpp>
 
 #include "base/error.hpp"
+#include "base/first_fit.hpp"
 #include "rma/device_api/abi.hpp"
 
 namespace tutti {
 
 struct FlatSpace::Slab {
-  /// The lowest offset at which `bytes` fit.
-  std::optional<std::size_t> find_room(std::size_t bytes) const {
-    std::size_t start = 0;
-    for (const auto& [taken_start, taken_bytes] : taken) {
-      if (taken_start - start >= bytes) break;
-      start = taken_start + taken_bytes;
-    }
-    return stride - start >= bytes ? std::optional(start) : std::nullopt;
-  }
-
   std::size_t stride;
   std::unique_ptr<AddressRange> range;
-  std::map<std::size_t, std::size_t> taken;  ///< Sizes, by offset within a stride.
+  FirstFit room;  ///< Within a stride.
 };
 
 /// The same offsets in each of a slab's strides, and what is mapped there.
@@ -32,7 +23,7 @@ class FlatSpace::Extent {
   /// The caller holds `mutex`.
   Extent(std::mutex& mutex, std::shared_ptr<Slab> slab, std::size_t start, std::size_t bytes)
       : mutex_(mutex), slab_(std::move(slab)), start_(start) {
-    slab_->taken[start] = bytes;
+    slab_->room.take(start, bytes);
   }
   Extent(const Extent&) = delete;
   Extent& operator=(const Extent&) = delete;
@@ -40,7 +31,7 @@ class FlatSpace::Extent {
   ~Extent() {
     for (const auto& [offset, bytes] : mapped_) slab_->range->unmap(offset, bytes);
     const std::lock_guard lock(mutex_);
-    slab_->taken.erase(start_);
+    slab_->room.give_back(start_);
   }
 
   std::byte* data() const { return slab_->range->data() + start_; }
@@ -81,10 +72,10 @@ std::shared_ptr<FlatSpace::Extent> FlatSpace::take(std::size_t bytes, std::size_
   std::erase_if(slabs_, std::mem_fn(&std::weak_ptr<Slab>::expired));
   for (const std::weak_ptr<Slab>& known : slabs_)
     if (const std::shared_ptr<Slab> slab = known.lock())
-      if (const std::optional<std::size_t> start = slab->find_room(bytes))
+      if (const std::optional<std::size_t> start = slab->room.find(bytes))
         return std::make_shared<Extent>(mutex_, slab, *start, bytes);
   const std::size_t stride = round_up(bytes, nccl_abi::kStrideUnit);
-  const auto slab = std::make_shared<Slab>(Slab{stride, device_.reserve(stride * members)});
+  const auto slab = std::make_shared<Slab>(Slab{stride, device_.reserve(stride * members), FirstFit(stride)});
   slabs_.push_back(slab);
   return std::make_shared<Extent>(mutex_, slab, 0, bytes);
 }

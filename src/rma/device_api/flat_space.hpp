@@ -20,7 +20,7 @@ class FlatSpace {
 
   /// One member's part of a window.
   struct Part {
-    Descriptor allocation;
+    MemoryHandle allocation;
     std::size_t allocation_bytes;
     std::size_t offset;
   };

@@ -46,10 +46,12 @@ struct InlineWindow {
   int lsa_rank;
   int world_rank;
   std::uint32_t stride;
-  std::array<std::uint32_t, 9> unused;
+  std::uint32_t multimem_offset;
+  std::array<std::uint32_t, 8> unused;
 
   static InlineWindow of(const DeviceCommContents& comm) {
-    return {nullptr, comm.resource_base, comm.lsa.rank, comm.world.rank, comm.resource_stride};
+    return {nullptr,         comm.resource_base,   comm.lsa.rank,
+            comm.world.rank, comm.resource_stride, comm.resource_multimem_offset};
   }
 };
 
@@ -59,7 +61,9 @@ struct PlainBarriers {
   nccl_abi::LsaBarrier lsa;
   nccl_abi::GinBarrier rail;
 
-  static PlainBarriers of(const Barriers& all) { return {all.hybrid_dense, nullptr, all.lsa, all.rail}; }
+  static PlainBarriers of(const DeviceCommContents& comm) {
+    return {comm.barriers.hybrid_dense, comm.multimem, comm.barriers.lsa, comm.barriers.rail};
+  }
 };
 
 struct HybridBarriers {
@@ -96,7 +100,7 @@ struct Comm228 {
   std::array<std::byte, 64> gin;
 
   static Comm228 of(const DeviceCommContents& comm) {
-    return {Ranks::of(comm), InlineWindow::of(comm), PlainBarriers::of(comm.barriers)};
+    return {Ranks::of(comm), InlineWindow::of(comm), PlainBarriers::of(comm)};
   }
 };
 
@@ -127,7 +131,7 @@ struct Comm230 {
     return {.stamp = {NCCL_API_MAGIC, comm.version},
             .ranks = Ranks::of(comm),
             .resources = InlineWindow::of(comm),
-            .barriers = PlainBarriers::of(comm.barriers),
+            .barriers = PlainBarriers::of(comm),
             .connections = connections_of(comm),
             .gin_types = {gin_type_of(comm)},
             .gin = GinConnections::of(comm),
@@ -176,7 +180,8 @@ struct Comm231 {
             .ranks = Ranks::of(comm),
             .resource_base = comm.resource_base,
             .resource_stride = comm.resource_stride,
-            .barriers = PlainBarriers::of(comm.barriers),
+            .resource_multimem_offset = comm.resource_multimem_offset,
+            .barriers = PlainBarriers::of(comm),
             .connections = connections_of(comm),
             .gin_types = {gin_type_of(comm)},
             .gin = GinConnections::of(comm),

@@ -30,6 +30,8 @@ struct DeviceCommContents {
   ncclWindow_t resource_window;
   std::byte* resource_base;
   std::uint32_t resource_stride;
+  std::byte* multimem;  ///< The LSA team's, if it was asked for.
+  std::uint32_t resource_multimem_offset;
   const void* abort_flag;
   Barriers barriers;
   GinShape gin;

@@ -70,12 +70,29 @@ void for_each_in_list(const Node* node, const Visit& visit) {
   }
 }
 
+/// Returns whether any team asks for it.
+bool grant_multimem(const Requirements& asked, const LsaTeam& team) {
+  bool is_needed = false;
+  const auto grant = [&](const nccl_abi::TeamRequirement& wish) {
+    if (!wish.multimem) return;
+    if (team.multimem == nullptr)
+      fail(ncclInvalidArgument,
+           "reqs asks for multimem, which this communicator lacks, as ncclCommQueryProperties reports. It needs an "
+           "NVSwitch and TUTTI_MULTICAST=1");
+    if (wish.team.ranks != team.size || wish.team.stride != 1)
+      fail(ncclInvalidArgument, "reqs asks for multimem in a team of {} ranks; only the LSA team of {} has it",
+           wish.team.ranks, team.size);
+    if (wish.out_multimem != nullptr) *wish.out_multimem = team.multimem;
+    is_needed = true;
+  };
+  grant({.team = team.lsa(), .multimem = asked.multimem != 0});
+  for_each_in_list(asked.teams, grant);
+  return is_needed;
+}
+
 void refuse_what_is_absent(const Requirements& asked) {
-  bool multimem = asked.multimem != 0;
-  for_each_in_list(asked.teams, [&](const nccl_abi::TeamRequirement& team) { multimem |= team.multimem; });
-  if (multimem || asked.cft_capabilities != 0)
-    fail(ncclInvalidArgument, "reqs asks for {}, which Tutti lacks, as ncclCommQueryProperties reports",
-         multimem ? "multimem" : "CFT");
+  if (asked.cft_capabilities != 0)
+    fail(ncclInvalidArgument, "reqs asks for CFT, which Tutti lacks, as ncclCommQueryProperties reports");
   if (asked.gin_type != NCCL_GIN_TYPE_NONE && asked.gin_type != NCCL_GIN_TYPE_PROXY)
     fail(ncclInvalidArgument, "reqs.ginType is {}; Tutti has only NCCL_GIN_TYPE_PROXY", asked.gin_type);
 }
@@ -145,6 +162,7 @@ DeviceCommRequest read_requirements(const void* requirements, const LsaTeam& tea
   const unsigned version = asked.is_compiled_at_run_time != 0 ? runtime_version : asked.version;
   DeviceCommRequest request{version, &HeaderRelease::require(version)};
   refuse_what_is_absent(asked);
+  request.needs_multimem = grant_multimem(asked, team);
 
   add(request, {.signals = asked.signals, .counters = asked.counters});  // First, since their ids start at zero.
   for_each_in_list(asked.resources, [&](const nccl_abi::ResourceRequirement& resource) { add(request, resource); });

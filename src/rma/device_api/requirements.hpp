@@ -10,6 +10,7 @@ struct DeviceCommRequest {
   unsigned version;  ///< Of the device code's headers.
   const HeaderRelease* release;
   std::size_t buffer_bytes = 0;
+  bool needs_multimem = false;
   Barriers barriers{};
   GinShape gin;
 };

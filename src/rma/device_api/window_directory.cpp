@@ -31,12 +31,14 @@ void WindowDirectory::write(T* to, const T* from, std::size_t count) {
   device_.copy(to, pinned_->data(), count * sizeof(T));
 }
 
-ncclWindow_t WindowDirectory::add(std::uint64_t number, std::span<std::byte> own, const FlatSpace::Mapping& flat) {
+ncclWindow_t WindowDirectory::add(std::uint64_t number, std::span<std::byte> own, const FlatSpace::Mapping& flat,
+                                  const std::byte* multimem) {
   const std::lock_guard lock(mutex_);
   const nccl_abi::Window contents{.flat_base = flat.base,
                                   .lsa_rank = team_.lsa().rank,
                                   .world_rank = team_.world.rank,
                                   .stride = static_cast<std::uint32_t>(flat.stride / nccl_abi::kStrideUnit),
+                                  .multimem_offset = team_.multimem_offset(multimem),
                                   .gin_handles = {number},
                                   .peer_offsets = peer_offsets(flat)};
   nccl_abi::Window* const descriptor = take_descriptor();

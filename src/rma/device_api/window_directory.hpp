@@ -17,7 +17,8 @@ class WindowDirectory {
   WindowDirectory(Device& device, const LsaTeam& team) : device_(device), team_(team) {}
 
   /// `own` is this rank's part as the user knows it. GIN descriptors will name the window by `number`.
-  ncclWindow_t add(std::uint64_t number, std::span<std::byte> own, const FlatSpace::Mapping& flat);
+  ncclWindow_t add(std::uint64_t number, std::span<std::byte> own, const FlatSpace::Mapping& flat,
+                   const std::byte* multimem);
   /// Afterwards a kernel that uses the handle gets null pointers.
   void remove(ncclWindow_t window) noexcept;
 

@@ -1,3 +1,4 @@
 core_sources += files(
-  'peer_memory.cpp', 'probe.cpp', 'region.cpp', 'shared_region.cpp',
+  'domain_memory.cpp', 'multicast.cpp', 'multicast_probe.cpp', 'peer_memory.cpp', 'probe.cpp',
+  'region.cpp', 'shared_region.cpp',
 )

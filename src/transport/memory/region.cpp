@@ -20,7 +20,7 @@ class BorrowedMemory : public Memory {
   Descriptor dma_buf() const override { return device_.dma_buf(data_, size_); }
   bool can_be_staged() const override { return true; }
   void release() override {}
-  void restore(const Descriptor& /*shared*/) override {}
+  void restore(const MemoryHandle& /*shared*/) override {}
 
  private:
   const Device& device_;
@@ -51,6 +51,7 @@ void check_within(const RegionInfo& region, std::size_t offset, std::size_t byte
 
 Region::Region(Control& control, Device& device, std::size_t bytes, Place place)
     : control_(control),
+      device_(device),
       memory_(device.allocate(checked_size(bytes), place)),
       gpu_bytes_(memory_->on_gpu() ? memory_->size() : 0),
       info_{.rank = control.rank(),
@@ -63,6 +64,7 @@ Region::Region(Control& control, Device& device, std::size_t bytes, Place place)
 
 Region::Region(Control& control, Device& device, void* base, std::size_t bytes)
     : control_(control),
+      device_(device),
       info_{.rank = control.rank(),
             .place = Place::Device,
             .on_host = device.info().backend == Backend::Host,
@@ -81,22 +83,36 @@ Region::Region(Control& control, Device& device, void* base, std::size_t bytes)
 
 Region::~Region() { withdraw(); }
 
-void Region::publish() {
-  if (info_.allocation_bytes > 0)
-    control_.publish(key_of(info_), {}, users_allocation_ ? std::move(users_allocation_) : memory_->share());
+void Region::publish(bool to_domain) {
+  if (info_.allocation_bytes == 0) return;
+  const auto fabric_handle = to_domain && !info_.on_host ? device_.share_with_domain(data()) : std::nullopt;
+  info_.reaches_domain = fabric_handle.has_value();
+  publish_handle(control_, key_of(info_), users_allocation_ ? std::move(users_allocation_) : memory_->share(),
+                 fabric_handle);
 }
 
 void Region::withdraw() { control_.withdraw(key_of(info_)); }
 
+void publish_handle(Control& control, const std::string& key, Descriptor descriptor,
+                    const std::optional<FabricHandle>& fabric_handle) {
+  control.publish(key, fabric_handle ? to_bytes(*fabric_handle) : Bytes(), std::move(descriptor));
+}
+
+MemoryHandle look_up_handle(Control& control, int peer, const std::string& key, const Fault& fault) {
+  Control::Published published = control.look_up(peer, key, fault);
+  if (published.descriptor || published.value.empty()) return std::move(published.descriptor);
+  return from_bytes<FabricHandle>(published.value);
+}
+
 PeerRegion::PeerRegion(const Control& control, const RegionInfo& info)
     : info_(info), data_(info.rank == control.rank() ? info.base : nullptr) {}
 
-Descriptor PeerRegion::fetch_descriptor(Control& control, const Fault& fault) const {
-  return control.look_up(info_.rank, key_of(info_), fault).descriptor;
+MemoryHandle PeerRegion::fetch_handle(Control& control, const Fault& fault) const {
+  return look_up_handle(control, info_.rank, key_of(info_), fault);
 }
 
 std::optional<Error> PeerRegion::map(Control& control, Device& device, const Fault& fault) {
-  const Descriptor shared = fetch_descriptor(control, fault);
+  const MemoryHandle shared = fetch_handle(control, fault);
   try {
     mapping_ = device.map(shared, info_.allocation_bytes, info_.place);
   } catch (const Error& error) {
@@ -111,7 +127,7 @@ void PeerRegion::release() {
 }
 
 void PeerRegion::restore(Control& control, const Fault& fault) {
-  if (mapping_) mapping_->restore(fetch_descriptor(control, fault));
+  if (mapping_) mapping_->restore(fetch_handle(control, fault));
 }
 
 }  // namespace tutti

@@ -16,6 +16,7 @@ struct RegionInfo {
   std::byte* base;                     ///< In the owner's process.
   std::size_t offset;                  ///< In the allocation.
   std::size_t allocation_bytes;        ///< Zero if the allocation cannot be mapped.
+  bool reaches_domain = false;         ///< The other hosts of its NVLink domain can map it.
   std::optional<RegionId> net_region;  ///< If the network can reach it.
 };
 
@@ -43,19 +44,26 @@ class Region {
   /// What Tutti has allocated on the GPU for it.
   std::size_t gpu_bytes() const { return gpu_bytes_; }
 
-  /// Lets neighbours map it, if it can be mapped. That holds a file descriptor until withdraw().
-  void publish();
+  /// Lets neighbours map it, if it can be mapped, and perhaps the other hosts of its NVLink domain. That holds a file
+  /// descriptor until withdraw().
+  void publish(bool to_domain = false);
   void withdraw();
   /// It must have a memory(). The caller ends the Network first, or deregisters `net_region`.
   void register_with(Network& network) { info_.net_region = network.register_region(*memory_); }
 
  private:
   Control& control_;
+  Device& device_;
   std::unique_ptr<Memory> memory_;
   std::size_t gpu_bytes_ = 0;
   Descriptor users_allocation_;  // Until it is published.
   RegionInfo info_;
 };
+
+// A handle as Control publishes it. Ranks of the publisher's host get the descriptor, and others the fabric handle.
+void publish_handle(Control& control, const std::string& key, Descriptor descriptor,
+                    const std::optional<FabricHandle>& fabric_handle);
+MemoryHandle look_up_handle(Control& control, int peer, const std::string& key, const Fault& fault);
 
 /// Any rank's region, this one's included.
 class PeerRegion {
@@ -68,12 +76,12 @@ class PeerRegion {
   /// Null for another rank's, unless it has been mapped.
   std::byte* data() const { return data_; }
 
-  /// For a neighbour's, which its owner must keep published meanwhile. Returns the device's error if it cannot map the
+  /// Its owner must keep it published to this rank meanwhile. Returns the device's error if it cannot map the
   /// memory, and throws if the owner has gone.
   std::optional<Error> map(Control& control, Device& device, const Fault& fault);
 
   /// Of its whole allocation, on the same terms.
-  Descriptor fetch_descriptor(Control& control, const Fault& fault) const;
+  MemoryHandle fetch_handle(Control& control, const Fault& fault) const;
 
   /// As Memory's. They do nothing unless it has been mapped.
   void release();

@@ -84,6 +84,10 @@ RankInfo RankInfo::of(const DeviceInfo& device, const Settings& settings, int ma
   RankInfo info{
       device, max_blocks, settings.max_net_peers, settings.p2p_disable, settings.shm_disable, settings.wide_packets};
   info.has_profile = !settings.profile.empty();
+  if (settings.nvls_enable) info.multicast = {settings.switch_reduce, settings.multicast};
+  std::optional<NvlinkDomain>& domain = info.device.nvlink_domain;
+  if (domain && settings.mnnvl_clique) domain->clique = *settings.mnnvl_clique;
+  if (!settings.mnnvl_enable) domain.reset();
   settings.algorithm.copy(info.algorithm.data(), info.algorithm.size());
   return info;
 }
@@ -95,6 +99,8 @@ Topology::Topology(const Control& control) : max_net_peers(INT_MAX) {
     p2p_disable |= info.p2p_disable;
     shm_disable |= info.shm_disable;
     wide_packets &= info.wide_packets;
+    multicast.reduces &= info.multicast.reduces;
+    multicast.copies &= info.multicast.copies;
   }
   has_profile = infos[0].has_profile && infos.size() > 1;  // A single rank has nothing to tune.
   algorithm.assign(infos[0].algorithm.data(), strnlen(infos[0].algorithm.data(), infos[0].algorithm.size()));

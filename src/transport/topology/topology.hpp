@@ -9,6 +9,14 @@
 
 namespace tutti {
 
+/// What the NVSwitch may do for a communicator.
+struct MulticastUses {
+  bool reduces = false;  ///< TUTTI_SWITCH_REDUCE.
+  bool copies = false;   ///< TUTTI_MULTICAST.
+
+  bool any() const { return reduces || copies; }
+};
+
 /// What a rank tells all others about itself.
 struct RankInfo {
   DeviceInfo device;
@@ -18,6 +26,7 @@ struct RankInfo {
   bool shm_disable = false;
   bool wide_packets = true;
   bool has_profile = false;
+  MulticastUses multicast;
   std::array<char, 32> algorithm{};
 
   static RankInfo of(const DeviceInfo& device, const Settings& settings, int max_blocks);
@@ -48,6 +57,7 @@ struct Topology {
   bool shm_disable = false;
   bool wide_packets = true;
   bool has_profile = false;
+  MulticastUses multicast{true, true};  ///< That the settings ask for.
   std::string algorithm;
 
  private:
