@@ -1,4 +1,5 @@
 #include "plan/tuner.hpp"
+#include "protocols/multicast.hpp"
 
 #include <gtest/gtest.h>
 
@@ -75,15 +76,23 @@ const char* broken_limit(const Plan& plan, const Imagined& job, const PlanReques
   if (uses_packets(plan.protocol) && job.cliques.lines == (plan.protocol == ProtocolKind::Packet))
     return "the packets' format";
   if (plan.kernel == nullptr) return nullptr;  // It goes by sends and receives.
-  for (const Type type : {Type::Bf16, Type::I8})
+  for (const Type type : {Type::Bf16, request.is_float_sum ? Type::F32 : Type::I8})
     if (variant_for(plan.kernel, {.kind = request.kind, .type = type})->symbol == nullptr)
       return "no variant of the kernel";
   if (memory.has_levels) return broken_limit_across_levels(plan, job, request);
   if (!uses_packets(plan.protocol)) {
     if (plan.channels != plan.blocks.count) return "a block for each channel";
-    const int slices = plan.shape == Shape::TwoShot ? TwoShot::slices(request.kind, job.hierarchy.ranks()) : 1;
+    const bool uses_switch = plan.algorithm->uses_switch();
+    const bool has_slices = plan.shape == Shape::TwoShot || (uses_switch && request.kind == Kind::AllReduce);
+    const int slices = has_slices ? TwoShot::slices(request.kind, job.hierarchy.ranks()) : 1;
     const std::int64_t last_offset = std::int64_t{plan.channels - 1} * plan.tile_rows * kRowBytes * slices;
     if (plan.protocol == ProtocolKind::Staged && last_offset >= request.bytes) return "a tile for each block";
+    if (uses_switch) {
+      const int in_slot = request.kind == Kind::Broadcast ? 1 : job.hierarchy.ranks();
+      return in_slot * plan.tile_rows * kRowBytes > MulticastMesh::slot_bytes_for(memory.limit.count)
+                 ? "a multicast slot"
+                 : nullptr;
+    }
     return plan.tile_rows * kRowBytes > memory.staged.slot_bytes(0) ? "a staged slot" : nullptr;
   }
   const Blocks room = plan.is_eager ? memory.eager_limit() : memory.packet_limit(job.cliques.lines);
@@ -97,14 +106,18 @@ PlanRequest random_request(std::mt19937_64& random, Kind kind) {
   const std::uint64_t power = std::uint64_t{2} << random() % 40;
   const std::uint64_t bytes = random() % 2 == 0 ? power - 1 + random() % 3 : power + random() % power;
   const int cap = random() % 2 == 0 ? 0 : static_cast<int>(random() % 70);
-  return {kind, static_cast<std::int64_t>(bytes), random() % 2 == 0, cap};
+  PlanRequest request{kind, static_cast<std::int64_t>(bytes), random() % 2 == 0, cap};
+  request.in_multicast = request.in_windows && random() % 2 == 0;
+  request.is_float_sum = random() % 2 == 0;
+  return request;
 }
 
 class EveryPlan : public testing::Test {
  protected:
   void try_out(const Topology& topology) {
     for (const bool lines : {false, true}) {
-      const Imagined job(topology, lines, lines ? LinkClass::NvLink : LinkClass::Pcie);
+      Imagined job(topology, lines, lines ? LinkClass::NvLink : LinkClass::Pcie);
+      if (lines && topology.backend == Backend::Cuda && !job.memory.has_levels) job.cliques.multicast = {true, true};
       try_out(topology, job, "");
       for (const Algorithm& algorithm : kAlgorithms)
         if (algorithm.is_tunable) try_out(topology, job, algorithm.name);
@@ -132,7 +145,7 @@ class EveryPlan : public testing::Test {
 TEST_F(EveryPlan, InOneCliqueFitsTheBlockCapAndThePlannedMemory) {
   each_single_clique([&](const Topology& topology) { try_out(topology); });
   for (const Algorithm& algorithm : kAlgorithms) {
-    const bool needs_levels = algorithm.name == "levels" || algorithm.name == "pairs";
+    const bool needs_levels = algorithm.name == "pairs";
     EXPECT_TRUE(!algorithm.is_tunable || chosen_.contains(algorithm.name) != needs_levels) << algorithm.name;
   }
 }

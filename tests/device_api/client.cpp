@@ -126,6 +126,10 @@ class Release final : public Client {
   std::byte* peer_pointer(Address at, int peer) const override {
     return bytes(ncclGetPeerPointer(at.window, at.offset, peer));
   }
+  std::byte* multimem_pointer(Address at) const override {
+    return bytes(ncclGetLsaMultimemPointer(at.window, at.offset, comm_));
+  }
+  std::byte* multimem_buffer() const override { return bytes(ncclGetResourceBufferLsaMultimemPointer(comm_, buffer_)); }
   ncclWindow_t find_window(const void* address) const override { return ncclFindWindow(kThread, comm_, address); }
   std::byte* buffer(int member) const override {
     return bytes(ncclGetResourceBufferLsaPointer(comm_, buffer_, member));

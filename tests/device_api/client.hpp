@@ -99,6 +99,8 @@ class Client {
   virtual std::byte* local_pointer(Address address) const = 0;
   virtual std::byte* lsa_pointer(Address address, int member) const = 0;
   virtual std::byte* peer_pointer(Address address, int peer) const = 0;
+  virtual std::byte* multimem_pointer(Address address) const = 0;
+  virtual std::byte* multimem_buffer() const = 0;
   virtual ncclWindow_t find_window(const void* address) const = 0;
   virtual std::byte* buffer(int member) const = 0;
   /// Where the packet all-to-all's buffer starts, and where the slots of its last block end.

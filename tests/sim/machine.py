@@ -17,10 +17,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-MOST_GPUS = 16  # As in driver/traffic.cpp.
+MOST_GPUS, MOST_NODES = 72, 16
+ENDS = [*range(MOST_GPUS), *(f"cpu{node}" for node in range(MOST_NODES)), "switch"]  # As in driver/traffic.cpp.
 PROCESSORS_PER_NODE = 8  # As in driver/host.cpp.
 PCIE_SPEEDS = {3: "8.0 GT/s PCIe", 4: "16.0 GT/s PCIe", 5: "32.0 GT/s PCIe"}
 DEFECTS = {"no-nvml", "no-mbind", "peer-stores-vanish", "peer-loads-fail", "pcie-atomics"}
+# These may be those of one GPU: "no-imex@5".
+FABRIC_DEFECTS = {"no-imex", "fabric-import-fails", "fabric-stores-vanish"}
+MULTICAST_DEFECTS = {"no-multicast-objects", "multicast-join-fails", "multicast-bind-fails", "switch-drops-a-term"}
+MULTICAST_DEFECTS |= {"multicast-stores-vanish", "window-bind-fails"}
 
 
 @dataclass
@@ -32,6 +37,8 @@ class Gpu:
     pcie: int
     nvlinks: int = 0
     mig: bool = False
+    host: int = 0
+    domain: int = 0  # Its NVLink domain, from 1. Zero if its links do not leave the host.
 
     @property
     def node(self) -> int:
@@ -54,14 +61,20 @@ class Machine:
         self.has_pcie_peer_access = described.get("pcie_peer_access", True)
         self.one_gpu_a_process = described.get("one_gpu_a_process", False)
         self.defects = described.get("defects", [])
-        if unknown := set(self.defects) - DEFECTS:
+        of_gpus = {defect for defect in self.defects if defect.partition("@")[0] in FABRIC_DEFECTS | MULTICAST_DEFECTS}
+        if unknown := set(self.defects) - DEFECTS - of_gpus:
             raise ValueError(f"{name} has defects that are not simulated: {sorted(unknown)}")
         own = [{"at": gpu} if isinstance(gpu, str) else gpu for gpu in described["gpus"]]
-        self.gpus = [Gpu(**described["model"] | gpu) for gpu in own]
+        domains = [number for number, hosts in enumerate(described.get("domains", []), 1) for _ in range(hosts)] or [0]
+        self.gpus = [
+            Gpu(**described["model"] | gpu, host=host, domain=domain)
+            for host, domain in enumerate(domains)
+            for gpu in own
+        ]
 
     def nvlinks_between(self, one: int, other: int) -> int:
         """Each group in `nvlink` is fully connected, and its GPUs divide their links among the others."""
-        if one == other:
+        if one == other or self.gpus[one].domain != self.gpus[other].domain:
             return 0
         if self.nvlink == "switch":
             return self.gpus[one].nvlinks
@@ -69,7 +82,12 @@ class Machine:
 
     def has_peer_access(self, one: int, other: int) -> bool:
         first, second = self.gpus[one], self.gpus[other]
-        if one == other or first.mig or second.mig or first.architecture != second.architecture:
+        if (
+            one == other
+            or first.mig
+            or second.mig
+            or (first.host, first.architecture) != (second.host, second.architecture)
+        ):
             return False
         return self.has_pcie_peer_access or self.nvlinks_between(one, other) > 0
 
@@ -78,8 +96,8 @@ class Machine:
         places = sorted({"/".join(one.at.split("/")[:end]) for one in self.gpus for end in range(2, 6)})
         parts = gpu.at.split("/")
         buses = [0x10 + 3 * places.index("/".join(parts[:end])) for end in range(2, len(parts) + 1)]
-        ports = [f"0000:{bus + below:02x}:00.0" for bus in buses for below in (0, 1)]
-        return [f"pci0000:{buses[0]:02x}", *ports]
+        ports = [f"{gpu.host:04x}:{bus + below:02x}:00.0" for bus in buses for below in (0, 1)]
+        return [f"pci{gpu.host:04x}:{buses[0]:02x}", *ports]
 
     def lay_out(self, folder: Path) -> None:
         """Writes what the stand-in driver reads, and the files that it shows in place of the host's."""
@@ -87,12 +105,13 @@ class Machine:
             (folder / name).mkdir(parents=True)
         (folder / "dev/nvidiactl").touch()
         (folder / "proc/cpuinfo").write_text(f"processor\t: 0\nvendor_id\t: {self.processor}\n")
-        (folder / "traffic").write_bytes(bytes(8 * (2 * MOST_GPUS) ** 2))
+        (folder / "traffic").write_bytes(bytes(8 * len(ENDS) ** 2))
         version = 1000 * self.driver[0] + 10 * self.driver[1]
         words = [version, int(self.nvlink == "switch"), len(self.defects), len(self.gpus), *self.defects]
         for number, gpu in enumerate(self.gpus):
             device = self.lay_out_pci(folder, gpu)
             words += [device.name, f'"{gpu.name}"', gpu.architecture, gpu.multiprocessors, gpu.nvlinks, int(gpu.mig)]
+            words += [gpu.host, gpu.domain]
             for peer in range(len(self.gpus)):
                 words += [self.nvlinks_between(number, peer), int(self.has_peer_access(number, peer))]
         (folder / "machine").write_text(" ".join(map(str, words)))
@@ -112,7 +131,7 @@ class Machine:
 
     def run(self, build: Path, command: list, variables: dict | None = None, as_released: bool = True, **options):
         """Returns the finished process, and the bytes that its kernels moved by source and destination. Either is a
-        GPU's number, or "cpuN" for host memory."""
+        GPU's number, "cpuN" for host memory, or "switch" for multicast."""
         driver = build.resolve() / "tests/sim/driver"
         with tempfile.TemporaryDirectory() as folder:
             self.lay_out(Path(folder))
@@ -129,11 +148,12 @@ class Machine:
                 own["SIM_ONE_GPU_A_PROCESS"] = "1"
             process = subprocess.run(command, env=os.environ | own | (variables or {}), check=False, **options)
             counts = array.array("Q", Path(folder, "traffic").read_bytes())
-        ends = [*range(MOST_GPUS), *(f"cpu{node}" for node in range(MOST_GPUS))]
-        return process, +Counter(dict(zip(itertools.product(ends, ends), counts, strict=True)))
+        return process, +Counter(dict(zip(itertools.product(ENDS, ENDS), counts, strict=True)))
 
     def route(self, source: int | str, target: int | str) -> list[tuple[str, str, str]]:
         """The links that bytes cross, each as its kind and its two ends."""
+        if "switch" in (source, target):
+            return [("NVLink", str(source), str(target))]
         if isinstance(source, int) and isinstance(target, int) and self.nvlinks_between(source, target):
             stops = [source, "switch", target] if self.nvlink == "switch" else [source, target]
             return [("NVLink", str(one), str(other)) for one, other in itertools.pairwise(stops)]

@@ -27,13 +27,16 @@ test('rules of the real driver', driver_rules, suite: ['gpu', 'plain'])
 # With these defined, the linker takes nothing from CUDA's own runtime.
 sim_runtime = declare_dependency(sources: 'runtime.cpp', link_with: stand_in, dependencies: [harness_dep, cuda_headers])
 sim_programs = [
-  executable('link-rules-tests', 'link_rules_test.cpp', planted_fat_binaries, link_with: stand_in,
-             include_directories: sim_includes, dependencies: rules_dependencies, override_options: unoptimised),
-  executable('machine-tests', 'machine_test.cpp', dependencies: sim_runtime, override_options: unoptimised),
+  executable('link-rules-tests', 'link_rules_test.cpp', 'multicast_rules_test.cpp', planted_fat_binaries,
+             link_with: stand_in, include_directories: sim_includes, dependencies: rules_dependencies, override_options: unoptimised),
+  executable('machine-tests', 'machine_test.cpp', 'nvswitch_test.cpp', dependencies: sim_runtime,
+             override_options: unoptimised),
   executable('api-tests', objects: api_tests.extract_all_objects(recursive: false), dependencies: sim_runtime,
              override_options: unoptimised),
-  executable('device-api-tests', objects: device_api_tests.extract_all_objects(recursive: false),
+  executable('device-api-tests', 'multimem_test.cpp', objects: device_api_tests.extract_all_objects(recursive: false),
              dependencies: sim_runtime, override_options: unoptimised),
+  executable('tutti', 'bench_gpu.cpp', 'runtime.cpp', objects: tutti_command.extract_all_objects(recursive: false),
+             link_with: stand_in, dependencies: [bench_dep, core_dep, cuda_headers], override_options: unoptimised),
 ]
 
 test('simulated machines', python, args: pytest + meson.current_source_dir(),

@@ -4,11 +4,12 @@
 #include <tutti/watch.hpp>
 
 #include "backend/kernel.hpp"
+#include "transport/memory/multimem.hpp"
 
 namespace tutti {
 
 struct PlantedKernel {
-  enum class Deed { StoreRow, LoadRow, StoreLine, Poll, CountWarps, AwaitLastBlock };
+  enum class Deed { StoreRow, LoadRow, StoreLine, Poll, CountWarps, AwaitLastBlock, StoreToAll, StoreToAllAfterAPoll };
 
   struct Arguments {
     Deed deed;
@@ -24,6 +25,11 @@ struct PlantedKernel {
     if (arguments.deed == Deed::Poll) *arguments.result = load_acquire(word);
     if (arguments.deed == Deed::CountWarps) count_warps(grid, arguments.result);
     if (arguments.deed == Deed::AwaitLastBlock) await_last_block(grid, word, arguments.result);
+    if (arguments.deed >= Deed::StoreToAll) {
+      Multimem::fence();
+      if (arguments.deed == Deed::StoreToAllAfterAPoll) load_acquire(arguments.result);
+      Multimem::store(arguments.target, row, kRowBytes);
+    }
     if (arguments.deed != Deed::LoadRow) return;
     PlainRows::read(row, arguments.target);
     if (Block::thread() == 0) *arguments.result = row.word[0];

@@ -15,7 +15,11 @@ PAGE = HERE.parents[1] / "docs/machines.md"
 
 
 def test_every_machine_file_is_listed():
-    assert {file.stem for file in HERE.glob("machines/*.json")} == set(NAMES)
+    assert {file.stem for file in HERE.glob("machines/*.json")} == {
+        *NAMES,
+        "nvl72",
+        "two-domains",
+    }  # See test_nvswitch.py.
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -51,6 +55,10 @@ def test_nvidias_device_code_works_on_gpu_memory(run, name, flags):
     )
 
 
+def test_a_program_that_polls_for_errors_sees_a_fault_before_its_kernels_end(run):
+    run(Machine("gh200"), "machine-tests", "*.AFaultEndsNoKernel*")
+
+
 def test_counters_wrap_with_the_blocks_and_warps_of_a_gpu(run):
     run(Machine("h100"), "../comm/engine-tests")
 
@@ -74,7 +82,7 @@ def busiest_link(machine, traffic):
 
 def table_row(run, name):
     machine = Machine(name)
-    output, traffic = run(machine, "machine-tests", "*.MakesALargeAllReduce", NCCL_DEBUG="INFO")
+    output, traffic = run(machine, "machine-tests", "Machine.MakesALargeAllReduce", NCCL_DEBUG="INFO")
     paths = ", ".join(f"{kind} ({pairs})" for kind, pairs in sorted(Counter(machine.paths(traffic).values()).items()))
     (choice,) = set(re.findall(r"uses (\S+) on (\d+) blocks", output))
     cells = [f"`{name}`", machine.title, paths, f"`{choice[0]}`", choice[1], busiest_link(machine, traffic)]

@@ -20,7 +20,8 @@ def test_an_old_driver_lacks_new_symbols(run):
 
 
 def test_it_catches_each_planted_fault(run):
-    run(small_machine(), "link-rules-tests")
+    run(small_machine(), "link-rules-tests", "Rules.*")
+    run(Machine("nvl72", gpus=["cpu0/gpu0"], domains=[2, 1]), "link-rules-tests", "SwitchRules.*")
 
 
 def test_it_counts_the_bytes_on_each_link(run):

@@ -106,7 +106,9 @@ class Gpu final : public Device {
     prepare(gpu);
   }
 
-  cudaStream_t stream(int index) const override { return gpus_[selected()].streams.at(index); }
+  cudaStream_t stream(int index) const override {
+    return gpus_[selected()].streams.at(count() > kStreams ? index / count() : index);
+  }
 
   Memory allocate(std::size_t bytes, MemoryKind kind) override {
     void* data = nullptr;

@@ -108,6 +108,7 @@ Bits sample(ncclDataType_t type, Values values, std::uint64_t random) {
     const std::array<Bits, 6> special{0, 0, 1, f.largest, f.largest + 1, f.sign() - 1};
     return choice < special.size() ? (random & f.sign()) | special.at(choice) : random & f.mask();
   }
+  if (values == Values::Whole && f.mantissa != 0) return encode(type, static_cast<double>(choice));
   // Mostly odd integers, or a product over many ranks would always wrap to zero.
   if (f.mantissa == 0) return (random | (choice > 0 ? 1 : 0)) & f.mask();
   const Bits exponent = f.bias() - 2 + choice % 4;

@@ -22,6 +22,7 @@ inline constexpr std::array kOps{Op::Sum, Op::Prod, Op::Max, Op::Min, Op::Avg, O
 enum class Values {
   Ordinary,  ///< Floats near 1 with every mantissa bit random, so that any other order or rounding shows.
   Extreme,   ///< Any bits, and often a zero, a subnormal, the largest number, an infinity or a NaN.
+  Whole,     ///< Floats from 0 to 15, whose sum on up to 16 ranks is the same in any order.
 };
 
 const char* name(ncclDataType_t type);

@@ -44,8 +44,16 @@ void make_context(CUcontext* context, CUdevice device) {
   Handles<Context>::add(context, std::make_shared<Context>(Context{device, gpu_of(device), next_id()}));
 }
 
-int attribute_of(const Gpu& gpu, CUdevice_attribute attribute) {
-  switch (attribute) {
+int attribute_of(int number, CUdevice_attribute attribute) {
+  constexpr int kFabricHandlesSupported = 128, kMulticastSupported = 132;
+  const Gpu& gpu = machine().gpus[number];
+  switch (static_cast<int>(attribute)) {
+    case kFabricHandlesSupported:
+      require(machine().driver_version >= 12030, CUDA_ERROR_INVALID_VALUE, "the driver knows no such attribute");
+      return machine().has_fabric_handles(number);
+    case kMulticastSupported:
+      require(machine().driver_version >= 12010, CUDA_ERROR_INVALID_VALUE, "the driver knows no such attribute");
+      return machine().has_multicast(number);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return gpu.multiprocessors;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
@@ -119,7 +127,7 @@ CUresult cuDeviceGetPCIBusId(char* name, int length, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  return api([&] { *value = attribute_of(describe(device), attribute); });
+  return api([&] { *value = attribute_of(gpu_of(device), attribute); });
 }
 
 CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {

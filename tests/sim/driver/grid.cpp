@@ -1,5 +1,6 @@
 #include "grid.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <list>
 
@@ -70,7 +71,16 @@ class Block {
     return verdict_;
   }
 
+  /// The latest of the block's polls that a warp comes after, and the latest that a fence has covered for it. The
+  /// kernel's start counts as the first.
+  struct Knowledge {
+    std::uint64_t poll = 1;
+    std::uint64_t fenced = 0;
+  };
+  Knowledge& knowledge() { return warps_[running_warp].knowledge; }
+
   const Launch& launch;
+  std::uint64_t polls = 1;
   int running_warp = 0;
   std::vector<std::byte> shared;
 
@@ -78,6 +88,7 @@ class Block {
   struct Warp {
     Fiber* fiber;  // Null once it has ended.
     bool at_barrier = false;
+    Knowledge knowledge;
   };
 
   void occupy(int blocks) {
@@ -89,7 +100,10 @@ class Block {
     verdict_ = votes_;
     votes_ = true;
     arrived_ = 0;
-    for (Warp& warp : warps_) warp.at_barrier = false;
+    Knowledge all;
+    for (const Warp& warp : warps_)
+      all = {std::max(all.poll, warp.knowledge.poll), std::max(all.fenced, warp.knowledge.fenced)};
+    for (Warp& warp : warps_) warp = {warp.fiber, false, all};
   }
 
   std::vector<Warp> warps_;
@@ -130,6 +144,10 @@ const Launch& running_launch() { return running_block->launch; }
 bool is_in_block(const void* address) {
   return holds(running_block->launch.arguments, address) || holds(running_block->shared, address);
 }
+
+void note_poll() { running_block->knowledge().poll = ++running_block->polls; }
+void fence_aliases() { running_block->knowledge().fenced = running_block->knowledge().poll; }
+bool has_fenced_aliases() { return running_block->knowledge().fenced == running_block->knowledge().poll; }
 
 int warp_in_block() { return running_block->running_warp; }
 int warps_in_block() { return running_block->launch.warps; }

@@ -21,4 +21,9 @@ const Launch& running_launch();
 /// Whether the address is in the running warp's arguments or shared memory.
 bool is_in_block(const void* address);
 
+/// The running warp may have synchronised with another GPU or kernel.
+void note_poll();
+/// Whether an alias fence lies between all such synchronisation and the running warp.
+bool has_fenced_aliases();
+
 }  // namespace sim

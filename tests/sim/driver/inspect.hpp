@@ -1,5 +1,6 @@
 // What tests may ask of the stand-in driver, beyond CUDA's API.
 #pragma once
+#include <cstddef>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,6 +16,9 @@ std::map<std::string, int> census();
 
 /// Lets each GPU run only so many blocks at once. Zero is as many as its multiprocessors hold.
 void limit_resident_blocks(int blocks);
+
+/// Each member's memory at a multicast address, by GPU. Empty at any other address.
+std::vector<const std::byte*> memory_behind(const void* address);
 
 /// Forgets the bytes that all processes have moved so far.
 void reset_traffic();

@@ -19,7 +19,7 @@ Machine read_machine() {
   read.gpus.assign(gpus, {.nvlinks_to = std::vector<int>(gpus), .peer_access = std::vector<int>(gpus)});
   for (Gpu& gpu : read.gpus) {
     file >> gpu.bus_id >> std::quoted(gpu.model) >> gpu.architecture >> gpu.multiprocessors >> gpu.nvlinks >>
-        gpu.is_mig_instance;
+        gpu.is_mig_instance >> gpu.host >> gpu.domain;
     for (std::size_t peer = 0; peer < gpus; ++peer) file >> gpu.nvlinks_to[peer] >> gpu.peer_access[peer];
   }
   if (!file) fail("cannot read " + read.folder + "/machine");

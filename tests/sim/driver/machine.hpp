@@ -6,6 +6,8 @@
 
 namespace sim {
 
+inline constexpr int kMostGpus = 72;
+
 /// A whole GPU, or one MIG instance.
 struct Gpu {
   std::string bus_id;
@@ -14,6 +16,8 @@ struct Gpu {
   int multiprocessors = 0;
   int nvlinks = 0;
   bool is_mig_instance = false;
+  int host = 0;
+  int domain = 0;                ///< Its NVLink domain, from 1. Zero if its links do not leave the host.
   std::vector<int> nvlinks_to;   ///< By GPU.
   std::vector<int> peer_access;  ///< By GPU.
 };
@@ -26,6 +30,11 @@ struct Machine {
   std::vector<Gpu> gpus;
 
   bool has_defect(const char* name) const { return defects.contains(name); }
+  bool has_defect(const std::string& name, int gpu) const {
+    return !defects.empty() && (defects.contains(name) || defects.contains(name + '@' + std::to_string(gpu)));
+  }
+  bool has_fabric_handles(int gpu) const { return gpus[gpu].architecture >= 90 && driver_version >= 12030; }
+  bool has_multicast(int gpu) const { return gpus[gpu].architecture >= 90 && has_nvswitch && driver_version >= 12010; }
 };
 
 [[gnu::visibility("default")]] const Machine& machine();

@@ -1,45 +1,20 @@
 #include "memory.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <span>
 
 #include "graphs.hpp"
 #include "host.hpp"
+#include "multicast.hpp"
 
 namespace sim {
-
-/// Physical memory, which lives while it has a handle or a mapping.
-struct Allocation {
-  enum class Origin { Private, Exportable, Imported };
-
-  Allocation(int file, int gpu, Origin origin) : file(file), gpu(gpu), origin(origin) {
-    require(file >= 0, CUDA_ERROR_OUT_OF_MEMORY);
-  }
-  Allocation(const Allocation&) = delete;
-  Allocation& operator=(const Allocation&) = delete;
-  ~Allocation() { close(file); }
-
-  std::size_t bytes() const { return lseek(file, 0, SEEK_END); }
-
-  int file;
-  int gpu;
-  Origin origin;
-  int handles = 1;
-  bool allows_gpudirect = false;
-};
-
 namespace {
 
-constexpr std::size_t kGranularity = 2 << 20;
 constexpr std::size_t kGpuBytes = std::size_t{16} << 30;
-constexpr std::uint32_t kEveryGpu = ~0U;
-/// A memfd's name tells the importer whose memory it is.
-constexpr std::string_view kFilePrefix = "simulated-gpu-";
+const Gpus kEveryGpu = Gpus().set();
 
 struct AddressSpace {
   std::mutex mutex;
@@ -97,13 +72,13 @@ const Mapping& known(CUdeviceptr address) {
 std::size_t free_bytes(int gpu) {
   std::size_t used = 0;
   for (const auto& [start, mapping] : space().mappings) {
-    const bool is_imported = mapping.allocation && mapping.allocation->origin == Allocation::Origin::Imported;
+    const bool is_imported = mapping.allocation && mapping.allocation->is_imported;
     if (mapping.home.on_gpu && mapping.home.number == gpu && !is_imported) used += mapping.bytes;
   }
   return kGpuBytes - std::min(used, kGpuBytes);
 }
 
-std::uintptr_t allocate(std::size_t bytes, Home home, std::uint32_t granted) {
+std::uintptr_t allocate(std::size_t bytes, Home home, Gpus granted) {
   forbid_during_captures();
   require(bytes > 0, CUDA_ERROR_INVALID_VALUE, "the size is zero");
   require(!home.on_gpu || bytes <= free_bytes(home.number), CUDA_ERROR_OUT_OF_MEMORY);
@@ -121,10 +96,20 @@ void free_allocated(std::uintptr_t start) {
 /// Copies and fills take pageable memory too.
 void require_access(CUdeviceptr address, std::size_t bytes) {
   for (const Mapping* part = mapping_at(address); part != nullptr; part = mapping_at(part->start + part->bytes)) {
-    require(part->granted != 0, CUDA_ERROR_INVALID_VALUE, "cuMemSetAccess has not been called");
+    require(part->granted.any(), CUDA_ERROR_INVALID_VALUE, "cuMemSetAccess has not been called");
+    require(part->team() == nullptr, CUDA_ERROR_INVALID_VALUE, "the address is a multicast one");
     if (part->holds(address + bytes - 1)) return;
   }
   require(mapping_at(address) == nullptr || bytes == 0, CUDA_ERROR_INVALID_VALUE, "the range runs past its memory");
+}
+
+/// A GPU of another host needs a fabric handle.
+bool can_reach(int gpu, const Mapping& mapping) {
+  if (mapping.team() != nullptr) return std::ranges::count(mapping.team()->members(), gpu) == 1;
+  const Gpu& own = machine().gpus[gpu];
+  const int owner = mapping.home.number;
+  if (own.host == machine().gpus[owner].host) return gpu == owner || own.peer_access[owner] != 0;
+  return own.nvlinks_to[owner] > 0 && mapping.allocation->handle_types == kFabricHandleType;
 }
 
 }  // namespace
@@ -141,6 +126,7 @@ std::map<std::string, int> count_memory() {
                                     {"memory handles", Handles<Allocation>::count()},
                                     {"mappings", 0},
                                     {"registrations", 0}};
+  if (Team::count_bindings() > 0) counts["multicast bindings"] = Team::count_bindings();
   for (const auto& [start, mapping] : space().mappings)
     if (mapping.kind != Mapping::Kind::Allocated)
       ++counts[mapping.kind == Mapping::Kind::Mapped ? "mappings" : "registrations"];
@@ -162,19 +148,11 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes, const C
     require(bytes > 0 && bytes % kGranularity == 0, CUDA_ERROR_INVALID_VALUE, "the size breaks the granularity");
     const int gpu = gpu_of(properties->location.id);
     require(bytes <= free_bytes(gpu), CUDA_ERROR_OUT_OF_MEMORY);
-    const int file = memfd_create((std::string(kFilePrefix) + std::to_string(gpu)).c_str(), MFD_CLOEXEC);
-    using enum Allocation::Origin;
+    require_handle_types(gpu, properties->requestedHandleTypes);
     const auto made =
-        std::make_shared<Allocation>(file, gpu, properties->requestedHandleTypes != 0 ? Exportable : Private);
-    require(ftruncate(file, static_cast<off_t>(bytes)) == 0, CUDA_ERROR_OUT_OF_MEMORY);
+        std::make_shared<Allocation>(Allocation{File::create(gpu, bytes), properties->requestedHandleTypes});
     made->allows_gpudirect = properties->allocFlags.gpuDirectRDMACapable != 0;
     Handles<Allocation>::add(handle, made);
-  });
-}
-
-CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
-  return api([&] {
-    if (--Handles<Allocation>::find(handle)->handles == 0) Handles<Allocation>::remove(handle);
   });
 }
 
@@ -183,29 +161,6 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void*
     const Mapping& mapping = known(number(address));
     require(mapping.kind == Mapping::Kind::Mapped, CUDA_ERROR_INVALID_VALUE);
     ++Handles<Allocation>::add(handle, mapping.allocation).handles;
-  });
-}
-
-CUresult cuMemExportToShareableHandle(void* shared, CUmemGenericAllocationHandle handle,
-                                      CUmemAllocationHandleType /*type*/, unsigned long long /*flags*/) {
-  return api([&] {
-    const Allocation& allocation = *Handles<Allocation>::find(handle);
-    require(allocation.origin != Allocation::Origin::Private, CUDA_ERROR_INVALID_VALUE);
-    require((*static_cast<int*>(shared) = dup(allocation.file)) >= 0, CUDA_ERROR_OPERATING_SYSTEM);
-  });
-}
-
-CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* shared,
-                                        CUmemAllocationHandleType /*type*/) {
-  return api([&] {
-    const int file = static_cast<int>(number(shared));
-    std::error_code ignored;
-    const std::string name = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file), ignored);
-    const std::size_t prefix = name.find(kFilePrefix);
-    require(prefix != std::string::npos, CUDA_ERROR_INVALID_VALUE, "the descriptor is not of GPU memory");
-    const int gpu = std::stoi(name.substr(prefix + kFilePrefix.size()));
-    Handles<Allocation>::add(
-        handle, std::make_shared<Allocation>(fcntl(file, F_DUPFD_CLOEXEC, 0), gpu, Allocation::Origin::Imported));
   });
 }
 
@@ -243,8 +198,11 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGeneric
     require(reserved-- != space().reservations.begin() && address + bytes <= reserved->first + reserved->second,
             CUDA_ERROR_INVALID_VALUE, "the range is not reserved");
     require(is_unused(address, bytes), CUDA_ERROR_INVALID_VALUE, "the range is mapped already");
-    map_pages(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, allocation->file);
-    add({Mapping::Kind::Mapped, address, bytes, {true, allocation->gpu}, 0, next_id(), allocation});
+    if (allocation->team)
+      allocation->team->members();  // Only multimem instructions work here, so the pages stay closed.
+    else
+      map_pages(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, allocation->file->descriptor);
+    add({Mapping::Kind::Mapped, address, bytes, {true, allocation->gpu()}, {}, next_id(), allocation});
   });
 }
 
@@ -260,11 +218,9 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc
     const std::lock_guard lock(mappings_lock());
     for (Mapping* part : whole_mappings(address, bytes)) {
       for (const CUmemAccessDesc& access : std::span(accesses, count)) {
-        const int gpu = gpu_of(access.location.id), owner = part->home.number;
-        require(gpu == owner || machine().gpus[gpu].peer_access[owner] != 0, CUDA_ERROR_INVALID_DEVICE,
-                "the GPU has no peer access to the memory's owner");
-        part->granted &= ~(1U << gpu);
-        if (access.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) part->granted |= 1U << gpu;
+        const int gpu = gpu_of(access.location.id);
+        require(can_reach(gpu, *part), CUDA_ERROR_INVALID_DEVICE, "the GPU has no peer access to the memory's owner");
+        part->granted[gpu] = access.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;
       }
     }
   });
@@ -327,7 +283,7 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* seen_as, void* address, unsigned
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  return api([&] { *address = allocate(bytes, {true, current_context().gpu}, 1U << current_context().gpu); });
+  return api([&] { *address = allocate(bytes, {true, current_context().gpu}, Gpus().set(current_context().gpu)); });
 }
 
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
@@ -340,6 +296,10 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemFreeHost(void* address) {
   return api([&] { free_allocated(number(address)); });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
+  return api([&] { *bytes = kGpuBytes; });
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {

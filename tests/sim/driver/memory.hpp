@@ -1,10 +1,13 @@
 // The addresses that GPUs can reach. All of it is this process's own memory, and peers share it by memfd.
 #pragma once
+#include <bitset>
 #include <cstdint>
 
-#include "api.hpp"
+#include "allocation.hpp"
 
 namespace sim {
+
+using Gpus = std::bitset<kMostGpus>;
 
 /// Where memory lies: on a GPU, or on a NUMA node of the host.
 struct Home {
@@ -19,12 +22,14 @@ struct Mapping {
   std::uintptr_t start;
   std::size_t bytes;
   Home home;
-  std::uint32_t granted;  ///< A bit for each GPU that may use it.
+  Gpus granted;  ///< Those that may use it.
   unsigned long long id = next_id();
-  std::shared_ptr<struct Allocation> allocation;  ///< If it is Mapped.
+  std::shared_ptr<Allocation> allocation;  ///< If it is Mapped.
 
   bool holds(std::uintptr_t address) const { return address - start < bytes; }
-  bool admits(int gpu) const { return (granted >> gpu & 1) != 0; }
+  bool admits(int gpu) const { return granted[gpu]; }
+  /// Null unless its addresses are multicast ones.
+  Team* team() const { return allocation ? allocation->team.get() : nullptr; }
 };
 
 /// Mappings change only under this as well as the driver's lock, so either will do for reading them.

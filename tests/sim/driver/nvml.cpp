@@ -12,7 +12,15 @@ using sim::Gpu;
 using sim::machine;
 
 // As in nvml.h.
-enum Result { kSuccess = 0, kUninitialised = 1, kInvalidArgument = 2, kNotSupported = 3, kNotFound = 6, kNoDriver = 9 };
+enum Result {
+  kSuccess = 0,
+  kUninitialised = 1,
+  kInvalidArgument = 2,
+  kNotSupported = 3,
+  kNotFound = 6,
+  kNoDriver = 9,
+  kWrongVersion = 25
+};
 enum Capability { kRead = 0, kWrite = 1, kNvLink = 2 };
 enum Status { kOk = 0, kStatusNotSupported = 5 };
 constexpr unsigned kMostLinks = 18;
@@ -22,6 +30,16 @@ struct PciInfo {
   unsigned domain, bus, device, device_id, subsystem_id;
   char bus_id[32];
 };
+
+struct FabricInfo {
+  unsigned version;
+  unsigned char cluster[16];
+  Result status;
+  unsigned clique;
+  unsigned char state;
+  unsigned health;
+};
+constexpr unsigned char kFabricCompleted = 3;
 
 std::atomic<bool> initialised = false;
 
@@ -53,6 +71,14 @@ Result nvmlDeviceGetP2PStatus(const Gpu* one, const Gpu* other, Capability capab
   const std::size_t peer = number_of(other);
   const bool has = capability == kNvLink ? one->nvlinks_to[peer] > 0 : one->peer_access[peer] || one->is_mig_instance;
   *status = has ? kOk : kStatusNotSupported;
+  return kSuccess;
+}
+
+/// All domains are cliques of one cluster. A host with switches of its own reports a cluster of zeros.
+Result nvmlDeviceGetGpuFabricInfoV(const Gpu* gpu, FabricInfo* info) {
+  if (info->version != (sizeof *info | 2 << 24)) return kWrongVersion;
+  if (gpu->architecture < 90 || !machine().has_nvswitch) return kNotSupported;
+  *info = {info->version, {gpu->domain != 0}, kSuccess, static_cast<unsigned>(gpu->domain), kFabricCompleted};
   return kSuccess;
 }
 

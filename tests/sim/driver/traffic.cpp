@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -12,12 +13,14 @@
 #include "grid.hpp"
 #include "inspect.hpp"
 #include "memory.hpp"
+#include "multicast.hpp"
 
 namespace sim {
 namespace {
 
-constexpr int kMostGpus = 16;
-constexpr int kEnds = 2 * kMostGpus;  // The GPUs, then the NUMA nodes.
+constexpr int kMostNodes = 16;
+constexpr int kSwitch = kMostGpus + kMostNodes;
+constexpr int kEnds = kSwitch + 1;  // The GPUs, then the NUMA nodes, then the switch.
 
 /// Bytes by source and destination, in a file that all of the machine's processes share. machine.py reads it.
 using Counts = std::array<std::array<std::atomic<std::uint64_t>, kEnds>, kEnds>;
@@ -59,20 +62,68 @@ bool travel(Home home, std::size_t bytes, Access access) {
     return true;
   }
   (access == Access::Store ? counts()[gpu][end] : counts()[end][gpu]).fetch_add(bytes, std::memory_order_relaxed);
-  if (!home.on_gpu || is_over_nvlink(gpu, home)) return true;
+  if (!home.on_gpu) return true;
+  if (machine().gpus[gpu].host != machine().gpus[end].host)
+    return access != Access::Store || !machine().has_defect("fabric-stores-vanish", gpu);
+  if (is_over_nvlink(gpu, home)) return true;
   return !machine().has_defect(access == Access::Store ? "peer-stores-vanish" : "peer-loads-fail");
 }
 
+struct Member {
+  int gpu;
+  std::byte* memory;
+};
+
+/// What a multicast address stands for, from the running GPU's own onwards.
+std::vector<Member> members_at(const void* address, std::size_t bytes) {
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  const Mapping& mapping = granted_mapping(at);
+  if (mapping.team() == nullptr) fail_in_kernel("uses multimem at an ordinary address");
+  if (at % 16 != 0) fail_in_kernel("uses multimem at a misaligned address");
+  if (!has_fenced_aliases()) fail_in_kernel("uses multimem with no alias fence since it last synchronised");
+  std::vector<Member> members;
+  for (const int gpu : mapping.team()->members()) {
+    const std::span<std::byte> memory = mapping.team()->memory_at(gpu, at - mapping.start);
+    if (memory.size() < bytes) fail_in_kernel("uses multimem where GPU " + std::to_string(gpu) + " has bound nothing");
+    members.push_back({gpu, memory.data()});
+  }
+  std::ranges::sort(members, {}, [](Member one) { return (one.gpu - running_launch().gpu + kMostGpus) % kMostGpus; });
+  return members;
+}
+
 }  // namespace
+
+std::vector<const std::byte*> load_from_all(const void* address, std::size_t bytes) {
+  const int gpu = running_launch().gpu;
+  std::vector<const std::byte*> terms;
+  for (const Member& member : members_at(address, bytes)) {
+    counts()[member.gpu][kSwitch] += bytes;
+    terms.push_back(member.memory);
+  }
+  counts()[kSwitch][gpu] += bytes;
+  if (machine().has_defect("switch-drops-a-term", gpu)) terms.pop_back();
+  return terms;
+}
+
+void store_to_all(void* address, const void* from, std::size_t bytes) {
+  note_progress();
+  counts()[running_launch().gpu][kSwitch] += bytes;
+  for (const Member& member : members_at(address, bytes)) {
+    counts()[kSwitch][member.gpu] += bytes;
+    if (!machine().has_defect("multicast-stores-vanish", member.gpu)) std::memcpy(member.memory, from, bytes);
+  }
+}
 
 void forget_recent_mappings() { recent = nullptr; }
 
 bool reach(const void* address, std::size_t bytes, Access access) {
   if (Fiber::is_on_a_stack(address) || is_in_block(address)) return true;
   if (access == Access::Store) note_progress();
+  if (access == Access::Poll) note_poll();
   bool arrives = true;
   for (auto at = reinterpret_cast<std::uintptr_t>(address); bytes > 0;) {
     const Mapping& mapping = granted_mapping(at);
+    if (mapping.team() != nullptr) fail_in_kernel("makes an ordinary access at a multicast address");
     const std::size_t part = std::min(bytes, mapping.start + mapping.bytes - at);
     arrives &= travel(mapping.home, part, access);
     at += part;

@@ -42,4 +42,10 @@ bool reach(const void* address, std::size_t bytes, Access access);
 void store_line(const void* slot, std::size_t padding);
 void* copy(void* to, const void* from, std::size_t bytes);
 
+// At a multicast address.
+/// Each member's bytes, in an order that depends on who asks.
+std::vector<const std::byte*> load_from_all(const void* address, std::size_t bytes);
+void store_to_all(void* address, const void* from, std::size_t bytes);
+void fence_aliases();
+
 }  // namespace sim
