@@ -84,7 +84,7 @@ std::unique_ptr<Control> Communicator::bootstrap(const InitArguments& arguments,
 
 void Communicator::set_up(std::unique_ptr<Control> control) {
   const std::string name = describe(*control);
-  auto engine = std::make_shared<Engine>(std::move(control), device_, settings_, name, fault_);
+  auto engine = std::make_shared<Engine>(std::move(control), device_, settings_, name, fault_, polls_);
   const std::lock_guard lock(mutex_);
   fault_->check();
   engine_ = std::move(engine);
@@ -136,6 +136,12 @@ void Communicator::end_background(const Error* failure) {
     failure_stands_ = true;
   }
   --in_background_;
+}
+
+void Communicator::unless_aborted(const std::function<void()>& step) {
+  const std::lock_guard lock(mutex_);
+  aborted_.check();
+  step();
 }
 
 void Communicator::adopt(const std::shared_ptr<Communicator>& child) {

@@ -52,7 +52,8 @@ class Communicator {
 
   /// What ncclCommGetAsyncError reports. Takes no lock.
   ncclResult_t state() const;
-  /// The error that goes with it.
+  void note_error_poll() { polls_->note(Clock::now()); }
+  /// The error that goes with the state.
   const Fault& fault() const;
   /// Ends the waits of join(), whether it has begun or not.
   Fault& join_fault() { return *fault_; }
@@ -68,6 +69,8 @@ class Communicator {
 
   /// Raised only by abort().
   const Fault& aborted() const { return aborted_; }
+  /// Throws if it has been aborted. Otherwise abort() does not return before `step` has.
+  void unless_aborted(const std::function<void()>& step);
   /// Until `child` has joined, abort() and revoke() end its waits too.
   void adopt(const std::shared_ptr<Communicator>& child);
   /// Counts from one for each key. Ranks that make the same calls get the same numbers.
@@ -113,6 +116,7 @@ class Communicator {
   std::optional<Error> early_error_;
 
   const std::shared_ptr<Fault> fault_ = std::make_shared<Fault>();
+  const std::shared_ptr<ErrorPolls> polls_ = std::make_shared<ErrorPolls>();
   Fault aborted_;
   std::atomic<int> in_background_ = 0;
   std::atomic<bool> takes_calls_meanwhile_ = false;

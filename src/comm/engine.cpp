@@ -29,7 +29,7 @@ std::shared_ptr<void> token_if_context_is_shared(const Resources& resources) {
 }  // namespace
 
 Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device, const Settings& settings,
-               const std::string& name, std::shared_ptr<Fault> fault)
+               const std::string& name, std::shared_ptr<Fault> fault, std::shared_ptr<const ErrorPolls> polls)
     : name_(name),
       graph_mixing_(settings.graph_mixing),
       signal_counts_{settings.rma_contexts, settings.rma_signals},
@@ -58,8 +58,8 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
         .log = context.log.entries,
         .awaited = context.watch.awaited,
         .stop_kernels = [this] { resources_->workspace->stop_kernels(); },
-        .in_flight =
-            [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); }};
+        .in_flight = [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); },
+        .polls = device_->info().backend == Backend::Cuda ? std::move(polls) : nullptr};
     watchdog_ = std::make_unique<Watchdog>(std::move(subject), *control_, settings, *fault_);
     listing_.emplace(*control_, settings, [this, name = settings.communicator_name] {
       return RankReport{.name = name,

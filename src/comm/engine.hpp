@@ -17,7 +17,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
  public:
   /// Collective. `name` starts the communicator's messages.
   Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device, const Settings& settings,
-         const std::string& name, std::shared_ptr<Fault> fault);
+         const std::string& name, std::shared_ptr<Fault> fault, std::shared_ptr<const ErrorPolls> polls = {});
   /// Waits for the kernels to end.
   ~Engine();
 

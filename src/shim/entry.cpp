@@ -105,6 +105,7 @@ const char* ncclGetLastError(ncclComm_t comm) {
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
   return guarded([&] {
     const auto communicator = look_up(comm);
+    communicator->note_error_poll();
     const ncclResult_t state = required(asyncError, "asyncError") = communicator->state();
     if (state != ncclSuccess && state != ncclInProgress) remember(communicator->fault().error().what());
   });

@@ -58,12 +58,12 @@ std::shared_ptr<Communicator> prepare_child(Communicator& parent, ncclComm_t* sl
   return child;
 }
 
-/// The child's handle is stored before the parent leaves ncclInProgress, and never after.
+/// The child's handle is stored before the parent leaves ncclInProgress or its abort returns, and never after.
 ncclResult_t derive(const std::shared_ptr<Communicator>& parent, const std::shared_ptr<Communicator>& child,
                     ncclComm_t* slot, const std::function<void()>& make, bool may_be_deferred = true) {
   const auto run = [=] {
     make();
-    *slot = make_handle(child);
+    parent->unless_aborted([&] { *slot = make_handle(child); });
   };
   return Group::current().add({parent, run, may_be_deferred});
 }

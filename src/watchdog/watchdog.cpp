@@ -219,6 +219,11 @@ class Watchdog::State {
     return thread_must_end_;
   }
 
+  bool has_left() {
+    const Lock lock(mutex_);
+    return comm_has_ended_ || thread_must_end_;
+  }
+
   void run() {
     Lock lock(mutex_);
     try {
@@ -325,8 +330,13 @@ class Watchdog::State {
     const Error named(own.code(), with_name(own.what()));
     log::alert(named.what());
     const Clock::time_point deadline = Clock::now() + ErrorBroadcast::kLongestDelay;
-    const bool told_all = run_broadcast(broadcast, [deadline] { return Clock::now() > deadline; });
+    bool told_all = run_broadcast(broadcast, [deadline] { return Clock::now() > deadline; });
     fault_.raise(named);
+    const Clock::time_point seen = subject_.polls ? subject_.polls->next_is_over() : Clock::time_point();
+    while (Clock::now() < seen && !has_host_calls() && !has_left()) {
+      told_all = told_all || broadcast.advance(Clock::now());
+      std::this_thread::sleep_for(kUrgentPause);
+    }
     subject_.stop_kernels();
     if (!told_all) run_broadcast(broadcast, [this] { return is_leaving(); });
   }

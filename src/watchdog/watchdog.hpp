@@ -23,6 +23,7 @@
 #include "protocols/call_log.hpp"
 #include "transport/bootstrap/control.hpp"
 #include "watchdog/activity.hpp"
+#include "watchdog/error_polls.hpp"
 #include "watchdog/host_call.hpp"
 
 namespace tutti {
@@ -40,6 +41,8 @@ class Watchdog {
     std::function<void()> stop_kernels;  ///< Called once, after the fault is raised.
     /// Optional: whether the network may yet deliver something that a rank sent before it left. Must not block.
     std::function<bool(int rank)> in_flight;
+    /// Optional: kernels are stopped only once the program has had its next chance to see the fault.
+    std::shared_ptr<const ErrorPolls> polls;
   };
 
   Watchdog(Subject subject, Control& control, const Settings& settings, Fault& fault);

@@ -130,6 +130,35 @@ TEST(LifeCycle, ANonBlockingGrowHandsOutTheChildAtOnceAndLeavesTheParentInUse) {
   Job(plus_one((*old)[0].layout), made).run([](Rank& rank) { verify(rank, {{.count = 100}}); });
 }
 
+TEST(LifeCycle, ARevokedCommunicatorCanGrow) {
+  const auto old = make_job(spread(2), false);
+  ncclUniqueId id;
+  for (const int rank : {0, 1}) NCCL_OK(settle(ncclCommRevoke((*old)[rank].comm, 0), (*old)[rank].comm));
+  NCCL_OK(ncclCommGetUniqueId((*old)[0].comm, &id));
+  std::vector<ncclComm_t> made(3);
+  for (const int rank : {0, 1})
+    EXPECT_EQ(ncclCommGrow((*old)[rank].comm, 3, nullptr, -1, &made[rank], nullptr), ncclInProgress);
+  NCCL_OK(ncclCommGrow(nullptr, 3, &id, 2, &made[2], nullptr));
+  for (const int rank : {0, 1})
+    for (ncclComm_t comm : {made[rank], (*old)[rank].comm}) NCCL_OK(settle(ncclInProgress, comm));
+  Job(plus_one((*old)[0].layout), made).run([](Rank& rank) { verify(rank, {{.count = 100}}); });
+}
+
+/// A program may free the place for the child's handle as soon as the abort has returned.
+TEST(LifeCycle, NoChildIsHandedOutAfterItsParentsAbort) {
+  for (int delay = 0; delay < 40; ++delay) {
+    const auto job = make_job(Layout::even(1, 1), false);
+    ncclComm_t parent = std::exchange((*job)[0].comm, nullptr), child = nullptr;
+    EXPECT_EQ(ncclCommSplit(parent, 0, 0, &child, nullptr), ncclInProgress);
+    std::this_thread::sleep_for(std::chrono::microseconds(25 * delay));
+    NCCL_OK(ncclCommAbort(parent));
+    ncclComm_t at_the_abort = child;
+    std::this_thread::sleep_for(std::chrono::milliseconds(3));
+    EXPECT_EQ(child, at_the_abort);
+    NCCL_OK(ncclCommAbort(child));
+  }
+}
+
 TEST(LifeCycle, ARevokeEndsAnInitInProgress) {
   ncclUniqueId id;
   NCCL_OK(ncclGetUniqueId(&id));

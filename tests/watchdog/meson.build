@@ -1,5 +1,5 @@
-test('watchdog', executable('watchdog-test', 'history_test.cpp', 'watchdog_test.cpp', dependencies: [core_dep, gtest]),
-     timeout: 180)
+test('watchdog', executable('watchdog-test', 'error_polls_test.cpp', 'history_test.cpp', 'watchdog_test.cpp',
+                            dependencies: [core_dep, gtest]), timeout: 180)
 
 if is_variable('harness_dep')
   fault_tests = executable(
