@@ -29,6 +29,7 @@ struct Cliques {
   int hosts;
   bool lines;  ///< Packets are in the line format.
   MulticastUses multicast{};
+  int hubs = 0;  ///< See LinkTable::most_hubs. Zero unless the ranks are one clique of GPUs.
 
   int ranks() const { return hierarchy.ranks(); }
   bool has(ProtocolKind protocol) const {

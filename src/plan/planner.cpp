@@ -36,7 +36,8 @@ HostLinks agree_on_links(Resources& resources, const Fault& fault) {
 Tuner make_tuner(Resources& resources, const Fault& fault) {
   const auto [costs, lines] = agree_on_links(resources, fault);
   const Topology& topology = resources.topology;
-  return {{resources.hierarchy, resources.plan, topology.hosts, lines, resources.multicast_uses()},
+  const int hubs = costs.on_cpu || resources.plan.has_levels ? 0 : resources.memory.links().most_hubs();
+  return {{resources.hierarchy, resources.plan, topology.hosts, lines, resources.multicast_uses(), hubs},
           costs,
           topology.max_uncrowded_blocks,
           topology.algorithm};

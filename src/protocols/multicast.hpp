@@ -6,20 +6,20 @@
 
 namespace tutti {
 
-struct MulticastMesh {
+/// Its `slot_bytes` are this protocol's, and its connectors' boxes are not used.
+struct MulticastMesh : StagedMesh {
   static constexpr int kMostInboxBytes = 32 << 20;
   static constexpr int kLargestSlot = 512 << 10;
 
   /// A slot holds a tile's slices for all members.
   static constexpr int slot_bytes_for(int channels) {
     constexpr int kUnit = kMaxPeers * kRowBytes;
-    return lesser(kMostInboxBytes / StagedMesh::kBuffers / channels, kLargestSlot) / kUnit * kUnit;
+    return lesser(kMostInboxBytes / kBuffers / channels, kLargestSlot) / kUnit * kUnit;
   }
-  static constexpr int inbox_bytes(int channels) { return StagedMesh::kBuffers * channels * slot_bytes_for(channels); }
+  static constexpr int inbox_bytes(int channels) { return kBuffers * channels * slot_bytes_for(channels); }
 
-  StagedMesh staged;  ///< With this protocol's `slot_bytes`. Its boxes are not used.
-  std::byte* own;     ///< [channel][buffer][slot_bytes]
-  std::byte* all;     ///< The multicast address of that.
+  std::byte* own;  ///< [channel][buffer][slot_bytes]
+  std::byte* all;  ///< The multicast address of that.
 };
 
 /// After the whole block has synchronised with a peer, or with an earlier kernel. See Multimem::fence.
@@ -28,39 +28,27 @@ TUTTI_HD void fence_aliases_in_block() {
   Block::sync();
 }
 
-class MulticastProtocol {
+class MulticastProtocol : public StagedProtocol<UpTo<kMaxPeers>> {
  public:
   using Mesh = MulticastMesh;
-  static constexpr bool kOverlaps = true;
-  static constexpr bool kChannelsAreWarps = false;
-
-  TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
-    return Staged::load_state(context, mesh.staged, slot);
-  }
 
   TUTTI_HD MulticastProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,
                              PdlTrigger trigger = {})
-      : staged_(context, mesh.staged, slot, state, trigger), mesh_(mesh), healthy_(state.healthy) {}
-
-  TUTTI_HD void save_state() const { staged_.save_state(); }
-  TUTTI_HD int channel() const { return staged_.channel(); }
-  TUTTI_HD Clique clique() const { return staged_.clique(); }
-  TUTTI_HD std::uint64_t rounds() const { return staged_.rounds(); }
-  TUTTI_HD void open_round() { staged_.open_round(); }
+      : StagedProtocol(context, mesh, slot, state, trigger), mesh_(mesh) {}
 
   /// Before the first round. Refuses after a fault.
   TUTTI_HD bool start() const {
-    if (healthy_) fence_aliases_in_block();
-    return healthy_;
+    if (is_healthy()) fence_aliases_in_block();
+    return is_healthy();
   }
 
-  TUTTI_HD std::byte* own_slot(std::uint64_t round) const { return mesh_.own + mesh_.staged.slot(channel(), round); }
-  TUTTI_HD std::byte* all_slots(std::uint64_t round) const { return mesh_.all + mesh_.staged.slot(channel(), round); }
+  TUTTI_HD std::byte* own_slot(std::uint64_t number) const { return mesh_.own + mesh_.slot(channel(), number); }
+  TUTTI_HD std::byte* all_slots(std::uint64_t number) const { return mesh_.all + mesh_.slot(channel(), number); }
 
-  TUTTI_HD void publish(std::uint64_t round) const { staged_.publish(staged_.round(round)); }
+  TUTTI_HD void publish(std::uint64_t number) const { StagedProtocol::publish(round(number)); }
 
-  TUTTI_HD bool await(std::uint64_t round) {
-    if (!staged_.await(staged_.round(round))) return false;
+  TUTTI_HD bool await(std::uint64_t number) {
+    if (!StagedProtocol::await(round(number))) return false;
     fence_aliases_in_block();
     return true;
   }
@@ -80,11 +68,7 @@ class MulticastProtocol {
   }
 
  private:
-  using Staged = StagedProtocol<UpTo<kMaxPeers>>;
-
-  Staged staged_;
   const Mesh& mesh_;
-  bool healthy_;
 };
 
 }  // namespace tutti

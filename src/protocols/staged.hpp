@@ -46,6 +46,7 @@ class StagedProtocol {
     if (Block::thread() == 0) mesh_.rounds[channel_] = state_.rounds;
   }
 
+  TUTTI_HD bool is_healthy() const { return state_.healthy; }  ///< When the kernel started.
   TUTTI_HD int channel() const { return channel_; }
   TUTTI_HD Clique clique() const { return Size::of(mesh_.clique); }
   TUTTI_HD std::uint64_t rounds() const { return state_.rounds; }  ///< Opened so far.

@@ -83,7 +83,8 @@ const char* broken_limit(const Plan& plan, const Imagined& job, const PlanReques
   if (!uses_packets(plan.protocol)) {
     if (plan.channels != plan.blocks.count) return "a block for each channel";
     const bool uses_switch = plan.algorithm->uses_switch();
-    const bool has_slices = plan.shape == Shape::TwoShot || (uses_switch && request.kind == Kind::AllReduce);
+    const bool uses_hubs = plan.algorithm->name == "hub", is_all_reduce = request.kind == Kind::AllReduce;
+    const bool has_slices = plan.shape == Shape::TwoShot || ((uses_switch || uses_hubs) && is_all_reduce);
     const int slices = has_slices ? TwoShot::slices(request.kind, job.hierarchy.ranks()) : 1;
     const std::int64_t last_offset = std::int64_t{plan.channels - 1} * plan.tile_rows * kRowBytes * slices;
     if (plan.protocol == ProtocolKind::Staged && last_offset >= request.bytes) return "a tile for each block";
@@ -93,7 +94,10 @@ const char* broken_limit(const Plan& plan, const Imagined& job, const PlanReques
                  ? "a multicast slot"
                  : nullptr;
     }
-    return plan.tile_rows * kRowBytes > memory.staged.slot_bytes(0) ? "a staged slot" : nullptr;
+    if (uses_hubs && plan.blocks.count > 6) return "the six blocks that a PCIe link is worth";
+    return (uses_hubs && is_all_reduce ? 2 : 1) * plan.tile_rows * kRowBytes > memory.staged.slot_bytes(0)
+               ? "a staged slot"
+               : nullptr;
   }
   const Blocks room = plan.is_eager ? memory.eager_limit() : memory.packet_limit(job.cliques.lines);
   if (plan.blocks.count > room.count || plan.blocks.warps > room.warps) return "the packet channels";

@@ -125,6 +125,17 @@ INSTANTIATE_TEST_SUITE_P(Tuning, Forced, testing::ValuesIn(forcible_names()), []
   return name;
 });
 
+TEST(Tuning, RanksShareAHubInHostMemory) {
+  for (const int ranks : {3, 8}) {
+    Job job(Layout::even(ranks, 1), several_channels({{"TUTTI_ALGO", "hub"}, {"NCCL_P2P_DISABLE", "1"}}));
+    job.run([](Rank& rank) {
+      Calls calls = tour(rank.size(), {1, 70'001, 1'200'007});
+      for (const Op op : kOps) calls.push_back(varied({.count = 300'001, .op = op}, calls.size()));
+      verify(rank, calls);
+    });
+  }
+}
+
 TEST(Tuning, TwoRanksTakeTwoShotsOnlyInAStagedAllReduce) {
   Job job(Layout::even(2, 1), several_channels({{"TUTTI_ALGO", "two-shot"}}));
   EXPECT_EQ(choice_for(job[0], {.count = 1024}).algorithm, "staged-two-shot");

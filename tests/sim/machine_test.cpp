@@ -58,6 +58,13 @@ TEST_F(Machine, MakesALargeAllReduce) {
   });
 }
 
+TEST_F(Machine, MakesALargeAllGather) {
+  run_on_every_gpu([](Rank& rank) {
+    count_traffic_from_here(rank);
+    verify(rank, {sized(Kind::AllGather, 16 * kMiB, rank.size())});
+  });
+}
+
 TEST_F(Machine, MakesSmallCalls) {
   run_on_every_gpu([](Rank& rank) {
     count_traffic_from_here(rank);

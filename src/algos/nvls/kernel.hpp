@@ -2,26 +2,10 @@
 // ranks, so an all-reduce on n ranks puts 1 + 1/n of its size on each link in place of 2 - 2/n.
 #pragma once
 #include "algos/clique_kernel.hpp"
+#include "algos/move_rows.hpp"
 #include "protocols/multicast.hpp"
 
 namespace tutti {
-
-/// Runs `load(row, offset, bytes_left)` and then `store` with the same for every row of a stretch.
-template <class Load, class Store>
-TUTTI_HD void move_rows(std::int64_t bytes, WarpGroup group, const Load& load, const Store& store) {
-  constexpr int kInFlight = 4;
-  constexpr std::int64_t kStepBytes = std::int64_t{kInFlight} * kRowBytes;
-  for (std::int64_t at = group.warp * kStepBytes; at < bytes; at += group.warps * kStepBytes) {
-    const int left = clamp_span(bytes - at);
-    Row rows[kInFlight]{};
-    TUTTI_UNROLL
-    for (int i = 0; i < kInFlight; ++i)
-      if (i * kRowBytes < left) load(rows[i], at + std::int64_t{i} * kRowBytes, left - i * kRowBytes);
-    TUTTI_UNROLL
-    for (int i = 0; i < kInFlight; ++i)
-      if (i * kRowBytes < left) store(rows[i], at + std::int64_t{i} * kRowBytes, left - i * kRowBytes);
-  }
-}
 
 /// Stands where other kernels have a reducer, for a sum that the switch makes.
 template <SwitchType kType>

@@ -24,7 +24,7 @@ void enqueue_staged(std::span<const PlannedCall> calls, Connections& connections
       plan.triggers_early,
       calls[0].call(),
       {connections.staged, resources.multicast->own_inboxes(), resources.multicast->all_inboxes()}};
-  arguments.mesh.staged.slot_bytes = MulticastMesh::slot_bytes_for(resources.plan.limit.count);
+  arguments.mesh.slot_bytes = MulticastMesh::slot_bytes_for(resources.plan.limit.count);
   plan.blocks.launch(launcher, variant_for(plan.kernel, arguments.call.signature), &arguments);
 }
 

@@ -72,6 +72,21 @@ StagedMesh connect_staged(Resources& resources, int level, const Members& clique
   return mesh;
 }
 
+HubMesh connect_hubs(const Resources& resources, const StagedMesh& staged) {
+  const PeerMemory& memory = resources.memory;
+  const Clique clique = staged.clique;
+  HubMesh mesh{staged};
+  unsigned hubs = 0;
+  for (const int hub : memory.links().hubs_of(clique.rank)) hubs |= hub == clique.rank ? 0 : 1U << clique.other_of(hub);
+  mesh.hubs = Others(hubs);
+  for (int other = 0; other < clique.ranks - 1; ++other) {
+    const int sender = clique.rank_of(other), hub = memory.links().hubs_of(sender)[clique.rank];
+    mesh.shared_inbox[other] = memory.of(hub, memory.place_for(sender)) + resources.plan.shared.staged +
+                               resources.plan.staged.box_offset(0, Clique{hub, clique.ranks}.other_of(sender));
+  }
+  return mesh;
+}
+
 DirectMesh connect_direct(const Resources& resources, const Members& clique) {
   const MemoryPlan& plan = resources.plan;
   DirectMesh mesh{.rounds = resources.workspace->at<std::uint64_t>(plan.local.direct_rounds),
@@ -116,6 +131,7 @@ Connections::Connections(Resources& resources, bool lines, Fault& fault)
   direct = connect_direct(resources, cliques[0]);
   if (!resources.plan.has_levels) {
     eager = connect_eager(resources, cliques[0]);
+    hub = connect_hubs(resources, staged);
     return;
   }
   const HierarchyView levels = connect_levels(resources, lines, cliques);

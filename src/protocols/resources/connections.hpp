@@ -2,6 +2,7 @@
 #pragma once
 #include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
+#include "protocols/hub.hpp"
 #include "protocols/resources/mailboxes.hpp"
 #include "protocols/resources/rings.hpp"
 
@@ -18,6 +19,7 @@ struct Connections {
   // The clique of level 0.
   PacketMesh packets{};
   EagerMesh eager{};  ///< Only if that is the whole communicator.
+  HubMesh hub{};      ///< The same.
   StagedMesh staged{};
   DirectMesh direct{};
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <fstream>
+#include <numeric>
+#include <set>
+#include <span>
 
 #include "base/text.hpp"
 #include "transport/topology/pci.hpp"
@@ -29,8 +32,7 @@ struct PciPath {
   const char* words;
 };
 
-PciPath pci_path(const DeviceInfo& one, const DeviceInfo& other) {
-  const PciDistance distance = pci_distance(locate_pci(one.sysfs_path()), locate_pci(other.sysfs_path()));
+PciPath pci_path(PciDistance distance) {
   if (distance <= PciDistance::Switch) return {P2pLevel::Switch, "they share a PCIe switch"};
   if (distance == PciDistance::Switches) return {P2pLevel::Switches, "PCIe switches join them"};
   if (distance == PciDistance::HostBridge) return {P2pLevel::HostBridge, "the path crosses a CPU"};
@@ -58,18 +60,20 @@ Verdict judge_pcie(const PciPath& path, const PeerAccess& access, const LinkPoli
   return verdict(false, ", where peer access is usually slower. NCCL_P2P_LEVEL=SYS would use it");
 }
 
-Verdict judge(const DeviceInfo& own, const DeviceInfo& peer, const PeerAccess& access, const LinkPolicy& policy) {
+Verdict judge(PciDistance distance, const PeerAccess& access, const LinkPolicy& policy) {
   if (access.is_allowed == false) return {LinkClass::HostMemory, "the driver gives them no peer access"};
   if (access.nvlink == PeerAccess::NvLink::Reported) return {LinkClass::NvLink, "NVML reports NVLink"};
   if (access.nvlink == PeerAccess::NvLink::Likely)
     return {LinkClass::NvLink, "they have native atomics, as over NVLink, though NVML is not there to confirm it"};
-  return judge_pcie(pci_path(own, peer), access, policy);
+  return judge_pcie(pci_path(distance), access, policy);
 }
 
 PairLink more_cautious(const PairLink& one, const PairLink& other) {
   return {std::max(one.kind, other.kind),
           one.keeps_lines_whole && other.keeps_lines_whole,
           one.is_promised && other.is_promised,
+          std::max(one.distance, other.distance),
+          one.spans_numa_nodes || other.spans_numa_nodes,
           std::min(one.pcie_rate, other.pcie_rate),
           std::min(one.nvlink_rate, other.nvlink_rate),
           std::min(one.all_nvlinks_rate, other.all_nvlinks_rate)};
@@ -91,12 +95,15 @@ double PairLink::rate(int peers) const {
 LinkChoice choose_link(const Device& device, const DeviceInfo& peer, const LinkPolicy& policy) {
   const DeviceInfo& own = device.info();
   if (own.uuid == peer.uuid) return {link_within_a_device(policy.p2p_disable), "they share one device"};
+  const PciLocation here = locate_pci(own.sysfs_path()), there = locate_pci(peer.sysfs_path());
   PairLink link{.kind = LinkClass::HostMemory,
+                .distance = pci_distance(here, there),
+                .spans_numa_nodes = here.numa_node != there.numa_node,
                 .pcie_rate = std::min(pcie_rate(own.sysfs_path()), pcie_rate(peer.sysfs_path()))};
   if (policy.p2p_disable) return {link, "NCCL_P2P_DISABLE or NCCL_P2P_LEVEL rules out peer access"};
 
   const PeerAccess access = device.access_to(peer);
-  Verdict verdict = judge(own, peer, access, policy);
+  Verdict verdict = judge(link.distance, access, policy);
   link.kind = verdict.kind;
   link.is_promised = access.is_allowed.has_value();
   link.keeps_lines_whole = link.kind == LinkClass::NvLink && access.nvlink == PeerAccess::NvLink::Reported &&
@@ -136,9 +143,42 @@ double LinkTable::fastest_rate() const {
   return fastest;
 }
 
+bool LinkTable::can_share(int sender, int hub, int reader) const {
+  const PairLink &far = between(sender, reader), &near = between(hub, reader);
+  if (between(sender, hub).kind != far.kind) return false;
+  if (far.kind == LinkClass::HostMemory) return !near.spans_numa_nodes;
+  return far.kind == LinkClass::Pcie &&
+         (near.kind < LinkClass::Pcie || (near.kind == LinkClass::Pcie && near.distance < far.distance));
+}
+
+/// Each sender tries the ranks in an order of its own, so that senders spread over the hubs of a group.
+std::vector<int> LinkTable::hubs_of(int sender) const {
+  std::vector<int> order(ranks_), hub_of(ranks_, sender), hubs;
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int rank) { return rank ^ sender; });
+  for (const int reader : std::span(order).subspan(1)) {
+    const auto shared = std::ranges::find_if(hubs, [&](int hub) { return can_share(sender, hub, reader); });
+    hub_of[reader] = shared != hubs.end() ? *shared : hubs.emplace_back(reader);
+  }
+  return hub_of;
+}
+
+int LinkTable::most_hubs() const {
+  std::size_t most = 0;
+  for (int sender = 0; sender < ranks_; ++sender) {
+    const std::vector<int> hubs = hubs_of(sender);
+    most = std::max(most, std::set(hubs.begin(), hubs.end()).size() - 1);
+  }
+  return static_cast<int>(most);
+}
+
 void LinkTable::avoid(LinkClass kind) {
   for (PairLink& link : links_)
-    if (link.kind == kind) link = {.kind = LinkClass::HostMemory, .pcie_rate = link.pcie_rate};
+    if (link.kind == kind)
+      link = {.kind = LinkClass::HostMemory,
+              .distance = link.distance,
+              .spans_numa_nodes = link.spans_numa_nodes,
+              .pcie_rate = link.pcie_rate};
 }
 
 }  // namespace tutti

@@ -30,6 +30,8 @@ struct PairLink {
   LinkClass kind = LinkClass::SharedGpu;
   bool keeps_lines_whole = false;  ///< A 128-byte line that a warp stores arrives whole.
   bool is_promised = true;         ///< The driver says that it works, so a failure deserves a warning.
+  PciDistance distance = PciDistance::Same;
+  bool spans_numa_nodes = false;
   float pcie_rate = 0;
   float nvlink_rate = 0;
   float all_nvlinks_rate = 0;  ///< Which the GPU's peers share.
@@ -73,10 +75,19 @@ class LinkTable {
   /// The rate of the fastest link between two ranks, or zero if that of any is not known.
   double fastest_rate() const;
 
+  /// Where `sender` can put bytes that all the others need, so that they cross each link once. For each rank, the one
+  /// in whose inbox it finds them. Ranks share host memory on their NUMA node, or the memory of a GPU that is nearer to
+  /// them than the sender is.
+  std::vector<int> hubs_of(int sender) const;
+  /// The most places to which any rank must then write.
+  int most_hubs() const;
+
   /// Sends the pairs that have such a link through host memory.
   void avoid(LinkClass kind);
 
  private:
+  bool can_share(int sender, int hub, int reader) const;
+
   int ranks_;
   std::vector<PairLink> links_;
 };
