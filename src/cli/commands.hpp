@@ -37,6 +37,7 @@ struct SelftestOptions {
   int ranks = 0;  ///< In this process. Zero for the default.
   int seconds = 120;
   std::string output = "tutti-selftest.txt";
+  std::string only;  ///< What the names of the cases to run start with.
 };
 int selftest(const SelftestOptions& options);
 

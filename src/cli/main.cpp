@@ -60,6 +60,7 @@ Action add_selftest(CLI::App& app) {
   app.add_option("-n,--ranks", options->ranks, "Ranks in this process: several numbers in turn, or 1 under a launcher")
       ->check(CLI::Range(1, kMaxLocalRanks));
   app.add_option("--seconds", options->seconds, "The time limit")->check(CLI::Range(1, 100'000))->capture_default_str();
+  app.add_option("--only", options->only, "Run only the cases whose names start with this, such as nvls");
   return [options] { return selftest(*options); };
 }
 

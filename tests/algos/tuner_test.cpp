@@ -121,7 +121,7 @@ class EveryPlan : public testing::Test {
   void try_out(const Topology& topology) {
     for (const bool lines : {false, true}) {
       Imagined job(topology, lines, lines ? LinkClass::NvLink : LinkClass::Pcie);
-      if (lines && topology.backend == Backend::Cuda && !job.memory.has_levels) job.cliques.multicast = {true, true};
+      if (lines && !job.memory.has_levels) job.cliques.multicast = {true, true};
       try_out(topology, job, "");
       for (const Algorithm& algorithm : kAlgorithms)
         if (algorithm.is_tunable) try_out(topology, job, algorithm.name);
@@ -149,7 +149,7 @@ class EveryPlan : public testing::Test {
 TEST_F(EveryPlan, InOneCliqueFitsTheBlockCapAndThePlannedMemory) {
   each_single_clique([&](const Topology& topology) { try_out(topology); });
   for (const Algorithm& algorithm : kAlgorithms) {
-    const bool needs_levels = algorithm.name == "pairs";
+    const bool needs_levels = algorithm.name == "levels" || algorithm.name == "pairs";
     EXPECT_TRUE(!algorithm.is_tunable || chosen_.contains(algorithm.name) != needs_levels) << algorithm.name;
   }
 }

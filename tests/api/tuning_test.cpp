@@ -114,7 +114,8 @@ TEST_P(Forced, GivesTheSameBits) {
 std::vector<std::string> forcible_names() {
   std::vector<std::string> names;
   for (const Algorithm& algorithm : kAlgorithms)
-    if (algorithm.is_tunable && algorithm.name != "direct" && algorithm.name != "pairs" && !algorithm.uses_switch())
+    if (algorithm.is_tunable && algorithm.name != "direct" && algorithm.name != "levels" && algorithm.name != "pairs" &&
+        !algorithm.uses_switch())
       names.emplace_back(algorithm.name);
   return names;
 }

@@ -108,7 +108,7 @@ def test_tune_tries_every_algorithm_and_then_fewer_blocks(tutti):
     calls = [event["args"] for event in json.loads(Path("trace.json").read_text()) if event["ph"] == "X"]
     tried = {(call["algorithm"], call["blocks"]) for call in calls if call["bytes"] == 256 << 10}
     shots = {f"{protocol}-{shots}-shot" for protocol in ("line", "staged") for shots in ("one", "two")}
-    assert {algorithm for algorithm, blocks in tried if blocks == 4} == shots | {"direct"}
+    assert {algorithm for algorithm, blocks in tried if blocks == 4} == shots | {"direct", "hub"}
     assert 2 in {blocks for _, blocks in tried}
 
 

@@ -63,7 +63,7 @@ def test_it_runs_every_algorithm_and_path_on_several_numbers_of_ranks(tutti):
     traced = {
         event["args"].get("algorithm") for event in json.loads(Path("trace.json").read_text()) if event["ph"] == "X"
     }
-    assert len(algorithms) > 1 and set(algorithms) <= traced
+    assert len(algorithms) > 1 and set(algorithms) - traced == {"nvls"}  # tests/sim has the switch.
 
 
 def test_one_wrong_bit_fails_its_case_alone(faulty):
@@ -85,6 +85,12 @@ def test_data_from_the_call_before_is_noticed(faulty):
 def test_a_crash_or_a_hang_leaves_a_report_that_ends_at_its_case(faulty, fault, seconds, end):
     faulty(fault, "selftest", "-n", 2, "--seconds", seconds)
     assert re.search(rf"\n  every operation +\nFAILED: it {end}", report())
+
+
+@pytest.mark.parametrize("name", ["nvls", "misspelt"])
+def test_asking_only_for_cases_that_do_not_apply_is_no_pass(tutti, name):
+    tutti(*UNHURRIED, "-n", 2, "--only", name, status=1)
+    assert report().endswith("FAILED: no case that --only names applies to this machine\n")
 
 
 def test_a_bad_setting_is_in_the_report(tutti):

@@ -1,4 +1,5 @@
 // Multicast and multi-node NVLink. test_nvswitch.py chooses the machine and the settings, and looks at the traffic.
+#include <algorithm>
 #include <cmath>
 
 #include "machine_fixture.hpp"

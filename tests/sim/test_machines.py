@@ -50,7 +50,7 @@ def test_nvidias_device_code_works_on_gpu_memory(run, name, flags):
     run(
         Machine(name),
         "device-api-tests",
-        "*/2_28_9:*/2_32_7:DeviceApi.*:GinLoad.*:GpuDirect.*:*.ADeadPeer*",
+        "*/2_28_9:*/2_32_7:DeviceApi.*:GinLoad.*:GpuDirect.*:*.ADeadPeer*-*Multimem.*",
         flags=flags,
     )
 

@@ -190,8 +190,17 @@ def tutti(tmp_path):
 
 def test_the_self_test_proves_the_switch_with_no_setting(tutti):
     machine = Machine("h100", gpus=["cpu0/gpu0", "cpu0/gpu1"])
-    output, traffic = tutti(machine, "selftest", "-n", "2", "--seconds", "60")
-    assert re.search(r"nvls +ok.*\n +nvls in windows +ok", output) and through_the_switch(traffic) > 0, output
+    output, traffic = tutti(machine, "selftest", "-n", "2", "--seconds", "2000", "--only", "nvls")
+    assert re.search(r"nvls +ok, 24 checks\n +nvls in windows +ok, 24 checks", output), output
+    assert through_the_switch(traffic) > 100 * MIB
+
+
+def test_the_self_test_tries_a_domain_over_nvlink_and_over_the_network(tutti):
+    on_its_host = (
+        'NCCL_HOSTID=host$RANK CUDA_VISIBLE_DEVICES=$RANK exec ./tutti selftest --seconds 2000 --only "every t"'
+    )
+    output, _ = tutti(small_domain(gpus=["cpu0/gpu0"], domains=[2]), "run", "-n", "2", "--", "sh", "-c", on_its_host)
+    assert re.search(r'network "nvlink"\n.* ok, .*\n\n.*NCCL_MNNVL_ENABLE=0: .*network "tcp"\n.* ok, ', output), output
 
 
 @pytest.mark.parametrize("flags", [[], ["--windows"]])

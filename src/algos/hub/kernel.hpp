@@ -106,12 +106,16 @@ class HubTiles {
   TUTTI_HD bool is_all_reduce() const { return Reducer::kReduces && flow_.kind == Kind::AllReduce; }
   TUTTI_HD bool exists(std::int64_t tile) const { return tile >= 0 && tile < call_.bytes(); }
 
-  // Where a rank's slice of a tile lies in its shard.
+  // Where a rank's slice of a tile lies in its shard. An all-reduce's last tile is cut evenly too.
+  TUTTI_HD int slice_of(std::int64_t tile) const {
+    if (!is_all_reduce()) return slice_;
+    return lesser(round_up(divide_up(clamp_span(call_.bytes() - tile), flow_.clique.ranks), kRowBytes), slice_);
+  }
   TUTTI_HD std::int64_t start(std::int64_t tile, int rank) const {
-    return lesser(tile + (is_all_reduce() ? rank * slice_ : 0), call_.bytes());
+    return lesser(tile + (is_all_reduce() ? rank * slice_of(tile) : 0), call_.bytes());
   }
   TUTTI_HD int length(std::int64_t tile, int rank) const {
-    return lesser(clamp_span(call_.bytes() - start(tile, rank)), slice_);
+    return lesser(clamp_span(call_.bytes() - start(tile, rank)), slice_of(tile));
   }
 
   TUTTI_HD static WarpGroup block() { return {Block::warp(), Block::warps()}; }

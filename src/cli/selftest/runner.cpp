@@ -89,7 +89,10 @@ std::optional<Layout> Runner::run_path(const Harness& harness, const PathOverrid
   report_.add(is_alone ? "\n" : is_new ? text(": {}\n", describe(layout)) : ": the same path as above\n");
   if (!is_new) return {};
   std::vector<TestCase> cases = test_cases(harness.machine());
-  if (!has_algorithms) std::erase_if(cases, [](const TestCase& test) { return test.algorithm != nullptr; });
+  std::erase_if(cases, [&](const TestCase& test) {
+    return !test.name.starts_with(only_) || (!has_algorithms && test.algorithm != nullptr);
+  });
+  if (cases.empty()) return layout;
   // Most cases end early, so each may take more than an equal part of the time. Some is always kept back.
   share_ = 2 * (deadline_ - Clock::now()) / static_cast<int>((paths_left_ + 2) * cases.size());
   for (const TestCase& test : cases) run_case(harness, test);

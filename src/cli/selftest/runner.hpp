@@ -17,11 +17,14 @@ class Runner {
     int cut_short = 0;  ///< Of those that passed.
     int failed = 0;
     int not_run = 0;
+
+    bool is_success() const { return passed > 0 && failed + not_run == 0; }
   };
 
-  /// No case starts after `deadline`.
-  Runner(const Library& library, const bench::Processes& processes, Report& report, Clock::time_point deadline)
-      : library_(library), processes_(processes), report_(report), deadline_(deadline) {}
+  /// No case starts after `deadline`, and none whose name does not start with `only`.
+  Runner(const Library& library, const bench::Processes& processes, Report& report, Clock::time_point deadline,
+         std::string only)
+      : library_(library), processes_(processes), report_(report), deadline_(deadline), only_(std::move(only)) {}
 
   /// Tries every path with the first number of ranks in this process, and the usual path with the others.
   Tally run(const std::vector<int>& rank_counts);
@@ -48,6 +51,7 @@ class Runner {
   const bench::Processes& processes_;
   Report& report_;
   Clock::time_point deadline_;
+  std::string only_;
   std::size_t paths_left_ = 0;  ///< An estimate, for sharing out the time.
   Clock::duration share_{};     ///< For each case of the present path.
   std::uint64_t seed_ = 0;

@@ -47,6 +47,7 @@ std::string doctors_findings(Clock::time_point deadline) {
 std::string verdict(const Runner::Tally& tally) {
   if (tally.failed > 0) return text("FAILED: {} of {} cases", tally.failed, tally.failed + tally.passed);
   if (tally.not_run > 0) return "FAILED: there was no time for some cases. Allow more with --seconds";
+  if (tally.passed == 0) return "FAILED: no case that --only names applies to this machine";
   return text("PASSED: {} cases{}", tally.passed,
               tally.cut_short > 0 ? text(", of which {} need more --seconds to finish", tally.cut_short) : "");
 }
@@ -84,10 +85,10 @@ class Selftest {
       const bool is_given = options_.ranks > 0 || processes.count() > 1;
       const auto counts =
           is_given ? std::vector{options_.ranks} : rank_counts(usable_gpus(Settings::load(), processes));
-      const Runner::Tally tally = Runner(library, processes, report_, at(kLastCaseStarts)).run(counts);
+      const Runner::Tally tally = Runner(library, processes, report_, at(kLastCaseStarts), options_.only).run(counts);
       if (report_.is_kept()) conclude(verdict(tally));
       processes.barrier();  // A launcher ends the job when one process fails, so the report must be whole by then.
-      return tally.failed + tally.not_run == 0 ? 0 : kFailed;
+      return tally.is_success() ? 0 : kFailed;
     } catch (const std::exception& error) {
       conclude(text("FAILED: {}", error.what()));
       return kFailed;

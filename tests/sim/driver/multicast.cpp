@@ -10,10 +10,6 @@
 #include "memory.hpp"
 
 namespace sim {
-namespace {
-
-constexpr int kMostBindings = 64;  // Of one GPU.
-int bindings = 0;
 
 /// CUmulticastObjectProp, which CUDA 12.0 lacks.
 struct Properties {
@@ -22,6 +18,11 @@ struct Properties {
   unsigned long long handle_types;
   unsigned long long flags;
 };
+
+namespace {
+
+constexpr int kMostBindings = 64;  // Of one GPU.
+int bindings = 0;
 
 std::span<std::byte> map_whole(const File& file) {
   void* const pages = mmap(nullptr, file.bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor, 0);
