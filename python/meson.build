@@ -8,6 +8,12 @@ endif
 
 nanobind = fs.parent(run_command(py, '-m', 'nanobind', '--include_dir', check: true).stdout().strip())
 nanobind_arguments = ['-DNDEBUG', '-isystem' + nanobind / 'include', '-isystem' + nanobind / 'ext/robin_map/include']
+extension_options = {}
+if for_wheel and get_option('python.allow_limited_api')
+  # Meson defines this for the extension, but not for nanobind's library.
+  nanobind_arguments += '-DPy_LIMITED_API=0x030c0000'
+  extension_options = {'limited_api': '3.12'}  # Only here does the build need Meson 1.3.
+endif
 # One line that includes it, so that the linters do not take it for ours.
 nanobind_source = custom_target(output: 'nanobind.cpp', capture: true,
                                 command: ['echo', '#include "@0@"'.format(nanobind / 'src/nb_combined.cpp')])
@@ -18,4 +24,5 @@ nanobind_dep = declare_dependency(
 
 extension_sources = files('core/array.cpp', 'core/collectives.cpp', 'core/framework.cpp', 'core/interrupt.cpp',
                           'core/module.cpp')
+extension_exports = meson.current_source_dir() / 'core/exports.map'
 subdir('tutti')

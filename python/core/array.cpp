@@ -23,7 +23,7 @@ nb::handle interned(const char* name) { return PyUnicode_InternFromString(name);
 nb::object tuple_of(std::size_t size, const auto& element) {
   nb::object tuple = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(size)));
   if (!tuple.is_valid()) throw nb::python_error();
-  for (std::size_t i = 0; i < size; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(element(i)).release().ptr());
+  for (std::size_t i = 0; i < size; ++i) PyTuple_SetItem(tuple.ptr(), i, nb::int_(element(i)).release().ptr());
   return tuple;
 }
 

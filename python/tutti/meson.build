@@ -7,7 +7,8 @@ endif
 python_package = [
   py.extension_module('_core', extension_sources, include_directories: public_headers,
                       dependencies: [nanobind_dep, dependency('threads'), dependency('dl')], install: for_wheel,
-                      subdir: 'tutti'),
+                      link_args: '-Wl,--version-script=' + extension_exports, link_depends: extension_exports,
+                      subdir: 'tutti', kwargs: extension_options),
   custom_target(input: [libnccl, package_files], output: 'package.stamp', build_by_default: true,
                 command: [find_program('../link-package'), '@OUTDIR@', '@INPUT0@', '@OUTPUT@']),
 ]

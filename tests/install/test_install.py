@@ -1,5 +1,6 @@
 """Each way to install gives a library that runs a job, far from the sources and the build."""
 
+import importlib.metadata
 import os
 import re
 import shutil
@@ -122,6 +123,20 @@ def from_git(tmp_path_factory):
 
 def test_pip_install_from_git_runs_a_job(from_git, tmp_path):
     check_package(from_git / "environment", tmp_path)
+
+
+def test_the_package_has_its_licence_and_readme(from_git):
+    (folder,) = (from_git / "environment").rglob(f"tutti-{VERSION}.dist-info")
+    metadata = importlib.metadata.PathDistribution(folder).metadata
+    assert metadata["License-Expression"] == "Apache-2.0"
+    assert (folder / "licenses/LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    assert metadata["Description-Content-Type"] == "text/markdown"
+    assert metadata["Description"].startswith("# Tutti\n")
+
+
+def test_a_source_install_is_for_its_own_python_and_not_the_stable_abi(from_git):
+    python = f"cp{sys.version_info.major}{sys.version_info.minor}"
+    assert list((from_git / "cache").rglob(f"tutti-{VERSION}-{python}-{python}*.whl"))
 
 
 def test_pip_install_of_a_wheel_runs_a_job(from_git, tmp_path):
