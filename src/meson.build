@@ -20,8 +20,8 @@ subdir('status')
 subdir('rma')
 subdir('comm')
 
-# The ordinary build does without, so every file must still include what it uses.
-precompiles = get_option('wheel') or get_option('b_sanitize') != 'none' or meson.is_cross_build()
+# The ordinary build, which has the tests, does without, so every file must still include what it uses.
+precompiles = get_option('tests').disabled() or get_option('b_sanitize') != 'none' or meson.is_cross_build()
 
 core = static_library('tutti-core', core_sources, cpp_args: core_arguments, dependencies: core_dependencies,
                       include_directories: [public_headers, private_headers],
