@@ -1,6 +1,7 @@
 """Turns measured sections into the tables and plots of docs/performance.md."""
 
 import re
+import statistics
 from collections.abc import Callable, Iterable
 
 from method import MIB, OPERATIONS, RANKS
@@ -75,7 +76,7 @@ def footprint_table(section: Section) -> str:
         for role in ("tutti", "nccl")
         for ranks, entry in section.footprints(role).items()
     )
-    return markdown(["Library", "Ranks", "Init and first call (ms)", "GPU memory a rank (MiB)"], rows)
+    return "\n" + markdown(["Library", "Ranks", "Init and first call (ms)", "GPU memory a rank (MiB)"], rows)
 
 
 TABLES: dict[str, Callable[[Section], str]] = {
@@ -93,12 +94,45 @@ TABLES: dict[str, Callable[[Section], str]] = {
 }
 
 
+# What each row of the summary is called, its section, and its operations.
+SUMMARY = (
+    ("[All-reduce, back to back](#plain-buffers)", "grid", ("all_reduce",)),
+    ("[All-reduce, between kernels](#between-kernels)", "between", ("all_reduce",)),
+    ("[All-reduce, without a graph](#eager-calls-one-process-a-rank-under-mps)", "eager", ("all_reduce",)),
+    ("[Large all-reduce on 4 blocks](#four-blocks)", "blocks", ("all_reduce",)),
+    ("[Six operations](#plain-buffers)", "grid", OPERATIONS),
+    ("[Six operations on registered windows](#registered-windows)", "windows", OPERATIONS),
+    ("[Six operations between two hosts, over TCP](#two-hosts-over-tcp)", "tcp", OPERATIONS),
+)
+
+
+def summary_row(title: str, section: Section, operations: tuple[str, ...]) -> list[str]:
+    cells = [cell for cell in section.where(operations) if cell.counts_in_means]
+    ratios = [ratio for cell in cells if (ratio := cell.ratio("nccl", "tutti"))]
+    if not ratios:
+        return [title, "-", "not measured", "-", "-"]
+    sizes = [cell.size for cell in cells]
+    caveat = "" if section.complete and len(ratios) == len(cells) else ", **incomplete**"
+    return [
+        title,
+        f"{size_name(min(sizes))} to {size_name(max(sizes))}",
+        f"{statistics.geometric_mean(ratios):.2f}×{caveat}",
+        f"{min(ratios):.2f}× to {max(ratios):.2f}×",
+        f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}",
+    ]
+
+
 def table(name: str, sections: Sections) -> str:
+    if name == "summary":
+        rows = (summary_row(title, sections[section], operations) for title, section, operations in SUMMARY)
+        return markdown(["Calls", "Sizes", "Mean speed-up", "Range", "Cells lost"], rows)
     if name == "targets":
         rows = ([target.name, target.goal(), *target.judge(sections[target.section])] for target in TARGETS)
         return markdown(["Figure", "Target", "Measured", "Verdict"], rows)
     if name not in TABLES:
-        raise ValueError(f"the page asks for a table {name!r}, but there are only targets, {', '.join(TABLES)}")
+        raise ValueError(
+            f"the page asks for a table {name!r}, but there are only summary, targets, {', '.join(TABLES)}"
+        )
     section = sections[name]
     if not section.cells:
         return "Not measured.\n"

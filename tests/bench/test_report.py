@@ -1,6 +1,7 @@
 """bench/report.py's tables, verdicts and plots, on made-up times whose ratios are known."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,13 @@ def render(tmp_path):
     return page_for
 
 
+def test_the_summary_counts_lost_cells_and_leaves_out_those_that_flatter(render):
+    rows = [row("all_reduce", KIB, (1, 8, 1)), row("broadcast", MIB, (10, 5, 1))]
+    page = render(grid=[run([*rows, row("sendrecv", 64 * MIB, (250, 9000, 9000))])])
+    assert "[Six operations](#plain-buffers) | 1 KiB to 1 MiB | 2.00× | 0.50× to 8.00× | 1 of 2 |" in page
+    assert "(#between-kernels) | - | not measured | - | - |" in page
+
+
 def test_targets_get_geometric_means_and_worst_cells(render):
     rows = [row("all_reduce", KIB, (1, 8, 9)), row("all_reduce", MIB, (10, 20, 5))]
     page = render(grid=[run([*rows, row("sendrecv", 64 * MIB, (250, 9000, 9000))])])
@@ -56,7 +64,9 @@ def test_targets_get_geometric_means_and_worst_cells(render):
 @pytest.mark.parametrize(("wrong", "status"), [(1, 0), (0, 124)])
 def test_a_wrong_result_or_a_cut_run_never_meets_a_target(render, wrong, status):
     rows = [row("all_reduce", KIB, (1, 8, 9)), row("all_reduce", MIB, (1, 8, 9), wrong)]
-    assert "mean speed-up | at least 3× | 8.00× | **incomplete** |" in render(grid=[run(rows, status=status)])
+    page = render(grid=[run(rows, status=status)])
+    assert "mean speed-up | at least 3× | 8.00× | **incomplete** |" in page
+    assert "| 8.00×, **incomplete** |" in page
 
 
 def test_departures_are_held_against_aligned_bfloat16(render):
@@ -136,3 +146,10 @@ def test_the_published_tables_are_those_of_the_published_results(render):
     results = ROOT / "docs/performance.json"
     sections = json.loads(results.read_text())["sections"] if results.exists() else {}
     assert render(**sections) == (ROOT / "docs/performance.md").read_text(), "run bench/report.py render"
+
+
+def test_the_readmes_speed_ups_are_those_of_the_summary():
+    summary = (ROOT / "docs/performance.md").read_text().split("\n## ")[1]
+    figures = re.findall(r"\d+\.\d+×", (ROOT / "README.md").read_text())
+    assert figures
+    assert [figure for figure in figures if figure not in summary] == []
