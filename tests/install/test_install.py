@@ -115,7 +115,8 @@ def from_git(tmp_path_factory):
             shutil.copy(ROOT / name, repository / name)
     commit = "git init -q && git add -A && git -c user.name=test -c user.email= commit -qm Test && git rev-parse HEAD"
     source = f"git+file://{repository}@{run('sh', '-c', commit, cwd=repository)}"
-    cheaply = ["--config-settings=setup-args=-Dcuda=disabled", "--config-settings=setup-args=-Doptimization=0"]
+    # Before 23.1, pip keeps only the last of these.
+    cheaply = ["--config-settings=setup-args=-Doptimization=0", "--config-settings=setup-args=-Dcuda=disabled"]
     pip_install(folder / "environment", "--cache-dir", folder / "cache", *cheaply, source)
     shutil.rmtree(repository)
     return folder
