@@ -32,6 +32,18 @@ std::size_t width_of(ncclDataType_t type) {
 
 std::string describe(const Cell& cell) { return text("{} of {} bytes", name_of(cell.collective), cell.bytes); }
 
+std::string_view op_name_of(const Cell& cell) { return reduces(cell.collective) ? kOpNames.at(cell.op) : "none"; }
+
+bool has_in_place_form(Collective collective) {
+  return collective != Collective::AlltoAll && collective != Collective::SendRecv;
+}
+
+std::size_t buffer_bytes(std::span<const Cell> cells) {
+  std::size_t bytes = 0;
+  for (const Cell& cell : cells) bytes = std::max(bytes, cell.bytes + cell.offset * width_of(cell.type));
+  return bytes;
+}
+
 Shape::Shape(const Cell& cell, int ranks)
     : send_parts(parts_sent(cell.collective, ranks)), recv_parts(parts_received(cell.collective, ranks)) {
   const std::size_t parts = std::max(send_parts, recv_parts);

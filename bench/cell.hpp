@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,7 @@ inline constexpr std::array<std::string_view, ncclNumOps> kOpNames{"sum", "prod"
 
 std::string_view name_of(Collective collective);
 bool reduces(Collective collective);
+bool has_in_place_form(Collective collective);
 std::size_t width_of(ncclDataType_t type);
 
 struct Cell {
@@ -36,6 +38,10 @@ struct Cell {
 
 /// Such as "all_reduce of 1024 bytes".
 std::string describe(const Cell& cell);
+/// "none" if it does not reduce.
+std::string_view op_name_of(const Cell& cell);
+/// The size of a buffer that serves them all.
+std::size_t buffer_bytes(std::span<const Cell> cells);
 
 /// A cell on a given number of ranks. Each buffer is one part, or one part for each rank.
 struct Shape {

@@ -37,7 +37,7 @@ Json json_of(const LibraryReport& entry) {
 
 Json json_of(const Row& row, const Outcome& outcome) {
   if (!outcome.timing) return {{"reason", outcome.reason}};
-  const double speed = static_cast<double>(row.bytes) / outcome.timing->microseconds / 1e3;
+  const double speed = algorithm_bandwidth(row, *outcome.timing);
   return {{"time_us", outcome.timing->microseconds},
           {"algbw", speed},
           {"busbw", speed * row.bus_factor},
@@ -53,7 +53,7 @@ Json json_of(const Row& row) {
           {"size", cell.bytes},
           {"bytes", row.bytes},
           {"type", kTypeNames.at(cell.type)},
-          {"redop", reduces(cell.collective) ? kOpNames.at(cell.op) : "none"},
+          {"redop", op_name_of(cell)},
           {"graph", cell.graph_launches > 0},
           {"offset", cell.offset},
           {"in_place", cell.in_place},

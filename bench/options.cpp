@@ -101,8 +101,7 @@ std::vector<Cell> cells_of(const Grid& grid) {
   std::erase_if(cells, [&](const Cell& cell) { return !reduces(cell.collective) && cell.op != ops.front(); });
   multiply(cells, &Cell::offset, grid.offsets);
   multiply(cells, &Cell::bytes, sizes_of(grid));
-  for (Cell& cell : cells)  // NCCL defines no in-place form of these two.
-    if (cell.collective == Collective::AlltoAll || cell.collective == Collective::SendRecv) cell.in_place = false;
+  for (Cell& cell : cells) cell.in_place &= has_in_place_form(cell.collective);
   return cells;
 }
 

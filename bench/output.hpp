@@ -6,6 +6,11 @@
 
 namespace tutti::bench {
 
+/// In GB/s.
+inline double algorithm_bandwidth(const Row& row, const Timing& timing) {
+  return row.bytes == 0 ? 0 : static_cast<double>(row.bytes) / timing.microseconds / 1e3;
+}
+
 std::string table_head(const Report& report);
 std::string table_row(const Row& row);
 

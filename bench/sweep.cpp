@@ -62,11 +62,9 @@ class Sweep {
   const Report& report() const { return report_; }
 
   void start() {
-    std::size_t bytes = 0;
-    for (const Cell& cell : plan_.cells) bytes = std::max(bytes, cell.bytes + cell.offset * width_of(cell.type));
     each_library("starting", [&](std::size_t index) {
       start_library(index);
-      tested_[index]->allocate(bytes, plan_.registration);
+      tested_[index]->allocate(buffer_bytes(plan_.cells), plan_.registration);
     });
   }
 

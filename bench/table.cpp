@@ -45,7 +45,7 @@ std::optional<double> ratio(const Row& row, std::size_t index) {
 
 std::string columns(const Row& row, const std::optional<Timing>& timing) {
   if (!timing) return text(" | {0:>9} {0:>7} {0:>7} {0:>6}", "-");
-  const double speed = row.bytes == 0 ? 0 : static_cast<double>(row.bytes) / timing->microseconds / 1e3;
+  const double speed = algorithm_bandwidth(row, *timing);
   return text(" | {:9.2f} {:7.2f} {:7.2f} {:>6}", timing->microseconds, speed, speed * row.bus_factor,
               timing->wrong ? std::to_string(*timing->wrong) : "N/A");
 }
@@ -102,9 +102,8 @@ std::string table_head(const Report& report) {
 
 std::string table_row(const Row& row) {
   const Cell& cell = row.cell;
-  std::string line =
-      text("{:<14} {:>11} {:>8} {:>5} {:>8}", name_of(cell.collective), row.bytes, kTypeNames.at(cell.type),
-           reduces(cell.collective) ? kOpNames.at(cell.op) : "none", mode_of(cell));
+  std::string line = text("{:<14} {:>11} {:>8} {:>5} {:>8}", name_of(cell.collective), row.bytes,
+                          kTypeNames.at(cell.type), op_name_of(cell), mode_of(cell));
   if (row.floor_microseconds) line += text(" {:8.1f}", *row.floor_microseconds);
   for (std::size_t index = 0; index < row.outcomes.size(); ++index) {
     line += columns(row, row.outcomes[index].timing);

@@ -95,8 +95,7 @@ struct SeriesKernel {
       const Call& call = arguments.calls[i];
       for (BlockSet left = blocks; !left.empty();) {
         const ChannelSlot channel = ChannelSlot::of_warp(call, left.take(), grid.warp_in_block);
-        if (!(channel.exists() ? perform(arguments, call, channel)
-                               : i > 0 || Warp::all(load_relaxed(context.broken) == 0)))
+        if (!(channel.exists() ? perform(arguments, call, channel) : i > 0 || Warp::all(context.is_healthy())))
           return poison(context, grid.warp_group(), arguments.calls, arguments.count);
       }
     }

@@ -1,8 +1,6 @@
 #include "algos/clique_plan.hpp"
 
-#include "algos/clique_kernel.hpp"
-#include "algos/variants.hpp"
-#include "protocols/resources/connections.hpp"
+#include "algos/clique_launch.hpp"
 
 namespace tutti {
 
@@ -15,16 +13,13 @@ int at_most(std::int64_t wanted, int limit) { return static_cast<int>(std::min<s
 
 void enqueue(std::span<const PlannedCall> calls, Connections& connections, Launcher& launcher) {
   const Plan& plan = calls[0].plan;
-  const auto launch_over = [&]<class Mesh>(const Mesh& mesh) {
-    const CallArguments<Mesh> arguments{connections.resources.context(), plan.triggers_early, calls[0].call(), mesh};
-    plan.blocks.launch(launcher, variant_for(plan.kernel, arguments.call.signature), &arguments);
-  };
-  if (plan.protocol == ProtocolKind::Eager) return launch_over(connections.eager);
-  if (plan.protocol == ProtocolKind::Staged) return launch_over(connections.staged);
-  if (plan.protocol != ProtocolKind::Direct) return launch_over(connections.packets);
+  const auto launch = [&](const auto& mesh) { launch_over(mesh, calls[0], connections, launcher); };
+  if (plan.protocol == ProtocolKind::Eager) return launch(connections.eager);
+  if (plan.protocol == ProtocolKind::Staged) return launch(connections.staged);
+  if (plan.protocol != ProtocolKind::Direct) return launch(connections.packets);
   DirectMesh mesh = connections.direct;
   mesh.placement = calls[0].placement.value();
-  launch_over(mesh);
+  launch(mesh);
 }
 
 void enqueue_series(std::span<const PlannedCall> calls, Connections& connections, Launcher& launcher) {

@@ -50,7 +50,7 @@ constexpr double wire_overhead(ProtocolKind protocol) {
 constexpr Load through_inboxes(ProtocolKind protocol, Kind kind, int ranks, double bytes, int hops, double link_bytes,
                                int readings) {
   const double link = link_bytes * wire_overhead(protocol), to_others = bytes * (ranks - 1) * wire_overhead(protocol);
-  const double input = bytes * (scatters(kind) ? ranks : 1), output = bytes * (gathers(kind) ? ranks : 1);
+  const double input = bytes * input_shards(kind, ranks), output = bytes * output_shards(kind, ranks);
   const bool packets = uses_packets(protocol);
   return {.packet_hops = packets ? hops : 0,
           .semaphore_hops = packets ? 0 : hops,

@@ -1,8 +1,15 @@
-// A copy whose loads and stores are the caller's.
+// Copies that several warps share.
 #pragma once
+#include "backend/kernel.hpp"
 #include "protocols/call.hpp"
 
 namespace tutti {
+
+TUTTI_HD WarpGroup whole_block() { return {Block::warp(), Block::warps()}; }
+
+TUTTI_HD void copy_by_block(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  copy_rows(to, from, bytes, Block::warp(), Block::warps());
+}
 
 /// Runs `load(row, offset, bytes_left)` and then `store` with the same for every row of a stretch.
 template <class Load, class Store>

@@ -22,7 +22,7 @@ struct TwoShot {
   static constexpr bool performs(ProtocolKind protocol, Kind kind, int ranks) {
     // Between two ranks a second shot saves no link bytes, only a staged all-reduce's second reading of its input.
     if (ranks == 2) return protocol == ProtocolKind::Staged && kind == Kind::AllReduce;
-    return !scatters(kind) && !gathers(kind);
+    return !has_shards(kind);
   }
 
   static constexpr int slices(Kind kind, int ranks) { return owners_of(kind, ranks); }

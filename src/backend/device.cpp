@@ -12,10 +12,11 @@
 #endif
 
 namespace tutti {
-namespace {
 
 /// The second is WSL's.
 bool has_gpu_driver() { return access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0; }
+
+namespace {
 
 #ifndef TUTTI_CUDA
 bool cuda_sees_no_gpu() { return false; }

@@ -35,6 +35,7 @@ class Memory {
   virtual std::byte* data() const = 0;
   virtual std::size_t size() const = 0;
   virtual bool on_gpu() const = 0;
+  std::size_t gpu_bytes() const { return on_gpu() ? size() : 0; }
 
   /// A descriptor from which any process of this host can map the memory, with Device::map.
   virtual Descriptor share() const = 0;
@@ -106,6 +107,7 @@ struct NvlinkDomain {
   std::array<std::uint8_t, 16> cluster;
   std::uint32_t clique;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 for a pointer.
   auto operator<=>(const NvlinkDomain&) const = default;
 };
 
@@ -211,5 +213,8 @@ class Device : public std::enable_shared_from_this<Device> {
 
   virtual std::shared_ptr<Launcher> make_launcher(const Settings& settings) = 0;
 };
+
+/// Whether the kernel has one, usable or not.
+bool has_gpu_driver();
 
 }  // namespace tutti

@@ -1,5 +1,6 @@
 // Messages between ranks are plain structs sent as their bytes. All ranks run the same protocol version.
 #pragma once
+#include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -10,6 +11,11 @@
 namespace tutti {
 
 using Bytes = std::string;
+
+/// A field of a packed word.
+constexpr std::uint64_t bits(std::uint64_t word, int lowest, int count) {
+  return word >> lowest & ((std::uint64_t{1} << count) - 1);
+}
 
 template <class Plain>
 Bytes to_bytes(const Plain& value) {

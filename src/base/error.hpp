@@ -42,4 +42,10 @@ template <class... Arguments>
   throw system_error(number, text(pattern, std::forward<Arguments>(arguments)...));
 }
 
+/// For an argument that counts from zero.
+inline void check_index(std::string_view argument, int value, int count) {
+  if (value < 0 || value >= count)
+    fail(ncclInvalidArgument, "{} is {}; it must be from 0 to {}", argument, value, count - 1);
+}
+
 }  // namespace tutti

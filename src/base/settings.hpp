@@ -14,6 +14,8 @@
 namespace tutti {
 
 enum class Backend { Cuda, Host };
+constexpr std::string_view name_of(Backend backend) { return backend == Backend::Cuda ? "cuda" : "host"; }
+
 enum class AddressFamily { Ipv4, Ipv6 };
 
 /// How far apart two PCI devices are, nearest first. NCCL calls these LOC, PIX, PXB, PHB and SYS.

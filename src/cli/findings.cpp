@@ -66,8 +66,8 @@ class Examination {
     const NetworkSurvey survey = survey_network(settings_);
     for (const auto& [name, address] : survey.interfaces)
       found_.interfaces.push_back({name, describe(address), name == survey.socket_interface});
-    for (const auto& [name, detail, usable] : survey.adapters) found_.adapters.push_back({name, detail, usable});
-    for (const auto& [is_error, what, fix] : survey.problems) found_.problems.push_back({is_error, what, fix});
+    found_.adapters = survey.adapters;
+    found_.problems.insert(found_.problems.end(), survey.problems.begin(), survey.problems.end());
     found_.network = survey.transport;
     found_.network_reason = survey.reason;
     network_locks_memory_ = survey.locks_memory;
@@ -95,7 +95,7 @@ class Examination {
     has_runtime_ = seen_by_runtime >= count;
     const Backend backend = Device::open(settings_.backend)->info().backend;
     for (int ordinal = 0; ordinal < count; ++ordinal) found_.gpus.push_back(Device::open(backend, ordinal)->info());
-    found_.backend = backend == Backend::Cuda ? "cuda" : "host";
+    found_.backend = name_of(backend);
   }
 
   void all_reduce() {

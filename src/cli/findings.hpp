@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/device.hpp"
+#include "transport/net/survey.hpp"
 
 namespace tutti::cli {
 
@@ -16,11 +17,7 @@ struct Findings {
     std::string link;  ///< A Layout's link, or its network if settings keep the two from sharing memory.
     std::string reason;
   };
-  struct Part {
-    std::string name;
-    std::string detail;
-    bool usable;
-  };
+  using Part = TransportSurvey::Adapter;
   struct Limit {
     const char* name;
     std::optional<std::uint64_t> value;  ///< Empty for unlimited.
@@ -30,11 +27,7 @@ struct Findings {
     std::string value;
     std::string origin;
   };
-  struct Problem {
-    bool is_error;  ///< Otherwise jobs run, though perhaps slowly.
-    std::string what;
-    std::string fix;
-  };
+  using Problem = NetworkSurvey::Problem;
 
   std::string library;
   std::string backend;  ///< Empty if none can start.

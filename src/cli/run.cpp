@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "backend/device.hpp"
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "cli/commands.hpp"
@@ -103,7 +104,7 @@ bool share_gpu(std::optional<PrivateMps>& mps, const ScratchFolder& scratch) {
     mps.emplace(scratch.path());
     return true;
   }
-  if (access("/dev/nvidiactl", F_OK) == 0)
+  if (has_gpu_driver())
     fail(ncclSystemError, "--share-gpu needs {}, which comes with NVIDIA's driver, on the PATH", kMpsControl);
   complain("there is no GPU to share, so the ranks will use the host backend");
   return false;

@@ -12,7 +12,7 @@
 namespace tutti::cli {
 
 struct Candidate {
-  std::string algorithm;  ///< Empty where the ranks form several groups, which leaves only the blocks to choose.
+  std::string algorithm;  ///< Empty if the model's choice is not tunable, which leaves only the blocks to choose.
   int max_blocks = 0;
 
   auto operator<=>(const Candidate&) const = default;  // NOLINT(modernize-use-nullptr): it takes the 0 for a pointer.

@@ -24,7 +24,7 @@ void merge(Profile& profile, const Autotuner& autotuner) {
 std::string summary(const Autotuner& autotuner) {
   std::string lines = text("Measured on: {}\n\n{:<15}{:>6}   The model's time over the best, in plain buffers\n",
                            describe(autotuner.layout()), "Collective", "Sizes");
-  for (Kind kind{}; !is_transfer(kind); kind = static_cast<Kind>(static_cast<int>(kind) + 1)) {
+  for (const Kind kind : kCollectiveKinds) {
     const std::vector<double> gains = autotuner.gains(kind);
     if (gains.empty()) continue;
     double logarithms = 0;

@@ -54,7 +54,7 @@ bench::Plan plan_for(const Workload& workload, const bench::Processes& processes
   if (!std::holds_alternative<bench::Options>(parsed)) throw Failure(kMisused, "nothing was measured");
   bench::Plan plan = std::get<bench::Options>(parsed).plan;
   plan.libraries.front().path = library_path();
-  if (settings.backend) plan.backend = settings.backend == Backend::Host ? "host" : "cuda";
+  if (settings.backend) plan.backend = tutti::name_of(*settings.backend);
   return plan;
 }
 

@@ -23,9 +23,8 @@ void report_to_launcher() {
 void announce_once(const DeviceInfo& device, const Settings& settings) {
   static std::atomic<bool> announced = false;
   if (log::enabled(LogLevel::Version) && !announced.exchange(true))
-    log::write(LogLevel::Version,
-               text("Tutti " TUTTI_VERSION " is standing in for NCCL {}, on the {} backend",
-                    describe_version(settings.nccl_version), device.backend == Backend::Cuda ? "cuda" : "host"));
+    log::write(LogLevel::Version, text("Tutti " TUTTI_VERSION " is standing in for NCCL {}, on the {} backend",
+                                       describe_version(settings.nccl_version), name_of(device.backend)));
 }
 
 }  // namespace
@@ -75,8 +74,7 @@ std::unique_ptr<Control> Communicator::bootstrap(const InitArguments& arguments,
   const DeviceInfo device = device_ ? device_->info() : DeviceInfo{};
   auto control = std::make_unique<Control>(
       Control::JoinArgs{arguments.id, arguments.rank, arguments.size, device.backend,
-                        to_bytes(RankInfo::of(device, settings_, settings_.max_blocks.value_or(0))),
-                        early_error_ ? &*early_error_ : nullptr},
+                        to_bytes(RankInfo::of(device, settings_)), early_error_ ? &*early_error_ : nullptr},
       settings, *fault_);
   if (early_error_) throw Error(*early_error_);
   return control;

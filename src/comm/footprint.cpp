@@ -8,7 +8,7 @@ namespace {
 std::span<const std::byte> input_of(const Call& call, Clique clique) {
   const Kind kind = call.signature.kind;
   if (kind == Kind::Recv || (from_root(kind) && clique.rank != call.signature.peer)) return {};
-  return {call.send, call.signature.bytes * (scatters(kind) ? clique.ranks : 1)};
+  return {call.send, call.signature.bytes * input_shards(kind, clique.ranks)};
 }
 
 std::span<const std::byte> output_of(const Call& call, Clique clique) {

@@ -75,7 +75,7 @@ Layout layout_of(const Resources& resources) {
   std::set<std::string> models;
   std::set<std::array<char, 16>> gpus;
   for (int rank = 0; rank < resources.control.size(); ++rank) {
-    const DeviceInfo device = from_bytes<RankInfo>(resources.control.info(rank)).device;
+    const DeviceInfo device = info_of(resources.control, rank).device;
     if (device.backend == Backend::Host) break;
     models.emplace(device.model.begin(), std::ranges::find(device.model, '\0'));
     gpus.insert(device.uuid);

@@ -23,7 +23,7 @@ int count_in(const Value& value, int least) { return static_cast<int>(value.whol
 Kind collective_in(const Value& value) {
   const std::string name = value.string();
   std::string allowed;
-  for (Kind kind{}; !is_transfer(kind); kind = static_cast<Kind>(static_cast<int>(kind) + 1)) {
+  for (const Kind kind : kCollectiveKinds) {
     if (name == name_of(kind)) return kind;
     allowed += text("{}{}", allowed.empty() ? "" : ", ", name_of(kind));
   }

@@ -66,6 +66,8 @@ struct Context {
   std::uint64_t* broken;  ///< In device memory, so it is cheap to read. Set after AbortHandle::stop, by host or kernel.
   std::uint64_t* failures;    ///< In device memory. Counts the warps that have given up.
   std::uint64_t* attendance;  ///< In device memory. See Attendance.
+
+  TUTTI_HD bool is_healthy() const { return load_relaxed(broken) == 0; }
 };
 
 /// Whether the input, or the output, is one shard for each rank.
@@ -75,6 +77,10 @@ TUTTI_HD constexpr bool scatters(Kind kind) {
 TUTTI_HD constexpr bool gathers(Kind kind) {
   return kind == Kind::AllGather || kind == Kind::AllToAll || kind == Kind::Gather;
 }
+
+TUTTI_HD constexpr bool has_shards(Kind kind) { return scatters(kind) || gathers(kind); }
+constexpr int input_shards(Kind kind, int ranks) { return scatters(kind) ? ranks : 1; }
+constexpr int output_shards(Kind kind, int ranks) { return gathers(kind) ? ranks : 1; }
 
 /// Whether only the root has an input, or an output.
 TUTTI_HD constexpr bool from_root(Kind kind) { return kind == Kind::Broadcast || kind == Kind::Scatter; }

@@ -45,7 +45,7 @@ class EagerProtocol {
   }
 
   TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
-    return {mesh.rounds[slot_of(mesh, slot)], load_relaxed(context.broken) == 0};
+    return {mesh.rounds[slot_of(mesh, slot)], context.is_healthy()};
   }
 
   /// It never hears from all peers, so it does not trigger.

@@ -1,11 +1,15 @@
 // Calls as users know them, for messages and traces.
 #pragma once
+#include <array>
 #include <string>
 #include <string_view>
 
 #include "protocols/call_log.hpp"
 
 namespace tutti {
+
+inline constexpr std::array kCollectiveKinds{Kind::AllReduce, Kind::ReduceScatter, Kind::Reduce, Kind::AllGather,
+                                             Kind::Broadcast, Kind::AllToAll,      Kind::Gather, Kind::Scatter};
 
 std::string_view name_of(Kind kind);
 std::string_view name_of(Type type);

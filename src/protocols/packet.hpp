@@ -39,7 +39,7 @@ class PacketProtocol {
   static constexpr bool kChannelsAreWarps = true;
 
   TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
-    return {mesh.rounds[mesh.slot_of(slot)], load_relaxed(context.broken) == 0};
+    return {mesh.rounds[mesh.slot_of(slot)], context.is_healthy()};
   }
 
   TUTTI_HD PacketProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,

@@ -35,7 +35,7 @@ class StagedProtocol {
   static constexpr bool kChannelsAreWarps = false;
 
   TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
-    return {mesh.rounds[slot.index], Block::all(load_relaxed(context.broken) == 0)};
+    return {mesh.rounds[slot.index], Block::all(context.is_healthy())};
   }
 
   TUTTI_HD StagedProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,

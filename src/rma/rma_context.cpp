@@ -24,10 +24,7 @@ RouteId RmaContext::route(const Network::Route& route) {
   return found != routes_.end() ? found->second : routes_.emplace(key, network()->route(route)).first->second;
 }
 
-void RmaContext::check_peer(int peer) const {
-  if (peer < 0 || peer >= control.size())
-    fail(ncclInvalidArgument, "peer is {}; it must be from 0 to {}", peer, control.size() - 1);
-}
+void RmaContext::check_peer(int peer) const { check_index("peer", peer, control.size()); }
 
 bool RmaContext::await(int peer, double seconds, const std::function<bool()>& ready) const {
   using Clock = std::chrono::steady_clock;

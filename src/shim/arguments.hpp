@@ -15,8 +15,7 @@ int checked(const Enumeration& given, int count, const char* argument) {
   int value = 0;
   static_assert(sizeof given == sizeof value);
   std::memcpy(&value, &given, sizeof value);
-  if (value < 0 || value >= count)
-    fail(ncclInvalidArgument, "{} is {}; it must be from 0 to {}", argument, value, count - 1);
+  check_index(argument, value, count);
   return value;
 }
 

@@ -8,6 +8,7 @@
 #include "shim/arguments.hpp"
 #include "shim/config.hpp"
 #include "shim/entry.hpp"
+#include "shim/objects.hpp"
 
 using namespace tutti;
 
@@ -34,10 +35,8 @@ Arguments copying(Kind kind, const void* send, void* recv, std::size_t count, nc
 
 Signature checked_signature(const Arguments& given, int ranks) {
   const Type type = checked_type(given.type);
-  if (given.peer < 0 || given.peer >= ranks)
-    fail(ncclInvalidArgument, "{} is {}; it must be from 0 to {}", is_transfer(given.kind) ? "peer" : "root",
-         given.peer, ranks - 1);
-  const std::size_t most = kMostBytes / size_of(type) / (scatters(given.kind) || gathers(given.kind) ? ranks : 1);
+  check_index(is_transfer(given.kind) ? "peer" : "root", given.peer, ranks);
+  const std::size_t most = kMostBytes / size_of(type) / (has_shards(given.kind) ? ranks : 1);
   if (given.count > most) fail(ncclInvalidArgument, "count is {}; the limit is {}", given.count, most);
   return {given.count * size_of(type), given.peer, given.kind, type};
 }
@@ -93,8 +92,8 @@ ncclResult_t submit(ncclComm_t comm, cudaStream_t stream, const Arguments& given
 }
 
 Kind collective_named(std::string_view name) {
-  for (int kind = 0; !is_transfer(static_cast<Kind>(kind)); ++kind)
-    if (name_of(static_cast<Kind>(kind)) == name) return static_cast<Kind>(kind);
+  for (const Kind kind : kCollectiveKinds)
+    if (name_of(kind) == name) return kind;
   fail(ncclInvalidArgument, "collective is {}, which is not one of NCCL's", quote(name));
 }
 
@@ -238,7 +237,7 @@ ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
 ncclResult_t tuttiCommExplain(ncclComm_t comm, const char* collective, size_t count, ncclDataType_t type,
                               tuttiChoice_t* choice) {
   return guarded([&] {
-    const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
+    const std::shared_ptr<Engine> engine = engine_of(comm);
     const Kind kind = collective_named(&required(collective, "collective"));
     const Arguments given = copying(kind, nullptr, nullptr, std::max<size_t>(count, 1), type);
     const Plan plan = engine->plan({{nullptr, nullptr, checked_signature(given, engine->control().size())}});

@@ -16,7 +16,7 @@ Result guarded_or(Result nothing, const Body& body, const char* entry = __builti
   return nothing;
 }
 
-LsaTeam team_of(ncclComm_t comm) { return look_up_ready(comm)->engine()->windows().team(); }
+LsaTeam team_of(ncclComm_t comm) { return engine_of(comm)->windows().team(); }
 
 int translate(nccl_abi::Team from, int rank, nccl_abi::Team to) { return to.rank + (rank - from.rank) * from.stride; }
 
@@ -62,8 +62,7 @@ ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const void* devComm) {
 ncclResult_t ncclGetLsaDevicePointer(ncclWindow_t window, size_t offset, int lsaRank, void** outPtr) {
   return guarded([&] {
     const LsaView view = lsa_view_of(window);
-    if (lsaRank < 0 || lsaRank >= view.team.size)
-      fail(ncclInvalidArgument, "lsaRank is {}; it must be from 0 to {}", lsaRank, view.team.size - 1);
+    check_index("lsaRank", lsaRank, view.team.size);
     required(outPtr, "outPtr") = view.address(lsaRank, offset);
   });
 }
@@ -71,8 +70,7 @@ ncclResult_t ncclGetLsaDevicePointer(ncclWindow_t window, size_t offset, int lsa
 ncclResult_t ncclGetPeerDevicePointer(ncclWindow_t window, size_t offset, int peer, void** outPtr) {
   return guarded([&] {
     const LsaView view = lsa_view_of(window);
-    if (peer < 0 || peer >= view.team.world.ranks)
-      fail(ncclInvalidArgument, "peer is {}; it must be from 0 to {}", peer, view.team.world.ranks - 1);
+    check_index("peer", peer, view.team.world.ranks);
     required(outPtr, "outPtr") = view.team.has(peer) ? view.address(peer - view.team.first_rank(), offset) : nullptr;
   });
 }

@@ -64,8 +64,7 @@ ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win) {
 }
 
 ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t win, void** outUserPtr) {
-  return guarded(
-      [&] { required(outUserPtr, "outUserPtr") = look_up_ready(comm)->engine()->windows().find(win)->base; });
+  return guarded([&] { required(outUserPtr, "outUserPtr") = engine_of(comm)->windows().find(win)->base; });
 }
 
 /// NCCL ignores the flags that it does not know.

@@ -1,9 +1,12 @@
-// Handles to the primitives' objects.
+// From handles to engines, and to the primitives' objects.
 #pragma once
 #include "base/handle_table.hpp"
 #include "comm/engine.hpp"
+#include "comm/handles.hpp"
 
 namespace tutti {
+
+inline std::shared_ptr<Engine> engine_of(ncclComm_t comm) { return look_up_ready(comm)->engine(); }
 
 /// Whoever holds `object` keeps its engine alive.
 template <class Object>

@@ -22,8 +22,6 @@ constexpr Objects<tuttiSemaphore_t, HostSemaphore> kSemaphores("semaphore");
 constexpr Objects<tuttiPool_t, Pool> kPools("pool");
 constexpr Objects<tuttiSegment_t, Segment> kSegments("segment");
 
-std::shared_ptr<Engine> engine_of(ncclComm_t comm) { return look_up_ready(comm)->engine(); }
-
 /// Runs the steps of an entry point that all ranks call together.
 void collectively(ncclComm_t comm, std::string_view name,
                   const std::function<void(const std::shared_ptr<Engine>&)>& steps) {

@@ -6,6 +6,7 @@
 #include "plan/overrides.hpp"
 #include "shim/config.hpp"
 #include "shim/entry.hpp"
+#include "shim/objects.hpp"
 #include "watchdog/roll_call.hpp"
 
 using namespace tutti;
@@ -40,12 +41,12 @@ ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
 }
 
 ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
-  return guarded([&] { required(device, "device") = look_up_ready(comm)->engine()->device().info().ordinal; });
+  return guarded([&] { required(device, "device") = engine_of(comm)->device().info().ordinal; });
 }
 
 ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* props) {
   return guarded([&] {
-    const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
+    const std::shared_ptr<Engine> engine = engine_of(comm);
     const unsigned version =
         read_versioned<ncclCommProperties_t>(required(props, "props"), NCCL_COMM_PROPERTIES_INITIALIZER, "props")
             .version;
@@ -63,7 +64,7 @@ ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* prop
 
 ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t stat, uint64_t* value) {
   return guarded([&] {
-    const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
+    const std::shared_ptr<Engine> engine = engine_of(comm);
     const auto [suspendable, lasting] = engine->gpu_bytes();
     std::uint64_t& answer = required(value, "value");
     if (stat == ncclStatGpuMemSuspend)
@@ -81,7 +82,7 @@ ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t stat, uint64_t*
 
 ncclResult_t tuttiCommGetLayout(ncclComm_t comm, tuttiLayout_t* layout) {
   return guarded([&] {
-    const std::shared_ptr<Engine> engine = look_up_ready(comm)->engine();
+    const std::shared_ptr<Engine> engine = engine_of(comm);
     tuttiLayout_t& answer = required(layout, "layout");
     if (engine->control().size() == 1) fail(ncclInvalidUsage, "a communicator of one rank has no layout");
     const Layout found = layout_of(engine->resources());

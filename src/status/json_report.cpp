@@ -27,9 +27,8 @@ JsonOutput to_json(const LinkHealth& link) {
 JsonOutput to_json(const RankReport& report, double lateness) {
   const Activity& activity = report.activity;
   JsonOutput counts;
-  for (std::size_t kind = 0; kind < activity.calls.size(); ++kind)
-    if (is_collective(static_cast<Kind>(kind)))
-      counts[std::string(name_of(static_cast<Kind>(kind)))] = activity.calls[kind];
+  for (const Kind kind : kCollectiveKinds)
+    counts[std::string(name_of(kind))] = activity.calls.at(static_cast<std::size_t>(kind));
   JsonOutput links = JsonOutput::array();
   for (const LinkHealth& link : report.network.notable) links.push_back(to_json(link));
   return {{"rank", report.rank},

@@ -1,15 +1,9 @@
 #include "watchdog/log_reader.hpp"
 
+#include "base/bytes.hpp"
 #include "base/error.hpp"
 
 namespace tutti {
-namespace {
-
-constexpr std::uint64_t bits(std::uint64_t word, int lowest, int count) {
-  return word >> lowest & ((std::uint64_t{1} << count) - 1);
-}
-
-}  // namespace
 
 bool is_valid(const Signature& call) {
   return call.kind <= Kind::Recv && call.type <= Type::E5m2 && call.op <= Op::PreMulSum;

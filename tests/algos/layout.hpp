@@ -9,7 +9,7 @@ namespace tutti::test {
 /// What a lone rank with default settings works out, on a GPU of 132 multiprocessors or on the host.
 inline Topology lone_topology(Backend backend) {
   const Settings settings{.socket_ifname = "=lo"};
-  const RankInfo info = RankInfo::of({.backend = backend, .multiprocessors = 132}, settings, 0);
+  const RankInfo info = RankInfo::of({.backend = backend, .multiprocessors = 132}, settings);
   const ncclUniqueId id = open_rendezvous(settings);
   const Control control({.id = id, .backend = backend, .info = to_bytes(info)}, settings, Fault());
   close_rendezvous(id);

@@ -38,7 +38,7 @@ TEST(Init, EachThreadMakesItsOwnRank) {
     NCCL_OK(ncclCommInitRank(&rank.comm, rank.size(), id, rank.index));
     use(rank);
     NCCL_OK(ncclCommFinalize(rank.comm));
-    EXPECT_EQ(state_of(rank.comm), ncclSuccess);
+    EXPECT_EQ(async_error(rank.comm), ncclSuccess);
   });
 }
 
@@ -135,7 +135,7 @@ TEST(NonBlocking, InitIsInProgressUntilThePeersCome) {
     return ncclCommInitRankConfig(&comms[rank], 2, id, rank, &config);
   };
   ASSERT_EQ(init(0), ncclInProgress);
-  EXPECT_EQ(state_of(comms[0]), ncclInProgress);
+  EXPECT_EQ(async_error(comms[0]), ncclInProgress);
   int unused = 0;
   EXPECT_EQ(ncclAllReduce(&unused, &unused, 1, ncclInt32, ncclSum, comms[0], nullptr), ncclInvalidArgument);
   const ncclResult_t second = init(1);

@@ -44,7 +44,7 @@ TEST(LifeCycle, AShrinkThatAbortsAWaitingCallLetsTheParentBeFinalized) {
         ncclComm_t made = without(2, rank.comm, NCCL_SHRINK_ABORT);
         caller = {};
         EXPECT_EQ(rank.read(value)[0], -1);
-        EXPECT_EQ(state_of(rank.comm), ncclSuccess);
+        EXPECT_EQ(async_error(rank.comm), ncclSuccess);
         NCCL_OK(settle(ncclCommFinalize(rank.comm), rank.comm));
         NCCL_OK(ncclCommDestroy(std::exchange(rank.comm, nullptr)));
         use(rank, made, {0, 1});
@@ -119,7 +119,7 @@ TEST(LifeCycle, ANonBlockingGrowHandsOutTheChildAtOnceAndLeavesTheParentInUse) {
   std::vector<ncclComm_t> made(3);
   old->run([&](Rank& rank) {
     EXPECT_EQ(ncclCommGrow(rank.comm, 3, nullptr, -1, &made[rank.index], nullptr), ncclInProgress);
-    EXPECT_EQ(state_of(made[rank.index]), ncclInProgress);
+    EXPECT_EQ(async_error(made[rank.index]), ncclInProgress);
     const auto value = rank.array<int>({1});
     NCCL_OK(ncclAllReduce(value.data, value.data, 1, ncclInt32, ncclSum, rank.comm, rank.stream));
     EXPECT_EQ(rank.read(value)[0], 2);

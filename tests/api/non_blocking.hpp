@@ -12,17 +12,11 @@ inline ncclConfig_t non_blocking() {
   return config;
 }
 
-inline ncclResult_t state_of(ncclComm_t comm) {
-  ncclResult_t state = ncclInternalError;
-  NCCL_OK(ncclCommGetAsyncError(comm, &state));
-  return state;
-}
-
 /// Waits out a call on a non-blocking communicator that returned `result`.
 inline ncclResult_t settle(ncclResult_t result, ncclComm_t comm) {
   while (result == ncclInProgress && !time_is_up()) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
-    result = state_of(comm);
+    result = async_error(comm);
   }
   return result;
 }

@@ -128,7 +128,7 @@ TEST(Control, ARequestWaitsForItsHandlerAndCarriesItsError) {
   const auto rpc = ranks[1]->open_rpc(0);
   rpc->ask(Topic::Ring, "early");
   ranks[0]->serve(Topic::Network, [](int, const Bytes&) -> Bytes { fail(ncclInvalidUsage, "no room"); });
-  EXPECT_TRUE(fails([&] { ranks[1]->request(0, Topic::Network, "", kNoFault); }, ncclInvalidUsage, {"no room"}));
+  EXPECT_TRUE(fails([&] { ranks[1]->start_request(0, Topic::Network, "")(kNoFault); }, ncclInvalidUsage, {"no room"}));
   EXPECT_FALSE(rpc->answer());
 
   ranks[0]->serve(Topic::Ring, [](int from, const Bytes& request) { return text("{} from {}", request, from); });
@@ -175,7 +175,7 @@ TEST(Control, AFaultEndsEveryWait) {
     fault.raise({ncclInvalidUsage, "aborted"});
   });
   EXPECT_TRUE(fails([&] { ranks[0]->look_up(1, "key", fault); }, ncclInvalidUsage, {"aborted"}));
-  EXPECT_TRUE(fails([&] { ranks[0]->request(1, Topic::Ring, "", fault); }, ncclInvalidUsage, {"aborted"}));
+  EXPECT_TRUE(fails([&] { ranks[0]->start_request(1, Topic::Ring, "")(fault); }, ncclInvalidUsage, {"aborted"}));
   EXPECT_TRUE(fails([&] { ranks[0]->all_gather("", fault); }, ncclInvalidUsage, {"aborted"}));
   EXPECT_TRUE(fails([&] { ranks[1]->all_gather("", kNoFault); }, ncclRemoteError, {"rank 0 (", "aborted"}));
 }

@@ -37,8 +37,10 @@ TEST(Sessions, EachRequestIsHandledOnceHoweverOftenConnectionsAreCut) {
   ranks[0]->serve(Topic::Rma, [handled = 0](int, const Bytes&) mutable { return std::to_string(handled++); });
   const Cutter cutter(300, 2, 3ms);
   for (int asked = 0; !cutter.is_done(); ++asked) {
-    const auto request = asked % 50 == 0 ? &Control::request : &Control::request_again;
-    ASSERT_EQ((*ranks[1].*request)(0, Topic::Rma, Bytes(asked % 7 * 20'000, 'x'), kNoFault), std::to_string(asked));
+    const Bytes request(asked % 7 * 20'000, 'x');
+    const Bytes answer = asked % 50 == 0 ? ranks[1]->start_request(0, Topic::Rma, request)(kNoFault)
+                                         : ranks[1]->request_again(0, Topic::Rma, request, kNoFault);
+    ASSERT_EQ(answer, std::to_string(asked));
   }
 }
 
@@ -49,7 +51,7 @@ TEST(Sessions, AReplyFindsADialerThatHasNotNoticedTheBreak) {
     for (const TcpEnd& end : tcp_ends()) end.cut(Cut::Blackhole);
     return "answer";
   });
-  EXPECT_EQ(ranks[1]->request(0, Topic::Rma, "", kNoFault), "answer");
+  EXPECT_EQ(ranks[1]->start_request(0, Topic::Rma, "")(kNoFault), "answer");
   gather_rightly(ranks, 1);
   EXPECT_EQ(printed.count("broke and has been restored"), 1);
 }
@@ -64,7 +66,7 @@ TEST(Sessions, APeerThatIsHeldUpIsNotTakenForGoneThoughItsConnectionsAreResetMea
     }
     return "answer";
   });
-  EXPECT_EQ(ranks[1]->request(0, Topic::Rma, "", kNoFault), "answer");
+  EXPECT_EQ(ranks[1]->start_request(0, Topic::Rma, "")(kNoFault), "answer");
   gather_rightly(ranks, 1);
 }
 
@@ -95,7 +97,8 @@ TEST(Sessions, AnOutagePastTheHeartbeatIsAnErrorOnlyForThoseWhoWaitAndNobodyIsSa
   ASSERT_TRUE(network.set_link(false));
   on_threads(3, [&](int thread) {
     const auto wait = [&] {
-      thread < 2 ? void(ranks[thread]->all_gather({}, kNoFault)) : void(ranks[0]->request(1, Topic::Rma, "", kNoFault));
+      thread < 2 ? void(ranks[thread]->all_gather({}, kNoFault))
+                 : void(ranks[0]->start_request(1, Topic::Rma, "")(kNoFault));
     };
     EXPECT_TRUE(fails(wait, ncclRemoteError, {"its host or the link is down"}));
   });

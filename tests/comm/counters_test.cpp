@@ -17,7 +17,7 @@ void fill_local(const Rank& rank, std::size_t begin, std::size_t end, const std:
 }
 
 void fill_shared(const Rank& rank, std::size_t begin, std::size_t end, const std::vector<std::uint64_t>& pattern) {
-  const std::byte* const memory = rank.resources().memory.own().data();
+  const std::byte* const memory = rank.resources().memory.of(rank.resources().control.rank());
   rank.fill(memory + begin, memory + end, pattern);
 }
 

@@ -34,8 +34,7 @@ cudaStream_t stream_for(int rank, const DeviceInfo& device) {
 
 void join(Rank& rank, const ncclUniqueId& id, int size) try {
   const DeviceInfo& device = rank.device->info();
-  const Control::JoinArgs arrival{id, rank.number, size, device.backend,
-                                  to_bytes(RankInfo::of(device, rank.settings, 0))};
+  const Control::JoinArgs arrival{id, rank.number, size, device.backend, to_bytes(RankInfo::of(device, rank.settings))};
   rank.engine = std::make_shared<Engine>(std::make_unique<Control>(arrival, rank.settings, *rank.fault), rank.device,
                                          rank.settings, "crew", rank.fault);
 } catch (const Error& error) {

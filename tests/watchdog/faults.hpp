@@ -17,12 +17,6 @@ using namespace std::chrono_literals;
 /// Longer than the watchdog takes to find anything.
 constexpr auto kQuietSpell = 1200ms;
 
-inline ncclResult_t async_error(ncclComm_t comm) {
-  ncclResult_t error = ncclSuccess;
-  NCCL_OK(ncclCommGetAsyncError(comm, &error));
-  return error;
-}
-
 /// Waits for a fault. It must say what is expected, drain the stream and fail later calls.
 inline void expect_fault(Rank& rank, ncclResult_t code, const std::vector<std::string>& phrases) {
   if (!eventually([&] { return async_error(rank.comm) != ncclSuccess || time_is_up(); }))

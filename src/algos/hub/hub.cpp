@@ -1,8 +1,7 @@
 // Plans the kernel of kernel.hpp.
+#include "algos/clique_launch.hpp"
 #include "algos/clique_plan.hpp"
 #include "algos/hub/kernel.hpp"
-#include "algos/variants.hpp"
-#include "protocols/resources/connections.hpp"
 
 namespace tutti {
 
@@ -17,10 +16,7 @@ constexpr int kTilesPerChannel = 4;
 constexpr int kShortestSlice = 32 << 10;
 
 void enqueue(std::span<const PlannedCall> calls, Connections& connections, Launcher& launcher) {
-  const Plan& plan = calls[0].plan;
-  const CallArguments<HubMesh> arguments{connections.resources.context(), plan.triggers_early, calls[0].call(),
-                                         connections.hub};
-  plan.blocks.launch(launcher, variant_for(plan.kernel, arguments.call.signature), &arguments);
+  launch_over(connections.hub, calls[0], connections, launcher);
 }
 
 /// Other algorithms send as much as they receive. Here the two differ, and the model is given their mean.

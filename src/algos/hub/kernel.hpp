@@ -47,7 +47,7 @@ class HubTiles {
       const std::byte* const from = call_.send + rank * flow_.send_stride + start(tile, rank);
       std::byte* const to = peers_.outbox(other, out);
       move_rows(
-          length(tile, rank), block(),
+          length(tile, rank), whole_block(),
           [&](Row& row, std::int64_t at, int left) { Rows<PlainRows>(from + at, left).load(row); },
           [&](Row& row, std::int64_t at, int) {
             if (reducer_.alters_input()) reducer_.prepare(row);
@@ -80,17 +80,17 @@ class HubTiles {
     const int self = flow_.clique.rank;
     const std::byte* const from = call_.send + tile;
     each_peer([&](int, int other) {
-      if (peers_.hubs().has(other)) copy(peers_.outbox(other, out), from, length(tile, self));
+      if (peers_.hubs().has(other)) copy_by_block(peers_.outbox(other, out), from, length(tile, self));
     });
-    if (!flow_.in_place) copy(call_.recv + self * flow_.recv_stride + tile, from, length(tile, self));
+    if (!flow_.in_place) copy_by_block(call_.recv + self * flow_.recv_stride + tile, from, length(tile, self));
   }
 
   /// Takes what the others have shared.
   TUTTI_HD void gather(std::int64_t tile, Round in) const {
     each_peer([&](int rank, int other) {
       if (flow_.senders.has(other))
-        copy(call_.recv + rank * flow_.recv_stride + start(tile, rank),
-             peers_.shared_inbox(other, in) + (is_all_reduce() ? slice_ : 0), length(tile, rank));
+        copy_by_block(call_.recv + rank * flow_.recv_stride + start(tile, rank),
+                      peers_.shared_inbox(other, in) + (is_all_reduce() ? slice_ : 0), length(tile, rank));
     });
   }
 
@@ -116,11 +116,6 @@ class HubTiles {
   }
   TUTTI_HD int length(std::int64_t tile, int rank) const {
     return lesser(clamp_span(call_.bytes() - start(tile, rank)), slice_of(tile));
-  }
-
-  TUTTI_HD static WarpGroup block() { return {Block::warp(), Block::warps()}; }
-  TUTTI_HD static void copy(std::byte* to, const std::byte* from, int bytes) {
-    copy_rows(to, from, bytes, Block::warp(), Block::warps());
   }
 
   HubProtocol& peers_;

@@ -64,18 +64,18 @@ class StagedNvls {
     return for_each_tile(
         peers_, call_, {whole, 2},
         [&](Tile tile) {  // Each rank lays out its tile,
-          copy(peers_.own_slot(tile.round), call_.send + tile.offset, left(tile.offset, whole));
+          copy_by_block(peers_.own_slot(tile.round), call_.send + tile.offset, left(tile.offset, whole));
           return publish(tile.round);
         },
         [&](Tile tile) {  // has the switch add one slice of all of them and give the sum to all,
           if (!peers_.await(tile.round)) return false;
           Sum::reduce_to_all(peers_.all_slots(tile.round + 1) + own, peers_.all_slots(tile.round) + own,
-                             left(tile.offset + own, slice_), block());
+                             left(tile.offset + own, slice_), whole_block());
           return publish(tile.round + 1);
         },
         [&](Tile tile) {  // and takes the whole result.
           if (!peers_.await(tile.round + 1)) return false;
-          copy(call_.recv + tile.offset, peers_.own_slot(tile.round + 1), left(tile.offset, whole));
+          copy_by_block(call_.recv + tile.offset, peers_.own_slot(tile.round + 1), left(tile.offset, whole));
           return true;
         });
   }
@@ -86,14 +86,14 @@ class StagedNvls {
         peers_, call_, {slice_, 1},
         [&](Tile tile) {
           for (int rank = 0; rank < flow_.clique.ranks; ++rank)
-            copy(slice_of(peers_.own_slot(tile.round), rank), call_.send + rank * flow_.send_stride + tile.offset,
-                 left(tile.offset, slice_));
+            copy_by_block(slice_of(peers_.own_slot(tile.round), rank),
+                          call_.send + rank * flow_.send_stride + tile.offset, left(tile.offset, slice_));
           return publish(tile.round);
         },
         [&](Tile tile) {
           if (!peers_.await(tile.round)) return false;
           Sum::reduce(call_.recv + tile.offset, slice_of(peers_.all_slots(tile.round), flow_.clique.rank),
-                      left(tile.offset, slice_), block());
+                      left(tile.offset, slice_), whole_block());
           return true;
         });
   }
@@ -106,23 +106,19 @@ class StagedNvls {
         [&](Tile tile) {
           if (flow_.sends)
             copy_to_all(slice_of(peers_.all_slots(tile.round), own), call_.send + tile.offset,
-                        left(tile.offset, slice_), block());
+                        left(tile.offset, slice_), whole_block());
           return publish(tile.round);
         },
         [&](Tile tile) {
           if (!peers_.await(tile.round)) return false;
           for (int slice = 0; slice < slices; ++slice)
             if (!(slice == own && flow_.sends && flow_.in_place))
-              copy(call_.recv + slice * flow_.recv_stride + tile.offset, slice_of(peers_.own_slot(tile.round), slice),
-                   left(tile.offset, slice_));
+              copy_by_block(call_.recv + slice * flow_.recv_stride + tile.offset,
+                            slice_of(peers_.own_slot(tile.round), slice), left(tile.offset, slice_));
           return true;
         });
   }
 
-  TUTTI_HD static WarpGroup block() { return {Block::warp(), Block::warps()}; }
-  TUTTI_HD static void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
-    copy_rows(to, from, bytes, Block::warp(), Block::warps());
-  }
   TUTTI_HD std::byte* slice_of(std::byte* slot, std::ptrdiff_t slice) const { return slot + slice * slice_; }
   TUTTI_HD std::int64_t left(std::int64_t offset, std::int64_t most) const {
     return lesser(call_.bytes() - offset, most);

@@ -1,8 +1,7 @@
 // Plans the kernels of kernel.hpp, where the settings allow the switch to do the call.
+#include "algos/clique_launch.hpp"
 #include "algos/clique_plan.hpp"
 #include "algos/nvls/kernel.hpp"
-#include "algos/variants.hpp"
-#include "protocols/resources/connections.hpp"
 
 namespace tutti {
 
@@ -18,19 +17,14 @@ bool is_allowed(const PlanRequest& request, MulticastUses uses) {
 
 void enqueue_staged(std::span<const PlannedCall> calls, Connections& connections, Launcher& launcher) {
   const Resources& resources = connections.resources;
-  const Plan& plan = calls[0].plan;
-  CallArguments<MulticastMesh> arguments{
-      resources.context(),
-      plan.triggers_early,
-      calls[0].call(),
-      {connections.staged, resources.multicast->own_inboxes(), resources.multicast->all_inboxes()}};
-  arguments.mesh.slot_bytes = MulticastMesh::slot_bytes_for(resources.plan.limit.count);
-  plan.blocks.launch(launcher, variant_for(plan.kernel, arguments.call.signature), &arguments);
+  MulticastMesh mesh{connections.staged, resources.multicast->own_inboxes(), resources.multicast->all_inboxes()};
+  mesh.slot_bytes = MulticastMesh::slot_bytes_for(resources.plan.limit.count);
+  launch_over(mesh, calls[0], connections, launcher);
 }
 
 /// A rank's own values go to the switch and back too.
 Load load_of(Kind kind, int ranks, double bytes, bool is_direct) {
-  const double input = bytes * (scatters(kind) ? ranks : 1), output = bytes * (gathers(kind) ? ranks : 1);
+  const double input = bytes * input_shards(kind, ranks), output = bytes * output_shards(kind, ranks);
   const double slice = kind == Kind::AllReduce ? bytes / ranks : bytes;
   const double copied = is_direct ? 0 : (reduces(kind) ? input : 0) + (kind == Kind::ReduceScatter ? 0 : output);
   return {.packet_hops = is_direct ? 1 : 0,

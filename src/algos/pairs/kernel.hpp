@@ -144,7 +144,7 @@ class TransferKernel {
   /// Also waits for the previous kernel. Doing that as late as possible hides the reading of the table.
   TUTTI_HD static bool is_healthy(const Grid& grid, const Arguments& arguments) {
     grid.pdl_wait();
-    return Warp::all(load_relaxed(arguments.context.broken) == 0);
+    return Warp::all(arguments.context.is_healthy());
   }
 
   TUTTI_HD static Turn take_turn(const Grid& grid, const Arguments& arguments, const P2pQueue& queue, int channel,

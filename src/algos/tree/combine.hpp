@@ -20,7 +20,7 @@ struct CombineKernel {
     const Call& call = arguments.call;
     const WarpGroup warp_group = grid.warp_group();
     grid.pdl_wait();
-    if (!Warp::all(load_relaxed(arguments.context.broken) == 0))
+    if (!Warp::all(arguments.context.is_healthy()))
       return Poison(arguments.context, warp_group).fill(call.recv, call.bytes());
 
     const AnyReducer reducer(call, arguments.context.ranks, arguments.stage);

@@ -176,8 +176,8 @@ void enqueue(std::span<const PlannedCall> calls, Connections& connections, Launc
 
 /// The figures are for the root of an even hierarchy, so that all ranks give the same answer.
 std::optional<Plan> plan_tree(const PlanRequest& request, const Cliques& cliques) {
-  const bool has_shards = scatters(request.kind) || gathers(request.kind);
-  const bool applies = cliques.memory.has_levels ? !has_shards || is_worth_relaying(request, cliques) : !cliques.lines;
+  const bool applies =
+      cliques.memory.has_levels ? !has_shards(request.kind) || is_worth_relaying(request, cliques) : !cliques.lines;
   if (!is_eager(request.kind, request.bytes) || cliques.ranks() == 1 || !applies) return {};
 
   Load load{.launches = 0};

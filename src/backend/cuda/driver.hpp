@@ -48,6 +48,13 @@ const Driver& driver();
 /// Null if the driver is too old for it.
 void* find_in_driver(const char* name);
 
+/// Calls such a function. Not every toolkit declares it, so the arguments give its type.
+template <class... Arguments>
+CUresult call_untyped(void* function, Arguments... arguments) {
+  if (function == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
+  return reinterpret_cast<CUresult (*)(Arguments...)>(function)(arguments...);
+}
+
 /// 12020 for CUDA 12.2.
 int driver_version();
 

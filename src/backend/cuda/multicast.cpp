@@ -19,9 +19,7 @@ constexpr unsigned long long kNoFlags = 0;
 
 template <class... Arguments>
 CUresult call(const char* name, Arguments... arguments) {
-  void* const function = find_in_driver(name);
-  if (function == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
-  return reinterpret_cast<CUresult (*)(Arguments...)>(function)(arguments...);
+  return call_untyped(find_in_driver(name), arguments...);
 }
 
 Properties properties_of(const MulticastShape& shape) {

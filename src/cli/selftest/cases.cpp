@@ -26,7 +26,7 @@ Cells every_operation(const bench::Machine& machine) {
     for (std::size_t operation = 0; operation < bench::kCollectiveNames.size(); ++operation) {
       const std::size_t turn = cells.size();
       const auto collective = static_cast<Collective>(operation);
-      const bool may_be_in_place = collective != Collective::AlltoAll && collective != Collective::SendRecv;
+      const bool may_be_in_place = bench::has_in_place_form(collective);
       cells.push_back(fitted({.collective = collective,
                               .bytes = bytes,
                               .type = kTypes.at(turn % kTypes.size()),

@@ -71,14 +71,10 @@ std::optional<Layout> Runner::run_path(const Harness& harness, const PathOverrid
     return {};
   }
   Layout layout;
-  bool has_algorithms = false;
   try {
     with_library(harness, library_.api(), [&](LibraryUnderTest& tested) {
       if (is_alone) return;
-      ask(harness, tested, [&](ncclComm_t comm) {
-        layout = library_.layout_of(comm);
-        has_algorithms = algorithm_named(library_.explain(comm, Kind::AllReduce, 1, ncclFloat32).algorithm) != nullptr;
-      });
+      ask(harness, tested, [&](ncclComm_t comm) { layout = library_.layout_of(comm); });
     });
   } catch (const std::exception& error) {
     report_.add(": ");
@@ -90,7 +86,7 @@ std::optional<Layout> Runner::run_path(const Harness& harness, const PathOverrid
   if (!is_new) return {};
   std::vector<TestCase> cases = test_cases(harness.machine());
   std::erase_if(cases, [&](const TestCase& test) {
-    return !test.name.starts_with(only_) || (!has_algorithms && test.algorithm != nullptr);
+    return !test.name.starts_with(only_) || (is_alone && test.algorithm != nullptr);
   });
   if (cases.empty()) return layout;
   // Most cases end early, so each may take more than an equal part of the time. Some is always kept back.
@@ -137,9 +133,8 @@ std::vector<Cell> Runner::cells_that_apply(const Harness& harness, const Library
 Runner::Checked Runner::check_cells(const Harness& harness, LibraryUnderTest& tested, const TestCase& test) {
   const auto share_ends = Clock::now() + share_;
   const std::vector<Cell> cells = cells_that_apply(harness, tested, test);
-  std::size_t bytes = 0;
-  for (const Cell& cell : cells) bytes = std::max(bytes, cell.bytes + cell.offset * bench::width_of(cell.type));
-  tested.allocate(bytes, test.in_windows ? bench::Registration::Window : bench::Registration::None);
+  tested.allocate(bench::buffer_bytes(cells),
+                  test.in_windows ? bench::Registration::Window : bench::Registration::None);
 
   Checked checked{.of = cells.size()};
   for (const Cell& cell : cells) {

@@ -1,5 +1,6 @@
 // Decodes what a kernel writes into a slot of a GIN queue.
 #pragma once
+#include "base/bytes.hpp"
 #include "rma/device_api/abi.hpp"
 
 namespace tutti {
@@ -48,11 +49,6 @@ struct GinDescriptor {
   std::uint64_t counter;
   std::uint64_t signal;
   std::uint64_t signal_value;
-
- private:
-  static std::uint64_t bits(std::uint64_t word, int first, int count) {
-    return word >> first & ((std::uint64_t{1} << count) - 1);
-  }
 };
 
 }  // namespace tutti

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/limits.hpp"
+
 namespace tutti {
 namespace {
 
@@ -264,7 +266,7 @@ RegionInfo GinQueues::region_at(const GinDescriptor::Address& address, std::size
                                 const char* role) const {
   const std::optional<RegionInfo> region = windows_.info_of(address.window, rank);
   if (!region) fail(ncclInvalidArgument, "its {} is not in a registered window", role);
-  if (address.offset > region->bytes || bytes > region->bytes - address.offset)
+  if (!lies_within(address.offset, bytes, region->bytes))
     fail(ncclInvalidArgument, "its {} is {} bytes at offset {}, but rank {} has {} bytes in that window", role, bytes,
          address.offset, rank, region->bytes);
   return *region;

@@ -105,7 +105,7 @@ nccl_abi::WindowTable* WindowDirectory::table() const {
 std::size_t WindowDirectory::gpu_bytes() const {
   const std::lock_guard lock(mutex_);
   std::size_t bytes = 0;
-  for (const std::unique_ptr<Memory>& page : pages_) bytes += page->on_gpu() ? page->size() : 0;
+  for (const std::unique_ptr<Memory>& page : pages_) bytes += page->gpu_bytes();
   return bytes;
 }
 

@@ -10,8 +10,6 @@ using namespace std::chrono_literals;
 /// How long a failed root stays for ranks that it cannot count: a duplicate, or a rank whose relay has left.
 constexpr auto kLinger = 2s;
 
-std::string_view name_of(Backend backend) { return backend == Backend::Cuda ? "cuda" : "host"; }
-
 Error left_early(const Member& member) {
   return {ncclRemoteError, text("{} exited, gave up or lost its connection while waiting for the other ranks to arrive",
                                 describe(member))};

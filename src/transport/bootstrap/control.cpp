@@ -257,10 +257,6 @@ void Control::serve(Topic topic, Handler handler) {
   if (Endpoint* endpoint = state_->endpoint()) endpoint->rpc_server().serve(topic, std::move(handler));
 }
 
-Bytes Control::request(int peer, Topic topic, const Bytes& request, const Fault& fault) {
-  return start_request(peer, topic, request)(fault);
-}
-
 Control::PendingAnswer Control::start_request(int peer, Topic topic, const Bytes& request) {
   const std::shared_ptr rpc = state_->open_rpc(peer);
   rpc->ask(topic, request);

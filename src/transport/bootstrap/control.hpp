@@ -105,12 +105,10 @@ class Control {
   using Handler = std::function<Bytes(int from, const Bytes& request)>;
   /// An empty handler removes the present one, and returns once that is no longer running.
   void serve(Topic topic, Handler handler);
-  /// Waits for the answer, also while the peer has no handler yet. A peer that is gone is an ncclRemoteError.
-  Bytes request(int peer, Topic topic, const Bytes& request, const Fault& fault);
-  /// The same in two steps, so that several peers can be asked at once. Call the result once, to wait for the answer.
+  /// Call it once. It waits also while the peer has no handler yet. A peer that is gone is an ncclRemoteError.
   using PendingAnswer = std::function<Bytes(const Fault& fault)>;
   PendingAnswer start_request(int peer, Topic topic, const Bytes& request);
-  /// The same for a request that is made over and over. Its connection is kept for the next, up to a limit.
+  /// Asks and waits, for a request that is made over and over. Its connection is kept for the next, up to a limit.
   Bytes request_again(int peer, Topic topic, const Bytes& request, const Fault& fault);
   std::unique_ptr<AsyncRpc> open_rpc(int peer);
   /// The same with no connection of its own: other ranks pass it on. It may go unanswered, and never reports a

@@ -1,36 +1,14 @@
 #include "transport/memory/domain_memory.hpp"
 
-#include <map>
-
 #include "base/log.hpp"
 #include "transport/bootstrap/together.hpp"
 #include "transport/memory/probe.hpp"
 
 namespace tutti {
-namespace {
-
-/// Each is numbered as its first host is. A host belongs to a domain only if all of its ranks do.
-std::vector<int> find_domains(const Control& control, const Topology& topology) {
-  std::map<int, std::optional<NvlinkDomain>> by_host;
-  for (int rank = 0; rank < control.size(); ++rank) {
-    const std::optional<NvlinkDomain> domain = from_bytes<RankInfo>(control.info(rank)).device.nvlink_domain;
-    const auto [known, is_new] = by_host.try_emplace(topology.host_of[rank], domain);
-    if (known->second != domain) known->second.reset();
-  }
-  std::map<NvlinkDomain, int> numbers;
-  std::vector<int> domain_of;
-  for (const int host : topology.host_of) {
-    const std::optional<NvlinkDomain>& domain = by_host[host];
-    domain_of.push_back(domain ? numbers.try_emplace(*domain, host).first->second : host);
-  }
-  return domain_of == topology.host_of ? std::vector<int>() : domain_of;
-}
-
-}  // namespace
 
 DomainMemory::DomainMemory(Control& control, Device& device, const Topology& topology, std::size_t bytes,
                            const Fault& fault)
-    : domain_of_(find_domains(control, topology)) {
+    : domain_of_(topology.domain_of) {
   if (domain_of_.empty()) return;
   for (int rank = 0; rank < control.size(); ++rank)
     if (domain_of_[rank] == domain_of_[control.rank()] && !topology.is_neighbour(rank)) peers_.push_back(rank);

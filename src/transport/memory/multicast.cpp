@@ -18,7 +18,7 @@ MulticastShape shape_of(const Control& control, int team_size, std::string& obst
   MulticastShape shape{team_size, SIZE_MAX, false};
   std::set<std::pair<int, std::array<char, 16>>> gpus;
   for (int rank = 0; rank < control.size(); ++rank) {
-    const DeviceInfo gpu = from_bytes<RankInfo>(control.info(rank)).device;
+    const DeviceInfo gpu = info_of(control, rank).device;
     if (gpu.multicast_bytes == 0 && obstacle.empty()) obstacle = text("rank {}'s device does not support it", rank);
     if (!gpus.emplace(rank / team_size, gpu.uuid).second && obstacle.empty()) obstacle = "some ranks share a GPU";
     shape.bytes = std::min(shape.bytes, gpu.multicast_bytes);

@@ -27,10 +27,6 @@ class PeerMemory {
   /// A neighbour's memory, or this rank's own.
   std::byte* of(int rank, Place where) const { return in(where).of(rank).data(); }
   std::byte* of(int rank) const { return of(rank, place()); }
-  /// That on the GPU, if this rank has any there.
-  const Memory& own() const {
-    return *in(in(Place::Device).own() != nullptr ? Place::Device : Place::Host).own()->memory();
-  }
   std::size_t gpu_bytes() const { return in(Place::Device).gpu_bytes(); }
 
   /// Collective, once no kernel is running on any rank. Gives the memory back, keeping its addresses and a copy of

@@ -44,7 +44,7 @@ std::size_t checked_size(std::size_t bytes) {
 }
 
 void check_within(const RegionInfo& region, std::size_t offset, std::size_t bytes) {
-  if (offset > region.bytes || bytes > region.bytes - offset)
+  if (!lies_within(offset, bytes, region.bytes))
     fail(ncclInvalidArgument, "{} bytes at offset {} lie outside the {} bytes of rank {}", bytes, offset, region.bytes,
          region.rank);
 }
@@ -53,7 +53,7 @@ Region::Region(Control& control, Device& device, std::size_t bytes, Place place)
     : control_(control),
       device_(device),
       memory_(device.allocate(checked_size(bytes), place)),
-      gpu_bytes_(memory_->on_gpu() ? memory_->size() : 0),
+      gpu_bytes_(memory_->gpu_bytes()),
       info_{.rank = control.rank(),
             .place = place,
             .on_host = !memory_->on_gpu(),

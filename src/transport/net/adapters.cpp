@@ -12,13 +12,16 @@ namespace tutti {
 namespace {
 
 auto preference(const Gid& gid) {
-  constexpr std::array<std::uint8_t, 12> kIpv4Prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  const bool ipv4 = std::equal(kIpv4Prefix.begin(), kIpv4Prefix.end(), gid.bytes.begin());
   const bool link_local = gid.bytes[0] == 0xfe && (gid.bytes[1] & 0xc0) == 0x80;
-  return std::tuple(gid.roce_v2, ipv4, !link_local);
+  return std::tuple(gid.roce_v2, gid.is_ipv4(), !link_local);
 }
 
 }  // namespace
+
+bool Gid::is_ipv4() const {
+  constexpr std::array<std::uint8_t, 12> kPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  return std::equal(kPrefix.begin(), kPrefix.end(), bytes.begin());
+}
 
 std::string label(const Adapter& adapter) { return text("{}:{}", adapter.name, adapter.port); }
 

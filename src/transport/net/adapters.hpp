@@ -23,6 +23,8 @@ struct Gid {
   int index = 0;
   std::array<std::uint8_t, 16> bytes{};
   bool roce_v2 = false;
+
+  bool is_ipv4() const;
 };
 
 /// One port of an adapter.

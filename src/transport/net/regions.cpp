@@ -5,11 +5,12 @@
 
 #include "backend/device.hpp"
 #include "base/error.hpp"
+#include "base/limits.hpp"
 
 namespace tutti {
 
 void check_range(std::uint64_t offset, std::uint64_t bytes, std::uint64_t size) {
-  if (offset > size || bytes > size - offset)
+  if (!lies_within(offset, bytes, size))
     fail(ncclInternalError, "{} bytes at offset {} lie outside a network region of {} bytes", bytes, offset, size);
 }
 

@@ -57,8 +57,25 @@ int blocks_to_fill(double rate) {
 
 std::vector<RankInfo> infos_of(const Control& control) {
   std::vector<RankInfo> infos;
-  for (int rank = 0; rank < control.size(); ++rank) infos.push_back(from_bytes<RankInfo>(control.info(rank)));
+  for (int rank = 0; rank < control.size(); ++rank) infos.push_back(info_of(control, rank));
   return infos;
+}
+
+/// Each is numbered as its first host is. A host belongs to a domain only if all of its ranks do.
+std::vector<int> find_domains(const Control& control, const std::vector<int>& host_of) {
+  std::map<int, std::optional<NvlinkDomain>> by_host;
+  for (int rank = 0; rank < control.size(); ++rank) {
+    const std::optional<NvlinkDomain> domain = info_of(control, rank).device.nvlink_domain;
+    const auto [known, is_new] = by_host.try_emplace(host_of[rank], domain);
+    if (known->second != domain) known->second.reset();
+  }
+  std::map<NvlinkDomain, int> numbers;
+  std::vector<int> domain_of;
+  for (const int host : host_of) {
+    const std::optional<NvlinkDomain>& domain = by_host[host];
+    domain_of.push_back(domain ? numbers.try_emplace(*domain, host).first->second : host);
+  }
+  return domain_of == host_of ? std::vector<int>() : domain_of;
 }
 
 Bytes encode(const std::vector<PairLink>& links) {
@@ -80,7 +97,10 @@ bool needs_host_memory(const Bytes& view) {
 
 }  // namespace
 
-RankInfo RankInfo::of(const DeviceInfo& device, const Settings& settings, int max_blocks) {
+RankInfo info_of(const Control& control, int rank) { return from_bytes<RankInfo>(control.info(rank)); }
+
+RankInfo RankInfo::of(const DeviceInfo& device, const Settings& settings) {
+  const int max_blocks = settings.max_blocks.value_or(0);
   RankInfo info{
       device, max_blocks, settings.max_net_peers, settings.p2p_disable, settings.shm_disable, settings.wide_packets};
   info.has_profile = !settings.profile.empty();
@@ -131,11 +151,12 @@ void Topology::find_hosts(const Control& control, bool apart) {
   for (int rank = 0; rank < control.size(); ++rank)
     host_of.push_back(numbers.try_emplace(apart ? rank : control.identity(rank).host, numbers.size()).first->second);
   hosts = static_cast<int>(numbers.size());
+  domain_of = find_domains(control, host_of);
 
   for (int rank = 0; rank < control.size(); ++rank) {
     if (host_of[rank] != host_of[control.rank()]) continue;
     neighbours.push_back(rank);
-    neighbour_devices.push_back(from_bytes<RankInfo>(control.info(rank)).device);
+    neighbour_devices.push_back(info_of(control, rank).device);
   }
   const std::vector view(neighbours.size(), link_within_a_device(p2p_disable));
   links = LinkTable(std::vector(neighbours.size(), view));

@@ -13,8 +13,6 @@ namespace tutti {
 struct MulticastUses {
   bool reduces = false;  ///< TUTTI_SWITCH_REDUCE.
   bool copies = false;   ///< TUTTI_MULTICAST.
-
-  bool any() const { return reduces || copies; }
 };
 
 /// What a rank tells all others about itself.
@@ -29,8 +27,10 @@ struct RankInfo {
   MulticastUses multicast;
   std::array<char, 32> algorithm{};
 
-  static RankInfo of(const DeviceInfo& device, const Settings& settings, int max_blocks);
+  static RankInfo of(const DeviceInfo& device, const Settings& settings);
 };
+
+RankInfo info_of(const Control& control, int rank);
 
 /// Where ranks' settings differ, the most cautious wins; for TUTTI_ALGO and TUTTI_PROFILE, rank 0's.
 struct Topology {
@@ -45,6 +45,8 @@ struct Topology {
 
   std::vector<int> host_of;  ///< By rank. Hosts are numbered in the order of their lowest ranks.
   int hosts = 0;
+  /// By rank: the NVLink domain that its GPU reports, before any has been tried. Empty if none has several hosts.
+  std::vector<int> domain_of;
   std::vector<int> neighbours;  ///< The ranks that share memory with this one, itself included, in order.
   std::vector<DeviceInfo> neighbour_devices;
   LinkTable links;  ///< Among the neighbours, before any has been tried.

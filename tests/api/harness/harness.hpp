@@ -20,6 +20,12 @@ namespace tutti::test {
 inline constexpr std::size_t kKiB = 1024;
 inline constexpr std::size_t kMiB = 1024 * kKiB;
 
+inline ncclResult_t async_error(ncclComm_t comm) {
+  ncclResult_t error = ncclInternalError;
+  NCCL_OK(ncclCommGetAsyncError(comm, &error));
+  return error;
+}
+
 /// Whether a call that has just returned `result` failed with `code`, and a message that has `word` in it.
 inline testing::AssertionResult refused(ncclResult_t result, ncclResult_t code, const std::string& word = "") {
   const std::string message = ncclGetLastError(nullptr);

@@ -50,8 +50,6 @@ std::vector<Gid> read_gids(const OpenPort& open, const Adapter& adapter) {
   return table;
 }
 
-constexpr Subnet kAllOfIpv4{AddressFamily::Ipv4, {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}, 96};
-
 bool contains(const Subnet& subnet, const Gid& gid) {
   for (int bit = 0; bit < subnet.bits; ++bit)
     if (((subnet.address.at(bit / 8) ^ gid.bytes.at(bit / 8)) & (0x80 >> bit % 8)) != 0) return false;
@@ -108,7 +106,7 @@ std::vector<Gid> preferred_gids(std::vector<Gid> table, const Settings& settings
   };
   const AddressFamily family = settings.ib_address_family.value_or(AddressFamily::Ipv4);
   if (settings.ib_address_family)
-    prefer([&](const Gid& gid) { return contains(kAllOfIpv4, gid) == (family == AddressFamily::Ipv4); });
+    prefer([&](const Gid& gid) { return gid.is_ipv4() == (family == AddressFamily::Ipv4); });
   if (const auto& range = settings.ib_address_range; range && range->family == family)
     prefer([&](const Gid& gid) { return contains(*range, gid); });
   prefer([&](const Gid& gid) { return gid.roce_v2 == (settings.ib_roce_version == 2); });
