@@ -164,7 +164,11 @@ void Engine::log_plans(const PlannedSubmission& planned) {
   }
 }
 
-void Engine::drain() const { wait_until_idle(*launcher_, fault_.get()); }
+void Engine::drain() const {
+  wait_until_idle(*launcher_, fault_.get());
+  // The caller may go on to free its buffers, so kernels cannot be left waiting for its next poll.
+  if (fault_->raised()) resources_->workspace->stop_kernels();
+}
 
 void Engine::await_delivery() const {
   if (resources_->remote) resources_->remote->network().await_delivery();
@@ -204,7 +208,7 @@ Engine::GpuBytes Engine::gpu_bytes() const {
   const Memory& workspace = resources_->workspace->local();
   const std::size_t inboxes = (resources_->remote ? resources_->remote->gpu_bytes() : 0) +
                               (resources_->multicast ? resources_->multicast->gpu_bytes() : 0);
-  return {resources_->memory.gpu_bytes(), one_sided + inboxes + (workspace.on_gpu() ? workspace.size() : 0)};
+  return {resources_->memory.gpu_bytes(), one_sided + inboxes + workspace.gpu_bytes()};
 }
 
 }  // namespace tutti

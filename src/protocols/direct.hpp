@@ -37,7 +37,7 @@ class DirectProtocol {
   static constexpr bool kChannelsAreWarps = false;
 
   TUTTI_HD static ChannelState load_state(const Context& context, const Mesh& mesh, ChannelSlot slot) {
-    return {mesh.rounds[slot.index], Block::all(load_relaxed(context.broken) == 0)};
+    return {mesh.rounds[slot.index], Block::all(context.is_healthy())};
   }
 
   TUTTI_HD DirectProtocol(const Context& context, const Mesh& mesh, ChannelSlot slot, ChannelState state,
@@ -73,7 +73,9 @@ class DirectProtocol {
       store_release(semaphore(peer, self()), greeting);
 #endif
     });
-    if (!await_greetings()) return withdraw();
+    // Among three or more, one peer may have withdrawn while this block waited for another.
+    for (int looks = clique().ranks > 2 ? 2 : 1; looks > 0; --looks)
+      if (!await_greetings()) return withdraw();
     trigger_.heard_from_all();
     return true;
   }

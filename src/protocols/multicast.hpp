@@ -47,8 +47,10 @@ class MulticastProtocol : public StagedProtocol<UpTo<kMaxPeers>> {
 
   TUTTI_HD void publish(std::uint64_t number) const { StagedProtocol::publish(round(number)); }
 
+  /// A member may have withdrawn while this block waited for another, so it looks twice.
   TUTTI_HD bool await(std::uint64_t number) {
-    if (!StagedProtocol::await(round(number))) return false;
+    for (int look = 0; look < 2; ++look)
+      if (!StagedProtocol::await(round(number))) return false;
     fence_aliases_in_block();
     return true;
   }

@@ -17,15 +17,18 @@ class ErrorPolls {
     if (gap >= kShortestPeriod) period_ = gap;
   }
 
-  /// When it will have asked again and had a moment to act. That is in the past unless it asks regularly.
-  Clock::time_point next_is_over() const {
-    const Clock::duration period = period_;
-    return period <= kLongestPeriod ? last_.load() + period + period / 4 + kTimeToAct : Clock::time_point();
+  /// The latest time by which it will have seen a fault of `raised`, and had a moment to act. That is in the past
+  /// unless it asks regularly. The period says only that, since another thread's poll can shorten it.
+  Clock::time_point seen_by(Clock::time_point raised) const {
+    const Clock::time_point last = last_;
+    if (period_.load() > kLongestPeriod) return {};
+    return last + (last > raised ? kTimeToAct : kLongestWait);
   }
 
  private:
   static constexpr std::chrono::milliseconds kShortestPeriod{20};  // Closer polls are one burst.
   static constexpr std::chrono::milliseconds kLongestPeriod{1500};
+  static constexpr std::chrono::milliseconds kLongestWait{2000};
   static constexpr std::chrono::milliseconds kTimeToAct{100};
 
   std::atomic<Clock::time_point> last_{};

@@ -332,8 +332,10 @@ class Watchdog::State {
     const Clock::time_point deadline = Clock::now() + ErrorBroadcast::kLongestDelay;
     bool told_all = run_broadcast(broadcast, [deadline] { return Clock::now() > deadline; });
     fault_.raise(named);
-    const Clock::time_point seen = subject_.polls ? subject_.polls->next_is_over() : Clock::time_point();
-    while (Clock::now() < seen && !has_host_calls() && !has_left()) {
+    const Clock::time_point raised = Clock::now();
+    for (Clock::time_point seen = Clock::time_point::max(); subject_.polls && !has_host_calls() && !has_left();) {
+      seen = std::min(seen, subject_.polls->seen_by(raised));
+      if (Clock::now() >= seen) break;
       told_all = told_all || broadcast.advance(Clock::now());
       std::this_thread::sleep_for(kUrgentPause);
     }

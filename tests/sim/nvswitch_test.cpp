@@ -107,6 +107,22 @@ TEST_F(Switch, IsNotUsedOnceARankHasLeft) {
   }
 }
 
+TEST_F(Switch, IsNotUsedOnceARankHasLeftWhileAnotherWasLate) {
+  Job job(whole_machine());
+  std::deque<Batch> batches;
+  for (int rank = 0; rank < job.size(); ++rank) batches.emplace_back(job[rank], Calls{{.count = 64}});
+  for (int rank = 0; rank < job.size() - 1; ++rank) batches[rank].enqueue_all();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  NCCL_OK(ncclCommAbort(std::exchange(job[0].comm, nullptr)));
+  batches.back().enqueue_all();
+  job.run([&](Rank& rank) {
+    if (rank.comm == nullptr) return;
+    device().wait(rank.stream);
+    EXPECT_EQ(async_error(rank.comm), ncclRemoteError);
+    ncclCommAbort(std::exchange(rank.comm, nullptr));
+  });
+}
+
 TEST_F(Switch, LetsARankLeaveAsSoonAsItsCallHasEnded) {
   for (const Kind kind : {Kind::AllReduce, Kind::ReduceScatter, Kind::AllGather, Kind::Broadcast}) {
     run_on_every_gpu([&](Rank& rank) {

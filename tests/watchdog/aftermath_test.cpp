@@ -36,6 +36,34 @@ TEST(Aftermath, ALatePeerWritesNothingToARevokedRanksWindow) {
   });
 }
 
+TEST(Aftermath, APeerThatWaitedForALateOneWritesNothingToARevokedRanksWindow) {
+  if (options().hosts > 1) GTEST_SKIP() << "windows are written directly only within a host";
+  const CapturedStderr printed;
+  Job job(spread(3), {{"TUTTI_ALGO", "direct"}});
+  std::atomic<bool> refilled = false;
+  job.run([&](Rank& rank) {
+    rank.memory = {rank.allocate(kMiB, MemoryKind::Library).data.get(), kMiB};
+    ncclWindow_t window = nullptr;
+    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    const std::vector<int> fives(64 << 10, 5);
+    const Array<int> values = rank.array(fives);
+    rank.barrier();
+    if (rank.index == 2) {
+      std::this_thread::sleep_for(200ms);
+      NCCL_OK(ncclCommRevoke(job[0].comm, NCCL_REVOKE_DEFAULT));
+      EXPECT_TRUE(eventually([&] { return refilled.load(); }));
+    }
+    ncclAllReduce(values.data, values.data, values.count, ncclInt32, ncclSum, rank.comm, rank.stream);
+    device().wait(rank.stream);
+    if (rank.index == 0) {
+      rank.write(values, fives);
+      refilled = true;
+    }
+    rank.barrier();
+    EXPECT_TRUE(rank.index != 0 || rank.read(values) == fives);
+  });
+}
+
 TEST(Aftermath, APeerThatWaitedForTheNetworkWritesNothingToARevokedRanksWindow) {
 #ifdef __SANITIZE_THREAD__
   GTEST_SKIP() << "a rank that gives up writes to a window that a peer has read, with no order between them, by design";
