@@ -23,20 +23,24 @@ std::size_t message_bytes(std::size_t payload_bytes) {
 MessageRings::MessageRings(Primitives& primitives)
     : rma_(primitives.rma()), ring_bytes_(ring_bytes_for(rma_.control.size())), peers_(rma_.control.size()) {
   const int ranks = rma_.control.size();
-  if (const std::size_t remote = ranks - rma_.resources.topology.neighbours.size(); remote > 0)
-    twins_ = std::make_unique<RmaRegion>(rma_, remote * ring_bytes_, Place::Host);
-  inboxes_ = primitives.share(std::make_unique<RmaRegion>(rma_, ring_offset(ranks), Place::Host));
-  if (twins_) twins_->withdraw();
+  const int remote = ranks - static_cast<int>(rma_.resources.topology.neighbours.size());
+  inboxes_ = primitives.share(std::make_unique<RmaRegion>(rma_, ring_offset(ranks + remote), Place::Host));
+  for (int rank = 0; remote > 0 && rank < ranks; ++rank)
+    if (!inboxes_.of(rank).info().net_region)
+      throw Unregistered(ncclSystemError,
+                         text("the network cannot register the one-sided rings of {}; NCCL_DEBUG=WARN shows why",
+                              rma_.control.describe(rank)));
 
-  std::size_t twin_offset = 0;
-  for (int rank = 0; rank < ranks; ++rank) {
-    const PeerRegion& inbox = inboxes_.of(rank);
-    const bool is_near = rma_.is_neighbour(rank);
-    if (is_near ? inbox.data() == nullptr : !(inbox.info().net_region && twins_->info().net_region))
-      fail(ncclSystemError, "cannot reach the GIN rings of {}; NCCL_DEBUG=WARN shows why", rma_.control.describe(rank));
-    peers_[rank] = {is_near ? inbox.data() + ring_offset(rma_.control.rank()) : twins_->data() + twin_offset,
-                    twin_offset};
-    twin_offset += is_near ? 0 : ring_bytes_;
+  for (int rank = 0, twin = ranks; rank < ranks; ++rank) {
+    if (!rma_.is_neighbour(rank)) {
+      const std::size_t offset = ring_offset(twin++);
+      peers_[rank] = {inboxes_.own()->data() + offset, offset};
+    } else if (std::byte* const inbox = inboxes_.of(rank).data()) {
+      peers_[rank] = {inbox + ring_offset(rma_.control.rank())};
+    } else {
+      fail(ncclSystemError, "cannot map the one-sided rings of {}; NCCL_DEBUG=WARN shows why",
+           rma_.control.describe(rank));
+    }
   }
 }
 
@@ -68,7 +72,7 @@ void MessageRings::send(int peer, std::size_t payload_bytes) {
   const std::size_t start = to.produced % ring_bytes_, bytes = message_bytes(payload_bytes);
   const bool wraps = start + bytes > ring_bytes_;
   if (wraps && !rma_.is_neighbour(peer))
-    push(peer, *twins_->info().net_region, *inboxes_.of(peer).info().net_region, piece(start, kHeaderBytes));
+    push(peer, region_of(rma_.control.rank()), region_of(peer), piece(start, kHeaderBytes));
   to.last_ticket = post(peer, offsetof(Counters, produced), to.produced += bytes,
                         wraps ? piece(0, bytes - kHeaderBytes) : piece(start, bytes));
 }
@@ -83,14 +87,14 @@ MessageRings::Ticket MessageRings::post(int peer, std::size_t counter, std::uint
   const PeerRegion& inbox = inboxes_.of(peer);
   request.signal = rma_.control.rank() * sizeof(Counters) + counter;
   request.value = value;
-  if (!rma_.is_neighbour(peer)) return push(peer, *twins_->info().net_region, *inbox.info().net_region, request);
+  if (!rma_.is_neighbour(peer)) return push(peer, region_of(rma_.control.rank()), region_of(peer), request);
   store_release(reinterpret_cast<std::uint64_t*>(inbox.data() + request.signal), value);
   return 0;
 }
 
 MessageRings::Ticket MessageRings::push(int peer, RegionId source, RegionId target, Request request) {
-  const bool waits_for_credit = source == twins_->info().net_region;
-  request.route = rma_.route({peer, source, target, *inboxes_.of(peer).info().net_region, waits_for_credit});
+  const bool waits_for_credit = source == region_of(rma_.control.rank());
+  request.route = rma_.route({peer, source, target, region_of(peer), waits_for_credit});
   rma_.network()->wake();
   const Ticket ticket = rma_.host_queue().push(request, rma_.resources.context().watch, peer);
   if (ticket == 0) rma_.fault.check();

@@ -12,6 +12,11 @@ class MessageRings {
   static constexpr std::size_t kHeaderBytes = 64;
   using Ticket = ProxyQueue::Ticket;
 
+  /// The network could not register some rank's rings. All ranks get it alike.
+  struct Unregistered : Error {
+    using Error::Error;
+  };
+
   /// Collective.
   explicit MessageRings(Primitives& primitives);
 
@@ -45,7 +50,7 @@ class MessageRings {
 
   struct Peer {
     std::byte* ring;          ///< To which this rank writes.
-    std::size_t twin_offset;  ///< In `twins_`, unless it is a neighbour.
+    std::size_t twin_offset;  ///< In this rank's memory, unless it is a neighbour.
     std::uint64_t produced = 0;
     std::uint64_t consumed = 0;
     std::uint64_t credited = 0;
@@ -53,6 +58,7 @@ class MessageRings {
   };
 
   std::size_t ring_offset(int sender) const { return peers_.size() * sizeof(Counters) + sender * ring_bytes_; }
+  RegionId region_of(int rank) const { return *inboxes_.of(rank).info().net_region; }
   const Counters& counters_of(int peer) const;
   Message message_at(std::byte* ring, std::uint64_t position, std::size_t bytes) const;
   /// Sets one of this rank's counters at `peer`, once the put that `request` may hold has landed.
@@ -62,8 +68,7 @@ class MessageRings {
   RmaContext& rma_;
   const std::size_t ring_bytes_;
   std::vector<Peer> peers_;
-  std::unique_ptr<RmaRegion> twins_;
-  SharedRegion inboxes_;
+  SharedRegion inboxes_;  // Each has the counters, a ring for every rank, and then the twins.
 };
 
 }  // namespace tutti

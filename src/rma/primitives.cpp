@@ -1,5 +1,8 @@
 #include "rma/primitives.hpp"
 
+#include "base/log.hpp"
+#include "rma/rma_proxy.hpp"
+
 namespace tutti {
 namespace {
 
@@ -11,6 +14,8 @@ Primitives::Primitives(Resources& resources, Launcher& launcher, SignalCounts si
     : rma_(resources, launcher, fault), pads_(rma_, signals), slots_taken_(rma_.control.size()) {
   rma_.control.publish(kSignalPadsKey, to_bytes(pads_.infos()));
 }
+
+Primitives::~Primitives() { rma_.staged.stop(); }
 
 PeerConnection& Primitives::connection(int peer) {
   rma_.check_peer(peer);
@@ -48,6 +53,22 @@ SharedRegion Primitives::share(std::unique_ptr<RmaRegion> own,
   rma_.control.all_gather({}, rma_.fault);
   region.own()->withdraw();
   return region;
+}
+
+RmaProxy& Primitives::proxy() {
+  if (!proxy_) proxy_ = std::make_unique<RmaProxy>(*this);
+  return *proxy_;
+}
+
+void Primitives::prepare_puts_to(const SharedRegion& window) {
+  bool is_registered = true;
+  for (int rank = 0; rank < rma_.control.size(); ++rank) is_registered &= window.of(rank).info().net_region.has_value();
+  if (is_registered || !rma_.resources.collectives_use_network() || std::exchange(has_prepared_puts_, true)) return;
+  try {
+    rma_.staged.use(proxy());
+  } catch (const MessageRings::Unregistered& error) {
+    log::warn("large puts will be slow: {}", error.what());
+  }
 }
 
 int Primitives::take_slot() {

@@ -5,11 +5,14 @@
 
 namespace tutti {
 
+class RmaProxy;
+
 /// Safe to use from any thread.
 class Primitives {
  public:
   /// Waits for no peer.
   Primitives(Resources& resources, Launcher& launcher, SignalCounts signals, Fault& fault);
+  ~Primitives();
 
   RmaContext& rma() { return rma_; }
   const SignalPads& pads() const { return pads_; }
@@ -23,6 +26,11 @@ class Primitives {
   /// It calls `while_published` once all parts are known, and before their descriptors are withdrawn.
   SharedRegion share(std::unique_ptr<RmaRegion> own,
                      const std::function<void(const SharedRegion&)>& while_published = {});
+
+  /// Collective the first time.
+  RmaProxy& proxy();
+  /// Collective. If the network cannot reach all of `window`, it has large puts staged through the proxy from now on.
+  void prepare_puts_to(const SharedRegion& window);
 
   int take_slot();
   /// Rank 0's slot for one signal of NCCL's one-sided calls. Throws if there is no such signal.
@@ -42,6 +50,10 @@ class Primitives {
   std::mutex mutex_;
   int slots_taken_;
   std::map<int, std::unique_ptr<PeerConnection>> connections_;
+
+  // Only collective calls touch these, and those come one at a time.
+  std::unique_ptr<RmaProxy> proxy_;
+  bool has_prepared_puts_ = false;
 };
 
 }  // namespace tutti

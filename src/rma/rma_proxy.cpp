@@ -27,7 +27,7 @@ RmaProxy::RmaProxy(Primitives& primitives)
     : rma_(primitives.rma()),
       rings_(primitives),
       pinned_word_(rma_.device.allocate(kWordBytes, Place::Host)),
-      thread_(start_thread("tutti-gin", [this] { run(); })) {}
+      thread_(start_thread("tutti-rma-proxy", [this] { run(); })) {}
 
 RmaProxy::~RmaProxy() {
   std::unique_lock held = lock();
@@ -62,6 +62,24 @@ void RmaProxy::submit(int peer, const RmaOperation& operation, std::function<voi
   entry->second.unsent.push_back({operation, std::move(on_done), direct});
 }
 
+/// The answer to an empty get shows that all before it has been applied.
+void RmaProxy::write(StagedRmaClient::RemoteAddress target, const std::byte* source, std::size_t bytes,
+                     std::function<void()> on_landed) {
+  const auto held = lock();
+  submit(target.peer, {.kind = RmaOperation::Kind::Put, .remote = {target.region, target.offset}, .bytes = bytes});
+  busy_peers_.at(target.peer).unsent.back().source = source;
+  submit(target.peer, {RmaOperation::Kind::Get}, std::move(on_landed));
+  wakeup_.notify_one();
+}
+
+/// Without the lock, since the thread may hold that while it waits for the caller's. A wake-up that is missed costs a
+/// nap.
+void RmaProxy::wake() {
+  if (rma_.network() != nullptr) rma_.network()->wake();
+  woken_ = true;
+  wakeup_.notify_one();
+}
+
 /// Without clients it still serves peers, whose device communicators may outlive this rank's.
 void RmaProxy::run() {
   Backoff backoff;
@@ -69,7 +87,7 @@ void RmaProxy::run() {
     std::unique_lock held = mutex_.lock_after_others();
     if (stopping_) return;
     const Clock::time_point now = Clock::now();
-    if (progress()) {
+    if (progress() || woken_.exchange(false)) {
       backoff.note_work(now);
     } else if (const std::chrono::nanoseconds nap = backoff.nap(now); nap > 0ns) {
       wakeup_.wait_for(held, clients_.empty() ? nap : kAlertNap);
@@ -108,11 +126,11 @@ bool RmaProxy::send_to(int rank) {
   Peer& peer = busy_peers_.at(rank);
   int turns = 0;
   for (; turns < kMessagesInATurn && !peer.unsent.empty(); ++turns) {
-    auto& [operation, on_done, direct] = peer.unsent.front();
+    auto& [operation, on_done, direct, source] = peer.unsent.front();
     if (direct)
       rings_.put(rank, direct->source, operation.local.offset, direct->target, operation.remote.offset,
                  std::exchange(operation.bytes, 0));
-    else if (!send_piece(rank, operation))
+    else if (!send_piece(rank, peer.unsent.front()))
       break;
     if (operation.kind == RmaOperation::Kind::Put && operation.bytes > 0) continue;
     if (operation.kind == RmaOperation::Kind::Get)
@@ -135,16 +153,21 @@ bool RmaProxy::send_to(int rank) {
   return turns > 0;
 }
 
-bool RmaProxy::send_piece(int rank, RmaOperation& operation) {
+bool RmaProxy::send_piece(int rank, Queued& queued) {
+  RmaOperation& operation = queued.operation;
   const std::optional<MessageRings::Message> message = rings_.next_to(rank);
   const bool has_payload = operation.kind == RmaOperation::Kind::Put;
   if (!message || (has_payload && message->room.empty())) return false;
   RmaOperation piece = operation;
   if (has_payload) {
     piece.bytes = std::min(operation.bytes, message->room.size());
-    rma_.staged.server().access(piece.local.region, piece.local.offset, piece.bytes, [&](std::byte* source, bool) {
+    const auto read = [&](const std::byte* source, bool /*on_host*/ = false) {
       rma_.device.copy(message->room.data(), source, piece.bytes);
-    });
+    };
+    if (queued.source != nullptr)
+      read(queued.source + piece.local.offset);
+    else
+      rma_.staged.server().access(piece.local.region, piece.local.offset, piece.bytes, read);
     operation.local.offset += piece.bytes;
     operation.remote.offset += piece.bytes;
     operation.bytes -= piece.bytes;
@@ -164,7 +187,7 @@ bool RmaProxy::receive_from(int rank) {
     try {
       rings_.consume(rank, apply(rank, operation, message->room));
     } catch (const Error& error) {
-      fail(error.code(), "a GIN operation of {} failed: {}", rma_.control.describe(rank), error.what());
+      fail(error.code(), "a one-sided operation of {} failed: {}", rma_.control.describe(rank), error.what());
     }
   }
   return turns > 0;
@@ -176,7 +199,7 @@ std::size_t RmaProxy::apply(int rank, const RmaOperation& operation, std::span<c
   const auto write = [&](const std::byte* source) {
     rma_.staged.server().access_if_registered(
         operation.remote.region, operation.remote.offset, operation.bytes,
-        [&](std::byte* target, bool) { rma_.device.copy(target, source, operation.bytes); });
+        [&](std::byte* target, bool) { copy_to_target(rma_.device, target, source, operation.bytes); });
   };
   const auto asker = busy_peers_.find(rank);
   using enum RmaOperation::Kind;
@@ -190,7 +213,7 @@ std::size_t RmaProxy::apply(int rank, const RmaOperation& operation, std::span<c
   } else if (operation.kind == Add) {
     add_to(operation.remote, operation.value);
   } else if (operation.kind == Get) {
-    submit(rank, {Put, operation.remote, operation.local, operation.bytes});
+    if (operation.bytes > 0) submit(rank, {Put, operation.remote, operation.local, operation.bytes});
     submit(rank, {GetDone});
   } else if (operation.kind == GetDone && asker != busy_peers_.end() && !asker->second.gets.empty()) {
     asker->second.gets.front()();

@@ -38,11 +38,15 @@ struct RmaOperation {
   std::uint64_t value = 0;
 };
 
-class RmaProxy {
+class RmaProxy final : public StagedRmaClient::BulkPath {
  public:
   /// Collective.
   explicit RmaProxy(Primitives& primitives);
-  ~RmaProxy();
+  ~RmaProxy() override;
+
+  void write(StagedRmaClient::RemoteAddress target, const std::byte* source, std::size_t bytes,
+             std::function<void()> on_landed) override;
+  void wake() override;
 
   /// A source of operations. The thread polls it with the lock held, and stays alert while there is any.
   class Client {
@@ -77,6 +81,7 @@ class RmaProxy {
     RmaOperation operation;
     std::function<void()> on_done;
     std::optional<NetRegions> direct;
+    const std::byte* source = nullptr;  ///< Of a put, in place of its local region.
   };
 
   struct Peer {
@@ -89,8 +94,8 @@ class RmaProxy {
   void run();
   bool progress();
   bool send_to(int rank);
-  /// Returns false if there is no room. Otherwise `operation` is what is left of it.
-  bool send_piece(int rank, RmaOperation& operation);
+  /// Returns false if there is no room. Otherwise its operation is what is left of it.
+  bool send_piece(int rank, Queued& queued);
   bool receive_from(int rank);
   /// Returns the size of the message's payload.
   std::size_t apply(int rank, const RmaOperation& operation, std::span<const std::byte> payload);
@@ -100,6 +105,7 @@ class RmaProxy {
   RmaContext& rma_;
   MessageRings rings_;
   const std::unique_ptr<Memory> pinned_word_;
+  std::atomic<bool> woken_ = false;
 
   PollerMutex mutex_;  // Guards all that follows, and `rings_`.
   std::condition_variable wakeup_;

@@ -1,11 +1,19 @@
 #include "rma/staged_client.hpp"
 
 #include <algorithm>
+#include <future>
 
+#include "base/log.hpp"
 #include "base/thread.hpp"
 #include "transport/net/backoff.hpp"
 
 namespace tutti {
+namespace {
+
+/// A bulk write takes a request and a round trip of its own. Up to this size, the request alone can carry the data.
+constexpr std::size_t kLargestDirectWrite = 128 << 10;
+
+}  // namespace
 
 StagedRmaClient::StagedRmaClient(Resources& resources, Launcher& launcher, Fault& fault)
     : control_(resources.control),
@@ -15,10 +23,13 @@ StagedRmaClient::StagedRmaClient(Resources& resources, Launcher& launcher, Fault
       fault_(fault),
       bounce_buffer_(device_, control_.size()),
       server_(device_, control_.rank(), control_.size(), [this](int rank) { return control_.describe(rank); }) {
-  control_.serve(Topic::Rma, [this](int from, const Bytes& request) { return server_.answer(from, request); });
+  control_.serve(Topic::Rma, [this](int from, const Bytes& request) {
+    if (BulkPath* const path = bulk_path_) path->wake();
+    return server_.answer(from, request);
+  });
 }
 
-StagedRmaClient::~StagedRmaClient() {
+void StagedRmaClient::stop() {
   control_.serve(Topic::Rma,
                  [](int, const Bytes&) -> Bytes { fail(ncclRemoteError, "the peer is destroying its communicator"); });
   std::unique_lock lock(mutex_);
@@ -29,10 +40,25 @@ StagedRmaClient::~StagedRmaClient() {
 }
 
 void StagedRmaClient::write(RemoteAddress target, const std::byte* source, std::size_t bytes) {
+  if (BulkPath* const path = bulk_path_; path != nullptr && bytes > kLargestDirectWrite)
+    return write_in_bulk(*path, target, source, bytes);
   for (std::size_t at = 0; at < bytes; at += BounceBuffer::kBytes) {
     const Bytes piece = bounce_buffer_.read(source + at, std::min(BounceBuffer::kBytes, bytes - at));
     call(Opcode::Write, {target.peer, target.region, target.offset + at}, piece.size(), piece);
   }
+}
+
+void StagedRmaClient::write_in_bulk(BulkPath& path, RemoteAddress target, const std::byte* source, std::size_t bytes) {
+  // An empty write wakes the peer, and fails if it has let go of the memory.
+  call(Opcode::Write, {target.peer, target.region, target.offset + bytes}, 0);
+  const auto landed = std::make_shared<std::promise<void>>();
+  const std::future<void> landing = landed->get_future();
+  path.write(target, source, bytes, [landed] { landed->set_value(); });
+  while (landing.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+    fault_.check();
+    if (stopping_) fail(ncclInvalidUsage, "the communicator has been destroyed");
+  }
+  if (!has_written_in_bulk_.exchange(true)) log::info("large puts are staged through host memory and the network");
 }
 
 void StagedRmaClient::read(std::byte* target, RemoteAddress source, std::size_t bytes) {

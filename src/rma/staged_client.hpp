@@ -1,5 +1,6 @@
 // Reaches memory that can be neither mapped nor registered with the network, such as a GPU's on another host without
-// GPUDirect. Data is staged through both hosts and travels on the control plane, so the target makes no call.
+// GPUDirect. Data is staged through both hosts, so the target makes no call. It travels on the control plane, except
+// for large writes where there is a BulkPath.
 #pragma once
 #include <condition_variable>
 #include <thread>
@@ -15,7 +16,7 @@ namespace tutti {
 class StagedRmaClient {
  public:
   StagedRmaClient(Resources& resources, Launcher& launcher, Fault& fault);
-  ~StagedRmaClient();
+  ~StagedRmaClient() { stop(); }
 
   StagedRmaServer& server() { return server_; }
 
@@ -24,6 +25,22 @@ class StagedRmaClient {
     std::uint64_t region;
     std::uint64_t offset;
   };
+
+  /// A faster way to write, whose far end is a thread that naps.
+  class BulkPath {
+   public:
+    virtual ~BulkPath() = default;
+    /// Calls `on_landed` from any thread, unless a fault comes first.
+    virtual void write(RemoteAddress target, const std::byte* source, std::size_t bytes,
+                       std::function<void()> on_landed) = 0;
+    /// Ends this rank's nap. It must not block.
+    virtual void wake() = 0;
+  };
+  /// Every rank must have one before any writes. It must last until stop().
+  void use(BulkPath& path) { bulk_path_ = &path; }
+  /// Serves no more requests, from peers or kernels.
+  void stop();
+
   void write(RemoteAddress target, const std::byte* source, std::size_t bytes);
   void read(std::byte* target, RemoteAddress source, std::size_t bytes);
   /// A word of host memory, with release and acquire.
@@ -45,6 +62,7 @@ class StagedRmaClient {
   using Opcode = StagedRmaHeader::Opcode;
 
   Bytes call(Opcode opcode, RemoteAddress address, std::size_t bytes, const Bytes& payload = {});
+  void write_in_bulk(BulkPath& path, RemoteAddress target, const std::byte* source, std::size_t bytes);
   void serve_kernels();
 
   Control& control_;
@@ -54,6 +72,9 @@ class StagedRmaClient {
   Fault& fault_;
   BounceBuffer bounce_buffer_;
   StagedRmaServer server_;
+  std::atomic<BulkPath*> bulk_path_ = nullptr;
+  std::atomic<bool> has_written_in_bulk_ = false;
+  std::atomic<bool> stopping_ = false;  // Set with the lock held.
 
   std::mutex mutex_;  // Guards all that follows.
   std::condition_variable wakeup_;
@@ -61,7 +82,6 @@ class StagedRmaClient {
   std::vector<RemoteAddress> routes_;
   bool woken_ = false;
   bool counts_backlog_ = false;  // Counting slows every launch, so it starts only when it is needed.
-  bool stopping_ = false;
   std::thread thread_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/limits.hpp"
+
 namespace tutti {
 namespace {
 
@@ -15,6 +17,13 @@ bool is_words(const std::byte* address, std::size_t bytes) {
 
 }  // namespace
 
+void copy_to_target(Device& device, std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (device.info().backend == Backend::Host && is_words(to, bytes))
+    device.start_copy(to, from, bytes);
+  else
+    device.copy(to, from, bytes);
+}
+
 BounceBuffer::BounceBuffer(Device& device, int ranks)
     : device_(device), memory_(ranks > 1 ? device.allocate(kBytes, Place::Host) : nullptr) {}
 
@@ -24,14 +33,10 @@ Bytes BounceBuffer::read(const std::byte* from, std::size_t bytes) {
   return {reinterpret_cast<const char*>(memory_->data()), bytes};
 }
 
-/// In whole words where it can, since a kernel may be polling packets there.
 void BounceBuffer::write(std::byte* to, std::string_view payload) {
   const std::lock_guard lock(mutex_);
   std::memcpy(memory_->data(), payload.data(), payload.size());
-  if (device_.info().backend == Backend::Host && is_words(to, payload.size()))
-    device_.start_copy(to, memory_->data(), payload.size());
-  else
-    device_.copy(to, memory_->data(), payload.size());
+  copy_to_target(device_, to, memory_->data(), payload.size());
 }
 
 StagedRmaServer::StagedRmaServer(Device& device, int rank, int ranks, Describe describe)
@@ -94,7 +99,7 @@ StagedRmaServer::Located StagedRmaServer::locate(std::uint64_t region, std::uint
       device_.allocation_id(found->second.memory.data()) != found->second.allocation_id)
     fail(ncclInvalidUsage, "{} has freed or deregistered that memory", describe_(rank_));
   const std::span<std::byte> memory = found->second.memory;
-  if (offset > memory.size() || bytes > memory.size() - offset)
+  if (!lies_within(offset, bytes, memory.size()))
     fail(ncclInvalidArgument, "{} bytes at offset {} lie outside memory of {} bytes", bytes, offset, memory.size());
   return {memory.data() + offset, found->second.on_host};
 }

@@ -21,6 +21,9 @@ struct StagedRmaHeader {
   std::uint64_t bytes;
 };
 
+/// In whole words where it can, since a kernel may be polling packets at `to`. `from` is pinned.
+void copy_to_target(Device& device, std::byte* to, const std::byte* from, std::size_t bytes);
+
 /// Carries a payload between a message and any memory. It is pinned, since a copy from pageable memory can wait behind
 /// the user's, and so behind a waiting kernel.
 class BounceBuffer {

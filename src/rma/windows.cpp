@@ -68,6 +68,7 @@ ncclWindow_t Windows::add(void* base, std::size_t bytes, WindowUse use, const Fa
     Primitives& primitives = primitives_();
     window->memory = primitives.share(std::make_unique<RmaRegion>(primitives.rma(), base, bytes),
                                       [&](const SharedRegion& all) { window->flat = map_flat(all, fault, obstacle); });
+    primitives.prepare_puts_to(window->memory);
     window->multicast = bind_multicast(*window, fault);
     return directory_.add(window->number, {window->base, bytes}, window->flat, multimem_of(*window));
   });
@@ -204,9 +205,8 @@ std::optional<InWindows> Windows::place(const Call& call) const {
     return {};
   const int ranks = resources_.control.size();
   // The buffer that only a root has says nothing about the others.
-  const Window* const source =
-      from_root(kind) ? nullptr : holder(call.send, call.bytes() * (scatters(kind) ? ranks : 1));
-  const Window* const target = to_root(kind) ? nullptr : holder(call.recv, call.bytes() * (gathers(kind) ? ranks : 1));
+  const Window* const source = from_root(kind) ? nullptr : holder(call.send, call.bytes() * input_shards(kind, ranks));
+  const Window* const target = to_root(kind) ? nullptr : holder(call.recv, call.bytes() * output_shards(kind, ranks));
   if ((source == nullptr && !from_root(kind)) || (target == nullptr && !to_root(kind))) return {};
 
   Placement placement{};

@@ -1,4 +1,6 @@
 // What every simulated machine must do. test_machines.py runs this program on each.
+#include <numeric>
+
 #include "machine_fixture.hpp"
 
 namespace tutti::test {
@@ -48,6 +50,45 @@ TEST_F(Machine, AFaultEndsNoKernelBeforeAProgramThatPollsHasAskedAgain) {
   EXPECT_GE(std::chrono::steady_clock::now() - last_poll, kPeriod);
   ncclCommGetAsyncError(job[0].comm, &state);
   EXPECT_EQ(state, ncclRemoteError);
+}
+
+TEST_F(Machine, FinalizeEndsTheKernelsThatAFaultHasLeftWaitingForAPoll) {
+  Job job(Layout::even(2, 1));
+  Batch batch(job[0], {{.count = 64}});
+  batch.enqueue_all();
+  async_error(job[0].comm);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  const auto last_poll = std::chrono::steady_clock::now();
+  async_error(job[0].comm);
+  NCCL_OK(ncclCommAbort(std::exchange(job[1].comm, nullptr)));
+  ncclCommFinalize(job[0].comm);
+  device().wait(job[0].stream);
+  EXPECT_LT(std::chrono::steady_clock::now() - last_poll, std::chrono::seconds(2));  // When they would end unasked.
+}
+
+/// Each put is larger than a ring, and the last of a round is small enough to go another way.
+TEST_F(Machine, PutsToTheWindowOfAHostWithoutGpuDirect) {
+  constexpr std::size_t kWords = 5 * kMiB / sizeof(int) + 3;
+  Job(Layout::even(2, 2)).run([](Rank& rank) {
+    const auto put = [&](ncclWindow_t window) {
+      const int peer = 1 - rank.index;
+      std::vector<int> values(kWords);
+      const auto target = rank.array(values), source = rank.array(values);
+      ncclWaitSignalDesc_t signal{1, peer, 0, 0};
+      for (const std::size_t count : {kWords, kWords - 1, std::size_t{100}}) {
+        const auto first_value = [&](int sender) { return static_cast<int>(count) * (sender + 2); };
+        std::iota(values.begin(), values.end(), first_value(rank.index));
+        rank.write(source, values);
+        rank.barrier();
+        NCCL_OK(ncclPutSignal(source.data, count, ncclInt32, peer, window, 0, 0, 0, 0, rank.comm, rank.stream));
+        NCCL_OK(ncclWaitSignal(1, &signal, rank.comm, rank.stream));
+        std::vector<int> expected(count);
+        std::iota(expected.begin(), expected.end(), first_value(peer));
+        EXPECT_TRUE(rank.read(Array<int>{target.data, count}) == expected) << count;
+      }
+    };
+    in_a_window(rank, put, 12 * kMiB);
+  });
 }
 
 // test_machines.py looks at what these log and at the bytes that they move.

@@ -52,7 +52,7 @@ void DeviceComms::create(Primitives& primitives, const DeviceCommRequest& reques
     if (request.needs_multimem && found.multimem == nullptr)
       fail(ncclSystemError, "cannot give kernels multimem: {}", windows_.find(comm->window)->multicast.obstacle);
     if (request.gin.contexts == 0) return found;
-    comm->gin = std::make_unique<GinQueues>(primitives.rma(), proxy(primitives), windows_, request.gin,
+    comm->gin = std::make_unique<GinQueues>(primitives.rma(), primitives.proxy(), windows_, request.gin,
                                             *request.release, comm->memory->data() + gin_offset);
     return found;
   });
@@ -77,16 +77,8 @@ void DeviceComms::create(Primitives& primitives, const DeviceCommRequest& reques
   windows_.expect_kernels();
   const std::lock_guard lock(mutex_);
   comms_[comm->window] = comm;
+  if (comm->gin) proxy_ = &primitives.proxy();
   if (watchdog_ != nullptr) watchdog_->begin_unseen_waits();
-}
-
-RmaProxy& DeviceComms::proxy(Primitives& primitives) {
-  if (!proxy_) {
-    auto made = std::make_unique<RmaProxy>(primitives);
-    const std::lock_guard lock(mutex_);
-    proxy_ = std::move(made);
-  }
-  return *proxy_;
 }
 
 /// Counters are local, so their numbers may differ.
@@ -104,7 +96,7 @@ std::shared_ptr<void> DeviceComms::destroy(const void* comm) {
   auto found = comms_.extract(resource_window_of(comm));
   if (!found) fail(ncclInvalidArgument, "devComm has been destroyed, or was not created for this communicator");
   if (found.mapped()->gin) found.mapped()->gin->drain();
-  if (proxy_) proxy_->settle();
+  if (proxy_ != nullptr) proxy_->settle();
   if (comms_.empty() && watchdog_ != nullptr) watchdog_->end_unseen_waits();
   if (fault_.raised()) kept_after_fault_.push_back(found.mapped());
   return std::move(found.mapped());
@@ -114,19 +106,19 @@ void DeviceComms::close() {
   const std::lock_guard lock(mutex_);
   for (const auto& [window, comm] : comms_)
     if (comm->gin) comm->gin->drain();
-  if (proxy_) proxy_->settle();
+  if (proxy_ != nullptr) proxy_->settle();
   if (watchdog_ != nullptr) watchdog_->end_unseen_waits();
 }
 
 void DeviceComms::settle() {
   const std::lock_guard lock(mutex_);
-  if (proxy_) proxy_->settle();
+  if (proxy_ != nullptr) proxy_->settle();
 }
 
 std::size_t DeviceComms::gpu_bytes() const {
   const std::lock_guard lock(mutex_);
   std::size_t bytes = 0;
-  for (const auto& [window, comm] : comms_) bytes += comm->memory->on_gpu() ? comm->memory->size() : 0;
+  for (const auto& [window, comm] : comms_) bytes += comm->memory->gpu_bytes();
   return bytes;
 }
 

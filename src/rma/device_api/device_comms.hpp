@@ -33,8 +33,6 @@ class DeviceComms {
  private:
   struct Comm;
 
-  /// Collective the first time.
-  RmaProxy& proxy(Primitives& primitives);
   void agree_on(GinShape shape) const;
 
   Resources& resources_;
@@ -42,8 +40,8 @@ class DeviceComms {
   Watchdog* watchdog_;
   const Fault& fault_;
 
-  mutable std::mutex mutex_;  // Guards all that follows.
-  std::unique_ptr<RmaProxy> proxy_;
+  mutable std::mutex mutex_;   // Guards all that follows.
+  RmaProxy* proxy_ = nullptr;  // Once any has GIN.
   std::vector<std::shared_ptr<Comm>> kept_after_fault_;
   std::map<ncclWindow_t, std::shared_ptr<Comm>> comms_;  // By resource window.
 };
