@@ -23,13 +23,13 @@ std::optional<Plan> offer_plan(const Algorithm& algorithm, const PlanRequest& re
   return kPlanners.at(&algorithm - kAlgorithms.data())(request, cliques);
 }
 
-extern const Module copy_module, hub_module, levels_module, one_sided_module, transfers_module;
+extern const Module copy_module, hub_module, levels_module, multitree_module, one_sided_module, transfers_module;
 extern const Module ranks2_module, ranks4_module, ranks8_module, other_ranks_module;
 
 void load_all_kernels(Device& device) {
   for (const Module* module :
-       {&copy_module, &hub_module, &levels_module, &multicast_module, &one_sided_module, &probe_module,
-        &transfers_module, &ranks2_module, &ranks4_module, &ranks8_module, &other_ranks_module})
+       {&copy_module, &hub_module, &levels_module, &multicast_module, &multitree_module, &one_sided_module,
+        &probe_module, &transfers_module, &ranks2_module, &ranks4_module, &ranks8_module, &other_ranks_module})
     device.load(*module);
 }
 

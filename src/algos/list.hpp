@@ -28,6 +28,7 @@
   OVER(X, staged_two_shot, "staged-two-shot", TwoShot, Staged, ONLY_ALL_REDUCE, WITH_UNSHARDED, WITH_UNSHARDED) \
   OVER(X, direct,          "direct",          Direct,  Direct, WITH_ALL,        WITH_ALL,       WITH_ALL) \
   OVER(X, eager,           "line-one-shot",   OneShot, Eager,  WITH_BROADCAST,  WITH_BROADCAST, WITH_BROADCAST) \
+  OWN(multitree, "multitree", true) \
   OWN(hub,       "hub",       true) \
   OWN(nvls,      "nvls",      true) \
   OWN(tree,      "tree",      false) \

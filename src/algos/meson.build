@@ -1,12 +1,12 @@
 core_sources += files(
-  'clique_plan.cpp', 'copy.cpp', 'hub/hub.cpp', 'levels/plan.cpp', 'list.cpp', 'nvls/nvls.cpp', 'one_sided.cpp',
-  'pairs/pairs.cpp', 'pairs/transfer_launch.cpp', 'tree/tree.cpp',
+  'clique_plan.cpp', 'copy.cpp', 'hub/hub.cpp', 'levels/multitree_plan.cpp', 'levels/plan.cpp', 'list.cpp',
+  'nvls/nvls.cpp', 'one_sided.cpp', 'pairs/pairs.cpp', 'pairs/transfer_launch.cpp', 'tree/tree.cpp',
 )
 
 module_sources = []
 fat_binaries = []
 foreach module : ['other_ranks', 'ranks8', 'ranks4', 'ranks2', 'levels', 'transfers', 'copy', 'one_sided',
-                  'hub', 'multicast', 'probe']
+                  'multitree', 'hub', 'multicast', 'probe']
   source = files('kernels' / module + '_module.cpp')
   module_sources += source
   if nvcc.found()

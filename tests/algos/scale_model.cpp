@@ -1,9 +1,10 @@
 #include "scale_model.hpp"
 
 #include <algorithm>
+#include <bit>
 
-#include "algos/levels/plan.hpp"
-#include "algos/levels/schedule.hpp"
+#include "algos/levels/multitree.hpp"
+#include "algos/plan.hpp"
 #include "layout.hpp"
 
 namespace tutti::test {
@@ -11,33 +12,31 @@ namespace {
 
 constexpr std::int64_t kMessageBytes = std::int64_t{1} << 30;
 
-struct Walk {
-  int connections = 0;
-  int steps = 0;
+struct Lap {
+  std::uint64_t peers = 0;  // A bit for each member at each level.
   int messages = 0;
-  std::int64_t sent = 0;  // To other hosts.
+  std::int64_t sent = 0;
 };
 
-/// The first tile's way up and down.
-Walk walk(const Topology& topology, const Cliques& job, const LevelsCall& call, int rank) {
+/// What a rank sends to other hosts for the first tile of every channel.
+Lap first_lap(const Cliques& job, const LevelsCall& call, int rank) {
   HierarchyView view = job.hierarchy.view_of(rank);
-  view.least_slice_bytes = job.memory.staged.least_slice_bytes();
-  const std::vector<Hierarchy::Members> cliques = job.hierarchy.cliques_of(rank);
-  const Schedule schedule(view, call, nullptr, 0, nullptr);
-  Walk walk;
-  for (int number = 0; number < Schedule::phases(view, call.call.shape); ++number) {
-    Phase phase{};
-    for (int index = 0; index < kMaxPeers; ++index) schedule.describe(number, index, phase);
-    if (!phase.is_taken) continue;
-    ++walk.steps;
-    cliques[phase.level].each_other([&](int other, int peer, int /*place_there*/) {
-      if (topology.host_of[peer] == topology.host_of[rank]) return;
-      walk.connections += phase.is_upward ? 1 : 0;
-      ++walk.messages;
-      walk.sent += phase.source[other].bytes;
-    });
+  job.memory.trees.describe(view);
+  Lap lap;
+  for (int channel = 0; channel < call.call.channels; ++channel) {
+    const Schedule schedule(view, call, nullptr, channel, nullptr);
+    for (int number = 0; number < 2 * view.top; ++number) {
+      const Hop hop(view, schedule, number, channel);
+      const Clique clique = hop.branch.clique();
+      for (int other = 0; hop.is_taken && other < clique.ranks - 1; ++other) {
+        if (!hop.joins(clique.rank, clique.rank_of(other))) continue;
+        lap.peers |= std::uint64_t{1} << (hop.level * kMaxPeers + other);
+        ++lap.messages;
+        lap.sent += hop.message(clique.rank, clique.rank_of(other)).size();
+      }
+    }
   }
-  return walk;
+  return lap;
 }
 
 }  // namespace
@@ -48,20 +47,21 @@ Scale model_all_reduce(int hosts) {
   const MemoryPlan memory(topology, hierarchy);
   const Cliques job{hierarchy, memory, hosts, true};
   const PlannedCall planned{{{.signature = {.bytes = kMessageBytes}}},
-                            plan_across_levels(ProtocolKind::Staged, {Kind::AllReduce, kMessageBytes}, job).value()};
+                            offer_plan(*algorithm_named("multitree"), {Kind::AllReduce, kMessageBytes}, job).value()};
   const Tiling& tiling = planned.plan.tiling;
   const LevelsCall call{planned.call(), tiling, 0, tiling.tiles(Kind::AllReduce, hierarchy.ranks(), kMessageBytes)};
-  const double least_for_all = 2.0 * (hosts - 1) * tiling.stretch_bytes();
+  const double least_for_all = 2.0 * (hosts - 1) * tiling.stretch_bytes() * planned.plan.channels;
 
-  Scale scale{.gpu_bytes = memory.shared.bytes + memory.local.bytes, .network_bytes = memory.network_bytes()};
+  Scale scale{.steps = 2 * hierarchy.levels(),
+              .gpu_bytes = memory.shared.bytes + memory.local.bytes,
+              .network_bytes = memory.network_bytes()};
   for (int rank = 0; rank < hierarchy.ranks(); ++rank) {
-    const Walk one = walk(topology, job, call, rank);
-    scale.connections = std::max(scale.connections, one.connections);
-    scale.steps = std::max(scale.steps, one.steps);
-    const double mean = static_cast<double>(one.sent) / std::max(one.messages, 1);
+    const Lap lap = first_lap(job, call, rank);
+    const double mean = static_cast<double>(lap.sent) / lap.messages;
+    scale.connections = std::max(scale.connections, std::popcount(lap.peers));
     scale.message_bytes = rank == 0 ? mean : std::min(scale.message_bytes, mean);
     scale.adapter_load =
-        std::max(scale.adapter_load, static_cast<double>(one.sent) * hierarchy.ranks() / least_for_all);
+        std::max(scale.adapter_load, static_cast<double>(lap.sent) * hierarchy.ranks() / least_for_all);
   }
   return scale;
 }

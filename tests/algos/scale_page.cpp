@@ -11,11 +11,11 @@ constexpr const char* kIntroduction = R"(# Scale
 <!-- Generated: build/tests/algos/scale-page > docs/scale.md -->
 
 **This table is a model, not a measurement.** It comes from running the library's own planner for every rank of a
-1 GiB all-reduce, with default settings, 8 GPUs a host and one network adapter for each GPU. It says nothing of time or
-of congestion. Each figure is the worst that any rank has.
+1 GiB all-reduce, which goes by [`multitree`](architecture.md#large-messages), with default settings, 8 GPUs a host and one
+network adapter for each GPU. It says nothing of time or of congestion. Each figure is the worst that any rank has.
 
-| Ranks | Hosts | Connections | Steps | GPU memory (MiB) | Network buffers (MiB) | Adapter load | Message (KiB) |
-|--:|--:|--:|--:|--:|--:|--:|--:|
+| Ranks | Hosts | Connections | Steps | GPU memory (MiB) | Network buffers (MiB) | Adapter load | Message (KiB) | Messages for 50 GB/s |
+|--:|--:|--:|--:|--:|--:|--:|--:|--:|
 )";
 
 constexpr const char* kNotes = R"(
@@ -26,8 +26,9 @@ constexpr const char* kNotes = R"(
   receives](network.md#sends-and-receives) add theirs when they are first used.
 - **Adapter load** is the bytes that a rank sends to other hosts, divided by the least possible on H hosts: 2(H - 1)/H
   times its eighth of the message. Hosts that do not divide into equal cliques raise it.
-- **Message** is the mean size of those that a rank sends to other hosts. At 6 KiB, a 400 Gb/s adapter takes 8 million a
-  second, which is more than a proxy thread can post. Expect large collectives to be slower than NCCL's on such a fabric.
+- **Message** is the mean size of those that a rank sends to other hosts, and the last column is how many of them fill a
+  400 Gb/s adapter for a second. The first level above the host carries most of the bytes in the largest messages. Where
+  a clique's owners do not divide the 16 channels, there are more: up to 740,000 within 4,096 ranks.
 
 Ranks form cliques of at most 8, and the cliques form cliques in turn. So 8 times as many hosts add one level: at most 7
 connections and 2 steps. At init each rank reads a short record of every other, and its work grows as N log N at most.
@@ -42,9 +43,10 @@ int main() {
   std::string page = kIntroduction;
   for (const int hosts : kHostCounts) {
     const Scale scale = model_all_reduce(hosts);
-    page += tutti::text("| {} | {} | {} | {} | {:.1f} | {:.1f} | {:.3f} | {:.1f} |\n", hosts * kRanksAHost, hosts,
-                        scale.connections, scale.steps, mebibytes(scale.gpu_bytes), mebibytes(scale.network_bytes),
-                        scale.adapter_load, scale.message_bytes / 1024);
+    page +=
+        tutti::text("| {} | {} | {} | {} | {:.1f} | {:.1f} | {:.3f} | {:.0f} | {:.0f},000 |\n", hosts * kRanksAHost,
+                    hosts, scale.connections, scale.steps, mebibytes(scale.gpu_bytes), mebibytes(scale.network_bytes),
+                    scale.adapter_load, scale.message_bytes / 1024, 50e6 / scale.message_bytes);
   }
   return std::fputs((page + kNotes).c_str(), stdout) < 0 ? 1 : 0;
 }

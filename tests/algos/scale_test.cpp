@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <random>
 
@@ -60,7 +61,15 @@ TEST(Scale, ConnectionsAndStepsGrowAsTheLogarithmOfTheRanks) {
 TEST(Scale, NoAdapterCarriesATenthMoreThanItMust) {
   for (const auto& [hosts, scale] : scales()) {
     EXPECT_GE(scale.adapter_load, 1 - 1e-9) << hosts << " hosts";
-    EXPECT_LE(scale.adapter_load, 1.1) << hosts << " hosts";
+    EXPECT_LE(scale.adapter_load, 1.1 + 1e-4) << hosts << " hosts";  // Slices are rounded to 16 bytes.
+  }
+}
+
+/// Where owners do not divide the channels, some of them have a sliver of one more, which is more messages.
+TEST(Scale, FewMessagesFill50GBASecond) {
+  for (const auto& [hosts, scale] : scales()) {
+    const bool is_even = hosts <= 32 || (hosts <= 512 && std::has_single_bit<unsigned>(hosts));
+    EXPECT_LE(50e9 / scale.message_bytes, is_even ? 500'000 : 800'000) << hosts << " hosts";
   }
 }
 

@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "algos/levels/schedule.hpp"
+#include "algos/levels/multitree.hpp"
 #include "algos/two_shot.hpp"
 #include "algos/variants.hpp"
 #include "layout.hpp"
@@ -53,9 +53,39 @@ const char* broken_slot(const Plan& plan, const Imagined& job, const PlanRequest
   return nullptr;
 }
 
+/// The same for a multitree plan's first and last channel.
+const char* broken_tree(const Plan& plan, const Imagined& job, const PlanRequest& request, int rank) {
+  const Tiling& tiling = plan.tiling;
+  if (tiling.tile_shards * tiling.slice_bytes > MultiTreeMesh::kTileBytes) return "a tree's carry buffer";
+  if (tiling.tile_shards * plan.tile_rows * kRowBytes > job.memory.staged.slot_bytes(0)) return "a piece's slot";
+  HierarchyView view = job.hierarchy.view_of(rank);
+  job.memory.trees.describe(view);
+  if (plan.channels !=
+      std::min<std::int64_t>(view.trees.channels, tiling.tiles(request.kind, view.ranks, request.bytes)))
+    return "every tree, in a call of more than a lap";
+  for (int level = 1; level < view.levels; ++level) {
+    const Level& clique = view.level[level];
+    const int owner = clique.clique().rank, sender = clique.clique().rank_of(0);
+    int end = clique.tree_inboxes;
+    for (int channel = 0; channel < plan.channels; ++channel) {
+      const Branch branch(view, level, channel, tiling.tile_shards * tiling.slice_bytes);
+      if (!branch.has_owner(owner)) continue;
+      const int begin = branch.inbox_offset(owner, sender, 0, branch.slice(owner).begin);
+      if (begin < std::exchange(end, begin + branch.slice(owner).size())) return "another channel's inbox";
+    }
+    if (end > clique.tree_inboxes + clique.tree_slice_bytes) return "a tree's inbox";
+  }
+  return nullptr;
+}
+
 const char* broken_limit_across_levels(const Plan& plan, const Imagined& job, const PlanRequest& request) {
   const int ranks = job.hierarchy.ranks();
   if (plan.channels > job.memory.staged.channels() || plan.channels > plan.blocks.count) return "the channels";
+  if (plan.algorithm->name == "multitree") {
+    const char* const first = broken_tree(plan, job, request, 0);
+    return first != nullptr ? first : broken_tree(plan, job, request, ranks - 1);
+  }
+  if (plan.channels > job.memory.staged.upper_channels()) return "the channels that have boxes above the host";
   if (plan.tiling.tile_shards * plan.tiling.slice_bytes > job.memory.staged.slot_bytes(0)) return "a carry buffer";
   if (uses_packets(plan.protocol) && plan.blocks.warps > job.memory.packet_limit(job.cliques.lines).warps)
     return "the packet channels";
@@ -149,7 +179,7 @@ class EveryPlan : public testing::Test {
 TEST_F(EveryPlan, InOneCliqueFitsTheBlockCapAndThePlannedMemory) {
   each_single_clique([&](const Topology& topology) { try_out(topology); });
   for (const Algorithm& algorithm : kAlgorithms) {
-    const bool needs_levels = algorithm.name == "levels" || algorithm.name == "pairs";
+    const bool needs_levels = algorithm.name == "levels" || algorithm.name == "multitree" || algorithm.name == "pairs";
     EXPECT_TRUE(!algorithm.is_tunable || chosen_.contains(algorithm.name) != needs_levels) << algorithm.name;
   }
 }
@@ -167,19 +197,27 @@ TEST_F(EveryPlan, AcrossLevelsFitsThemToo) {
       }
     }
   }
-  for (const char* name : {"levels", "pairs", "tree", "direct", "packet-one-shot", "packet-two-shot", "line-one-shot",
-                           "line-two-shot", "staged-one-shot", "staged-two-shot"})
+  for (const char* name : {"levels", "multitree", "pairs", "tree", "direct", "packet-one-shot", "packet-two-shot",
+                           "line-one-shot", "line-two-shot", "staged-one-shot", "staged-two-shot"})
     EXPECT_TRUE(chosen_.contains(name)) << name;
 }
 
-TEST(Tuner, GivesAClusterPacketsForSmallCallsAndDirectWindowsForLargeOnes) {
-  const Imagined job(equal_hosts(4, 8), true, LinkClass::NvLink);
-  const auto choice = [&](std::int64_t bytes, bool in_windows) {
-    return job.tuner("").choose({Kind::AllReduce, bytes, in_windows}).algorithm->name;
-  };
-  EXPECT_EQ(choice(1 << 10, false), "line-one-shot");
-  EXPECT_EQ(choice(1 << 30, false), "levels");
-  EXPECT_EQ(choice(1 << 30, true), "direct");
+TEST(Tuner, GivesAClusterPacketsForSmallCallsAndLargeMessagesForLargeOnes) {
+  for (const int hosts : {2, 4, 9, 64, 512}) {
+    const Imagined job(equal_hosts(hosts, 8), true, LinkClass::NvLink);
+    const auto choice = [&](Kind kind, std::int64_t bytes) {
+      return job.tuner("").choose({kind, bytes / Tiling::shards(kind, 8 * hosts)}).algorithm->name;
+    };
+    EXPECT_EQ(choice(Kind::AllReduce, 1 << 10), "line-one-shot") << hosts;
+    for (const Kind kind : {Kind::AllReduce, Kind::ReduceScatter, Kind::Reduce, Kind::AllGather, Kind::Broadcast})
+      EXPECT_EQ(choice(kind, 1 << 30), "multitree") << hosts << " hosts, kind " << static_cast<int>(kind);
+  }
+}
+
+TEST(Tuner, GivesHostsOfSeveralCliquesLevelsAndDirectWindows) {
+  const Imagined job(equal_hosts(4, 16), true, LinkClass::NvLink);
+  EXPECT_EQ(job.tuner("").choose({Kind::AllReduce, 1 << 30, false}).algorithm->name, "levels");
+  EXPECT_EQ(job.tuner("").choose({Kind::AllReduce, 1 << 30, true}).algorithm->name, "direct");
 }
 
 TEST(Tuner, OnlyLightPacketsTriggerEarlyWhereBlocksWouldShareAMultiprocessor) {

@@ -98,8 +98,9 @@ std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& pl
       {"hierarchy view", at.hierarchy_view, plan.has_levels ? sizeof(HierarchyView) : 0},
       {"rank at", at.rank_at,
        plan.has_levels && !std::ranges::is_sorted(topology.host_of) ? ranks * sizeof(std::int32_t) : 0},
+      {"tree tiles", at.tree_tiles, plan.has_levels ? kWord * plan.staged.channels() : 0},
       {"carries", at.carries,
-       plan.has_levels ? std::size_t{1} * plan.staged.channels() *
+       plan.has_levels ? std::size_t{1} * plan.staged.upper_channels() *
                              HierarchyView::carry_buffers(plan.staged.levels() - 1) * plan.staged.slot_bytes(0)
                        : 0},
   };
@@ -128,7 +129,7 @@ TEST(MemoryPlan, UpToEightRanksTakeAtMost64MiBEachAtAnyBlockCap) {
 }
 
 TEST(MemoryPlan, AcrossHostsARankStartsWithAtMost128MiBAndHasARingForEveryPeer) {
-  for (const int hosts : {2, 8, 75, 128, 512}) {
+  for (int hosts = 2; hosts <= 512; ++hosts) {
     const Topology topology = equal_hosts(hosts, 8);
     const MemoryPlan plan(topology, Hierarchy(topology.host_of));
     EXPECT_LE(plan.shared.bytes + plan.local.bytes + plan.network_bytes(), 128U << 20) << hosts;

@@ -5,6 +5,7 @@ models = {
   'eager': ['NO_FLAG', 'NO_CREDIT'],
   'gin_queue': ['NO_CREDIT', 'FIRST_FLAG_ONLY', 'NO_ZEROING', 'CREDIT_OUT_OF_ORDER'],
   'line': ['NO_FLAG', 'NO_CREDIT', 'ONE_FLAG_A_ROW', 'STORE_SPLITS', 'LOAD_SPLITS'],
+  'multitree': ['NO_FLAG', 'FEWER_CARRIES', 'FEWER_INBOXES'],
   'packet': ['NO_FLAG', 'NO_CREDIT', 'NO_REFRESH'],
   'proxy_queue': ['NO_FLAG', 'NO_CREDIT', 'RETIRE_WHEN_TAKEN'],
   'replay': ['NO_FENCE', 'NO_QUESTION', 'STALE_HELLO', 'NO_COPY'],

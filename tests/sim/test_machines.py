@@ -55,8 +55,17 @@ def test_nvidias_device_code_works_on_gpu_memory(run, name, flags):
     )
 
 
+def test_multitree_works_with_the_blocks_and_warps_of_a_gpu(run):
+    run(Machine("h100"), "api-tests", "LayoutsOfTrees.Unequal*:LayoutsOfTrees.TakeTurns*")
+
+
+def test_large_puts_to_another_host_take_the_data_path(run):
+    output, _ = run(Machine("h100"), "machine-tests", "*.PutsToTheWindow*", NCCL_DEBUG="INFO")
+    assert output.count("large puts are staged through host memory and the network") == 2
+
+
 def test_a_program_that_polls_for_errors_sees_a_fault_before_its_kernels_end(run):
-    run(Machine("gh200"), "machine-tests", "*.AFaultEndsNoKernel*")
+    run(Machine("gh200"), "machine-tests", "*.AFaultEndsNoKernel*:*.FinalizeEnds*")
 
 
 def test_counters_wrap_with_the_blocks_and_warps_of_a_gpu(run):

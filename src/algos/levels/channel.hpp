@@ -100,6 +100,10 @@ class LevelsChannel {
     return members_remain(*this);  // Or what was read may be its poison, which must not reach another host.
   }
 
+  /// The same two for a kernel that has only the staged protocol.
+  TUTTI_HD void start_staged(const Phase& phase) const { move_staged<Send>(phase); }
+  TUTTI_HD bool finish_staged(const Phase& phase) const { return Block::all(move_staged<Receive>(phase)); }
+
  private:
   using Any = UpTo<kMaxPeers>;
 
@@ -112,12 +116,18 @@ class LevelsChannel {
     return {phase, state_.view, call(), slot_.warp};
   }
 
-  /// Picks the protocol. Between two members, a warp takes several rows at a time, to have as many loads in flight.
+  /// Picks the protocol.
   template <class Half>
   TUTTI_HD bool move(const Phase& phase) const {
     if (uses_packets(call().protocol) && level(phase).has_packets)
       return phase.is_aligned ? Half::template packets<true>(*this, phase)
                               : Half::template packets<false>(*this, phase);
+    return move_staged<Half>(phase);
+  }
+
+  /// Between two members, a warp takes several rows at a time, to have as many loads in flight.
+  template <class Half>
+  TUTTI_HD bool move_staged(const Phase& phase) const {
     if (!phase.is_aligned) return Half::template staged<Any, false>(*this, phase);
     return phase.clique.ranks <= 2 ? Half::template staged<UpTo<2>, true>(*this, phase)
                                    : Half::template staged<Any, true>(*this, phase);

@@ -103,8 +103,7 @@ class Exchange {
 
   TUTTI_HD static Rows rows_of(const Phase::Part& part, std::int64_t offset) {
     if constexpr (!kAligned) return {part.at + offset, part.bytes, kMaxSpan, /*stride=*/1};
-    return {static_cast<std::byte*>(__builtin_assume_aligned(part.at + offset, kSliceUnit)),
-            part.bytes & (kMaxSpan - kSliceUnit)};
+    return aligned_rows<Format>(part.at + offset, part.bytes);
   }
   TUTTI_HD Rows target(int index, const StripStep& at) const { return rows_of(phase_.target[index], at.target_offset); }
   TUTTI_HD Reducer reducer() const {

@@ -1,9 +1,8 @@
 // Collectives over a hierarchy of cliques. Each block is a channel, and takes its tiles through the phases that
 // schedule.hpp describes.
 #pragma once
-#include "algos/levels/channel.hpp"
+#include "algos/levels/launch.hpp"
 #include "algos/levels/two_level.hpp"
-#include "protocols/poison.hpp"
 
 namespace tutti {
 
@@ -45,34 +44,19 @@ class LevelsKernel {
   using Arguments = LevelsArguments;
 
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
-    const Context& context = arguments.context;
-    grid.once([&] {
-      if (Warp::thread() == 0)
-        context.log.record(arguments.count, [&](int i) { return arguments.calls[i].call.signature; });
-    });
-    const ChannelSlot slot = ChannelSlot::of_block(grid, arguments.has_spare_block);
-    PdlTrigger trigger(grid, arguments.triggers_early, /*logger_has_no_channel=*/false);
-    if (!slot.exists()) {
-      trigger.heard_from_all();  // It has nobody to hear from.
-      grid.pdl_wait();
-      if (Block::all(load_relaxed(context.broken) == 0)) return;
-    } else if (run_calls(grid, arguments, slot, trigger)) {
-      return;
-    }
-    give_up(grid.warp_group(), arguments);
+    LevelsLaunch::run(grid, arguments,
+                      [&](ChannelSlot slot, PdlTrigger& trigger) { return run_calls(grid, arguments, slot, trigger); });
   }
 
  private:
   TUTTI_HD static bool run_calls(const Grid& grid, const Arguments& arguments, ChannelSlot slot, PdlTrigger& trigger) {
     BlockShared<LevelsState> shared;
     LevelsState& state = *shared;
-    copy_in_block(state.view, *arguments.view, arguments.view_bytes);
-    for (int i = Block::thread(); i < LevelsState::kMaxLevels * kMaxPeers; i += Block::threads())
-      state.tickets[i / kMaxPeers][i % kMaxPeers] = 0;
+    LevelsLaunch::load_view(arguments, state);
 
     const bool is_direct = arguments.calls[0].call.protocol == ProtocolKind::Direct;
     const auto begin = [&] {
-      return load_rounds(grid, arguments, state, slot) && (!is_direct || open(arguments, slot));
+      return LevelsLaunch::load_rounds(grid, arguments, state, slot) && (!is_direct || open(arguments, slot));
     };
     // Only calls of one channel share a launch, so each call has all that there are.
     for (int i = 0; i < arguments.count; ++i) {
@@ -84,7 +68,7 @@ class LevelsKernel {
                 : run_tiles(LevelsChannel<PacketFormat, Reducer>(arguments, state, slot), trigger, begin)))
         return is_direct && withdraw(arguments, slot);
     }
-    return (!is_direct || close(arguments, slot)) && flush(state, arguments, slot);
+    return (!is_direct || close(arguments, slot)) && LevelsLaunch::flush(state, arguments, slot);
   }
 
   /// Alone, such a call has a kernel of its own.
@@ -106,20 +90,6 @@ class LevelsKernel {
     return false;
   }
 
-  /// Also waits for the previous kernel, as late as possible. Refuses after a fault.
-  TUTTI_HD static bool load_rounds(const Grid& grid, const Arguments& arguments, LevelsState& state, ChannelSlot slot) {
-    grid.pdl_wait();
-    const std::uint64_t broken = load_relaxed(arguments.context.broken);
-    for (int number = Warp::thread(); number < state.view.levels; number += kWarpThreads) {
-      const Level& level = state.view.level[number];
-      const bool has_packets = level.has_packets && slot.warp < level.packets.channels_per_block;
-      const std::uint64_t staged = level.staged.rounds[slot.index];
-      const std::uint64_t packets = has_packets ? level.packets.rounds[level.packets.slot_of(slot)] : 0;
-      state.rounds[number][slot.warp] = {packets, staged, staged};
-    }
-    return Block::all(broken == 0);
-  }
-
   static TUTTI_HD_COLD bool open(const Arguments& arguments, ChannelSlot slot) {
     return Barriers(arguments.context, arguments.direct, slot,
                     Barriers::load_state(arguments.context, arguments.direct, slot))
@@ -135,19 +105,6 @@ class LevelsKernel {
 
   static TUTTI_HD_COLD bool withdraw(const Arguments& arguments, ChannelSlot slot) {
     return barriers_of(arguments, slot).withdraw();
-  }
-
-  TUTTI_HD static bool flush(const LevelsState& state, const Arguments& arguments, ChannelSlot slot) {
-    for (int level = 1; arguments.proxy.ring != nullptr && level < state.view.levels; ++level) {
-      const StagedProtocol<UpTo<kMaxPeers>> protocol(arguments.context, state.view.level[level].staged, slot, {});
-      if (!protocol.flush(arguments.proxy, state.tickets[level])) return false;
-    }
-    return true;
-  }
-
-  static TUTTI_HD_COLD void give_up(WarpGroup warp_group, const Arguments& arguments) {
-    const Poison poison(arguments.context, warp_group);
-    for (int i = 0; i < arguments.count; ++i) poison.fill(arguments.calls[i].call, arguments.context);
   }
 };
 

@@ -176,7 +176,7 @@ std::optional<Plan> plan_across_levels(ProtocolKind protocol, Shape top_shape, c
   const auto owners = static_cast<int>(std::clamp<std::int64_t>(worthwhile_owners, 1, hierarchy.owners(0)));
 
   // Overlapping the launch before saves more than fuller blocks cost. One of the blocks only logs.
-  int channels = std::min(problem.limit.count, layout.channels());
+  int channels = std::min(problem.limit.count, layout.upper_channels());
   const int overlapping = problem.limit.overlapping - 1;
   if (problem.bytes() <= std::int64_t{overlapping} * problem.limit.warps * problem.payload * owners)
     channels = std::min(channels, overlapping);

@@ -49,6 +49,17 @@ struct Phase {
   int strip_bytes;  ///< At most.
   int first_shard;
   int carry_pitch;  ///< Between strips in the carry buffer.
+
+  /// Leaves only a piece of each strip of the parts at `index`. Like Schedule::describe, it does the rest with index 0.
+  TUTTI_HD void narrow(int index, int offset, int bytes) {
+    const auto piece_of = [&](Part part) {
+      return Part{part.at + (offset < part.bytes ? offset : 0),
+                  Range{0, part.bytes}.within({offset, offset + bytes}).size()};
+    };
+    source[index] = piece_of(source[index]);
+    target[index] = piece_of(target[index]);
+    if (index == 0) strip_bytes = lesser(strip_bytes, bytes);
+  }
 };
 
 class Schedule {
@@ -103,13 +114,35 @@ class Schedule {
     phase.target[index] = parts.target;
   }
 
+  TUTTI_HD Kind kind() const { return call_.signature.kind; }
+
+  // What the ranks at some positions have of this tile, and what they want, and where that lies in the carry buffer.
+
+  TUTTI_HD bool holds(Range positions) const {
+    return gathers(kind()) ? positions.within(shards_).size() > 0 : !from_root(kind()) || positions.has(root_);
+  }
+  TUTTI_HD bool wants(Range positions) const {
+    return kind() == Kind::ReduceScatter ? positions.within(shards_).size() > 0
+                                         : !to_root(kind()) || positions.has(root_);
+  }
+  TUTTI_HD Range held_by(Range positions) const {
+    return !holds(positions) ? Range{} : gathers(kind()) ? carried(positions) : carried();
+  }
+  TUTTI_HD Range wanted_by(Range positions) const {
+    return !wants(positions) ? Range{} : kind() == Kind::ReduceScatter ? carried(positions) : carried();
+  }
+  TUTTI_HD Range carried() const { return {0, shards_.size() * pitch_}; }
+  TUTTI_HD Range carried(Range positions) const {
+    const Range present = positions.within(shards_);
+    return {(present.begin - shards_.begin) * pitch_, (present.end - shards_.begin) * pitch_};
+  }
+
  private:
   struct Parts {
     Phase::Part source;
     Phase::Part target;
   };
 
-  TUTTI_HD Kind kind() const { return call_.signature.kind; }
   TUTTI_HD bool is_direct(bool is_upward) const {
     return placement_ != nullptr &&
            (is_upward ? reduces(kind()) : kind() != Kind::ReduceScatter && kind() != Kind::Reduce);
@@ -127,7 +160,6 @@ class Schedule {
 
   TUTTI_HD void outline_in_host(bool is_upward, Phase& phase) const {
     const bool has_strips = is_upward ? kind() == Kind::ReduceScatter : gathers(kind());
-    const bool has_shards = scatters(kind()) || gathers(kind());
     const auto buffer = reinterpret_cast<std::intptr_t>(is_upward ? call_.send : call_.recv);
     phase.is_direct = is_direct(is_upward);
     phase.same_for_all = !is_upward && !scatters(kind()) && !to_root(kind());
@@ -136,10 +168,10 @@ class Schedule {
     phase.has_strips = has_strips;
     phase.first_shard = shards_.begin;
     phase.carry_pitch = pitch_;
-    phase.is_aligned =
-        (buffer | bytes_ | (has_shards ? call_.bytes() : 0) | (phase.is_direct ? placement_->address_bits : 0)) %
-            kSliceUnit ==
-        0;
+    phase.is_aligned = (buffer | bytes_ | (has_shards(kind()) ? call_.bytes() : 0) |
+                        (phase.is_direct ? placement_->address_bits : 0)) %
+                           kSliceUnit ==
+                       0;
   }
 
   TUTTI_HD Parts scatter_parts(int member) const {
@@ -198,27 +230,6 @@ class Schedule {
     // What this rank keeps is in place already, unless it is to be reduced.
     return {.source = message(self, member),
             .target = member != self || (is_upward && reduces(kind())) ? message(member, self) : Phase::Part{}};
-  }
-
-  // What the ranks at some positions have of this tile, and what they want, and where that lies in the carry buffer.
-
-  TUTTI_HD bool holds(Range positions) const {
-    return gathers(kind()) ? positions.within(shards_).size() > 0 : !from_root(kind()) || positions.has(root_);
-  }
-  TUTTI_HD bool wants(Range positions) const {
-    return kind() == Kind::ReduceScatter ? positions.within(shards_).size() > 0
-                                         : !to_root(kind()) || positions.has(root_);
-  }
-  TUTTI_HD Range held_by(Range positions) const {
-    return !holds(positions) ? Range{} : gathers(kind()) ? carried(positions) : carried();
-  }
-  TUTTI_HD Range wanted_by(Range positions) const {
-    return !wants(positions) ? Range{} : kind() == Kind::ReduceScatter ? carried(positions) : carried();
-  }
-  TUTTI_HD Range carried() const { return {0, shards_.size() * pitch_}; }
-  TUTTI_HD Range carried(Range positions) const {
-    const Range present = positions.within(shards_);
-    return {(present.begin - shards_.begin) * pitch_, (present.end - shards_.begin) * pitch_};
   }
 
   const HierarchyView& view_;

@@ -15,7 +15,7 @@ struct Tiling {
   std::uint16_t tile_shards;  ///< In one tile.
 
   /// An all-to-all goes as an all-gather of whole inputs, of which each rank keeps its own column.
-  TUTTI_HD static constexpr int shards(Kind kind, int ranks) { return scatters(kind) || gathers(kind) ? ranks : 1; }
+  TUTTI_HD static constexpr int shards(Kind kind, int ranks) { return has_shards(kind) ? ranks : 1; }
   TUTTI_HD static constexpr std::int64_t shard_bytes(Kind kind, int ranks, std::int64_t bytes) {
     return kind == Kind::AllToAll ? bytes * ranks : bytes;
   }

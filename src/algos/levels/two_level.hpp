@@ -123,7 +123,7 @@ struct TwoLevelKernel {
     const bool completed = slot.exists() ? two_level_all_reduce<Owners, Reducer>(
                                                context, arguments.call, arguments.local,
                                                {context, arguments.upper, arguments.proxy, slot}, slot, trigger)
-                                         : Warp::all(load_relaxed(context.broken) == 0);
+                                         : Warp::all(context.is_healthy());
     if (!completed) poison(context, grid.warp_group(), &arguments.call, 1);
   }
 };

@@ -106,6 +106,10 @@ HierarchyView connect_levels(Resources& resources, bool lines, const std::vector
   view.least_slice_bytes = plan.staged.least_slice_bytes();
   view.carry_bytes = plan.staged.slot_bytes(0);
   view.carries = resources.workspace->at(plan.local.carries);
+  if (plan.trees.exists())
+    view.trees = {resources.remote->trees(), resources.remote->trees_offset(),
+                  resources.workspace->at<std::uint64_t>(plan.local.tree_tiles)};
+  plan.trees.describe(view);
   if (!resources.hierarchy.is_in_rank_order()) {
     auto* const table = resources.workspace->at<std::int32_t>(plan.local.rank_at);
     resources.device.copy(table, rank_at.data(), rank_at.size() * sizeof *table);

@@ -22,6 +22,7 @@ class Hierarchy {
 
   int ranks() const { return static_cast<int>(rank_at_.size()); }
   int levels() const { return static_cast<int>(levels_.size()); }
+  int cliques(int level) const { return levels_[level].cliques(); }
   int owners(int level) const { return levels_[level].owners; }
   int widest(int level) const { return levels_[level].widest; }
   int position(int rank) const { return position_[rank]; }

@@ -2,6 +2,7 @@
 // others'.
 #pragma once
 #include "protocols/resources/mailbox_plan.hpp"
+#include "protocols/resources/multitree_layout.hpp"
 #include "protocols/resources/ring_plan.hpp"
 #include "protocols/resources/staged_layout.hpp"
 #include "transport/topology/topology.hpp"
@@ -30,11 +31,12 @@ struct MemoryPlan {
 
   /// For the levels above the host, and the mailboxes. Each inbox has an outbox of the same size beside it.
   std::size_t network_inbox_bytes() const;
-  std::size_t network_bytes() const { return 2 * network_inbox_bytes(); }
+  std::size_t network_bytes() const { return 2 * network_inbox_bytes() + trees.bytes(); }
 
   Blocks limit;
   bool has_levels;  ///< The ranks form more than one clique.
   StagedLayout staged;
+  MultiTreeLayout trees;
   MailboxPlan mailboxes;
   int packet_levels = 0;         ///< How many, from level 0 up, have packets. Those never cross the network.
   std::size_t packet_bytes = 0;  ///< For each of them.
@@ -79,6 +81,7 @@ struct MemoryPlan {
     std::size_t hierarchy_view = 0;
     std::size_t rank_at = 0;
     std::size_t carries = 0;
+    std::size_t tree_tiles = 0;
     std::size_t bytes = 0;
   } local;
 };

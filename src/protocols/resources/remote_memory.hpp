@@ -38,6 +38,9 @@ class RemoteMemory {
   // All ranks lay these out alike.
   BoxOffsets level_offsets(int level, int other) const;
   BoxOffsets mailbox_offsets(int level, int other) const;
+  /// Only if the plan has trees.
+  std::size_t trees_offset() const { return 2 * inbox_bytes_; }
+  std::byte* trees() const { return payload_.own()->data() + trees_offset(); }
 
   /// `here` is where this rank hears from `peer`, and `there` where the peer hears from this rank.
   Connector connector(int peer, BoxOffsets here, BoxOffsets there);
@@ -67,7 +70,7 @@ class RemoteMemory {
   Device& device_;
   const MemoryPlan& plan_;
   std::size_t inbox_bytes_;
-  SharedRegion payload_;  // The inboxes, then an outbox for each.
+  SharedRegion payload_;  // The inboxes, an outbox for each, and the multitree protocol's memory.
   SharedRegion signals_;
   DomainMemory domain_;  // The inboxes, then the semaphores.
   std::deque<Slab> slabs_;

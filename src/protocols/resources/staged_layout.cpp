@@ -11,6 +11,8 @@ constexpr int kLargestGpuSlot = 512 << 10;
 constexpr int kLargestCpuSlot = 64 << 10;  // Small enough to stay in a core's cache.
 
 constexpr int kMostChannelsWithLevels = 16;
+/// On more than 8 hosts, trees take all calls of more tiles than this. It keeps a rank within 128 MiB on up to 512.
+constexpr int kMostDeepChannels = 2;
 constexpr int kLargestCarry = 128 << 10;  // Network boxes are locked in memory, which takes time.
 /// A network message has a fixed cost, so a small call takes fewer owners rather than slices smaller than this.
 constexpr int kLeastNetworkSlice = 4 << 10;
@@ -19,8 +21,9 @@ constexpr int kLargestOneShot = 16 << 10;
 
 }  // namespace
 
-StagedLayout::StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit)
+StagedLayout::StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit, bool has_trees)
     : channels_(hierarchy.levels() == 1 ? limit.count : std::min(limit.count, kMostChannelsWithLevels)),
+      upper_channels_(has_trees && hierarchy.levels() > 2 ? std::min(channels_, kMostDeepChannels) : channels_),
       least_slice_bytes_(hosts > 1 ? kLeastNetworkSlice : kSliceUnit) {
   for (int level = 0; level < hierarchy.levels(); ++level)
     levels_.push_back({hierarchy.owners(level), hierarchy.widest(level)});
@@ -58,7 +61,7 @@ std::size_t StagedLayout::box_offset(int level, int other) const {
 }
 
 std::size_t StagedLayout::carry_bytes() const {
-  return top() == 0 ? 0 : std::size_t{1} * channels_ * HierarchyView::carry_buffers(top()) * slot_bytes(0);
+  return top() == 0 ? 0 : std::size_t{1} * upper_channels_ * HierarchyView::carry_buffers(top()) * slot_bytes(0);
 }
 
 }  // namespace tutti

@@ -9,10 +9,13 @@ namespace tutti {
 
 class StagedLayout {
  public:
-  StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit);
+  /// With `has_trees`, the largest calls need no boxes above level 0.
+  StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit, bool has_trees);
 
   int levels() const { return static_cast<int>(levels_.size()); }
   int channels() const { return channels_; }
+  /// The first so many have boxes above level 0.
+  int upper_channels() const { return upper_channels_; }
   /// The largest message at `level`. At level 0 that is also the most that an owner carries up.
   int slot_bytes(int level) const { return levels_[level].slot_bytes; }
   /// See slice_length.
@@ -21,7 +24,9 @@ class StagedLayout {
   int most_carried(Shape top_shape) const;
 
   /// What a rank keeps for one member of its clique.
-  std::size_t box_bytes(int level) const { return std::size_t{StagedMesh::kBuffers} * channels_ * slot_bytes(level); }
+  std::size_t box_bytes(int level) const {
+    return std::size_t{StagedMesh::kBuffers} * (level == 0 ? channels_ : upper_channels_) * slot_bytes(level);
+  }
   /// Boxes lie by level, then by other member.
   std::size_t box_offset(int level, int other) const;
   std::size_t inbox_bytes() const { return box_offset(levels(), 0); }
@@ -39,6 +44,7 @@ class StagedLayout {
   void size_upper_slots();
 
   int channels_;
+  int upper_channels_;
   int least_slice_bytes_;
   std::vector<LevelSlots> levels_;
 };
