@@ -18,6 +18,9 @@ RANKS = (2, 4, 8)
 SIZES = (KIB, 16 * KIB, 128 * KIB, MIB, 8 * MIB, 64 * MIB, 256 * MIB)
 OPERATIONS = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "alltoall", "sendrecv")
 ALGORITHMS = [f"{protocol}-{shots}-shot" for protocol in ("packet", "line", "staged") for shots in ("one", "two")]
+ALGORITHMS += ["hub"]
+PCIE_SIZES = (*SIZES[:5], 32 * MIB)
+PCIE_OPERATIONS = OPERATIONS[:4]
 BLOCKS_ON_GPU = 128
 CELL_SECONDS = 15
 PROFILE = "profile.json"
@@ -30,6 +33,7 @@ class Setup:
     tutti: Path
     nccl: Path | None
     run_seconds: float
+    nccl_without_p2p: Path | None  # An NCCL that takes host memory even between the ranks of one GPU.
 
 
 @dataclass(frozen=True)
@@ -97,15 +101,36 @@ def footprint(setup: Setup) -> list[Run]:
     return [Run(both(setup), ranks, SIZES[:1]) for ranks in (1, *RANKS)]
 
 
-def tuner(setup: Setup) -> list[Run]:
-    def forcing(name: str) -> str:
-        """Where lines are allowed, they take the place of packets."""
-        return f"{setup.tutti},TUTTI_ALGO={name}" + (",NCCL_PROTO=^LL128" if name.startswith("packet") else "")
+def forcing(setup: Setup, name: str) -> str:
+    """Where lines are allowed, they take the place of packets."""
+    return f"{setup.tutti},TUTTI_ALGO={name}" + (",NCCL_PROTO=^LL128" if name.startswith("packet") else "")
 
-    forced = {name: forcing(name) for name in ALGORITHMS}
+
+def tuner(setup: Setup) -> list[Run]:
+    forced = {name: forcing(setup, name) for name in ALGORITHMS}
     sizes = tuple(1 << power for power in range(3, 29))
     profiled = {"profiled": f"{setup.tutti},TUTTI_PROFILE={PROFILE}"} if setup.command.is_file() else {}
     return [Run({"tutti": str(setup.tutti)} | profiled | forced, ranks, sizes) for ranks in RANKS]
+
+
+def through_host_memory(libraries: dict[str, str]) -> list[Run]:
+    flags = ("-O", ",".join(PCIE_OPERATIONS))
+    return [Run(libraries, ranks, PCIE_SIZES, flags, environment={"NCCL_P2P_DISABLE": "1"}) for ranks in RANKS]
+
+
+def pcie(setup: Setup) -> list[Run]:
+    """NCCL tunes for a fast link between the ranks of one GPU, so it gets several tries."""
+    if setup.nccl_without_p2p is None:
+        return []
+    tries = [f"NCCL_PROTO={protocol},NCCL_MAX_CTAS={blocks}" for protocol in ("Simple", "LL") for blocks in (8, 2)]
+    roles = ["nccl", *tries[1:]]
+    theirs = {role: f"{setup.nccl_without_p2p},{settings}" for role, settings in zip(roles, tries, strict=True)}
+    return through_host_memory({"tutti": str(setup.tutti)} | theirs)
+
+
+def pcie_tuner(setup: Setup) -> list[Run]:
+    forced = {name: forcing(setup, name) for name in ALGORITHMS if not name.startswith("line")}
+    return through_host_memory({"tutti": str(setup.tutti)} | forced)
 
 
 def host(setup: Setup) -> list[Run]:
@@ -117,7 +142,7 @@ def host(setup: Setup) -> list[Run]:
 
 SECTIONS: dict[str, Callable[[Setup], list[Run]]] = {
     section.__name__: section
-    for section in (grid, between, windows, levels, blocks, types, footprint, tuner, eager, tcp, host)
+    for section in (grid, between, pcie, windows, levels, blocks, types, footprint, tuner, pcie_tuner, eager, tcp, host)
 }
 
 

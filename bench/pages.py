@@ -82,6 +82,7 @@ def footprint_table(section: Section) -> str:
 TABLES: dict[str, Callable[[Section], str]] = {
     "grid": comparison("nccl", "best"),
     "between": comparison("nccl"),
+    "pcie": comparison("best"),
     "windows": comparison("nccl"),
     "levels": comparison("nccl"),
     "blocks": comparison("nccl"),

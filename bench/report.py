@@ -44,7 +44,8 @@ def render(runs: Runs, docs: Path) -> None:
 
 def measure(options: argparse.Namespace, runs: Runs) -> bool:
     """Saves after each section, so that a later one cannot lose it. Returns whether every run succeeded."""
-    setup = method.Setup(options.bench, options.command_file.absolute(), options.tutti, options.nccl, options.limit)
+    command = options.command_file.absolute()
+    setup = method.Setup(options.bench, command, options.tutti, options.nccl, options.limit, options.nccl_without_p2p)
     planned = {name: method.SECTIONS[name](setup) for name in options.sections}
     save(runs, options.results)
     for name, section in planned.items():
@@ -78,6 +79,7 @@ def parse_options() -> argparse.Namespace:
         "measure", parents=[common], help="measure, and render if the page is there"
     ).add_argument
     option("--nccl", type=existing_file, help="NVIDIA's libnccl.so.2")
+    option("--nccl-without-p2p", type=existing_file, help="for the section pcie, which is left out without it")
     option("--tutti", type=existing_file, default=str(ROOT / "build/libnccl.so.2"), help="Tutti's libnccl.so.2")
     option("--bench", type=existing_file, default=str(ROOT / "build/bench/tutti-bench"), help="tutti-bench")
     option("--command", dest="command_file", type=Path, default=ROOT / "build/src/cli/tutti", help="the tutti command")

@@ -67,6 +67,11 @@ def over_twice_eight_ranks(section: Section) -> Figures:
     return [sixteen / eight / 2 if sixteen and eight else None]
 
 
+def large_on_a_shared_link(section: Section) -> Figures:
+    cells = section.where(("all_reduce", "all_gather", "broadcast"), 8 * MIB)
+    return speed_up([cell for cell in cells if cell.ranks >= 4], "best")
+
+
 def memory(section: Section, alone: bool) -> Figures:
     entries = section.footprints("tutti").items()
     return [entry["gpu_bytes_per_rank"] / MIB for ranks, entry in entries if (ranks == 1) == alone]
@@ -115,6 +120,21 @@ TARGETS = (
         "tuner",
         lambda s: [cell.ratio("profiled", "best") for cell in s.cells],
         1.05,
+        upper=True,
+    ),
+    Target("Over PCIe: mean speed-up over NCCL's best", "pcie", lambda s: speed_up(s.cells, "best"), 1.4, mean=True),
+    Target(
+        "The same up to 16 KiB", "pcie", lambda s: speed_up(s.where(OPERATIONS, most=16 * KIB), "best"), 1.9, mean=True
+    ),
+    Target(
+        "The same for large calls on 4 and 8 ranks, but reduce-scatter", "pcie", large_on_a_shared_link, 1.1, mean=True
+    ),
+    Target("Over PCIe: least speed-up over NCCL's best", "pcie", lambda s: speed_up(s.cells, "best"), 0.95),
+    Target(
+        "Over PCIe: the tuner's time over the best forced algorithm",
+        "pcie_tuner",
+        lambda s: [cell.ratio("tutti", "best") for cell in s.cells],
+        1.1,
         upper=True,
     ),
     Target("16 ranks, all-reduce at 1 and 16 KiB: least speed-up", "levels", on_sixteen_ranks, 5),

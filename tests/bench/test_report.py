@@ -108,6 +108,28 @@ def test_sixteen_ranks_are_held_against_nccl_and_against_eight(render):
     assert "time over twice that of 8 | at most 1.4× | 1.50× | **missed** in 1 of 1 |" in page
 
 
+def test_pcie_cells_are_held_against_the_best_of_nccls_tries(render):
+    rows = [row("all_reduce", KIB, (4, 20, 8)), row("broadcast", 8 * MIB, (100, 50, 900))]
+    page = render(pcie=[run([*rows, row("reduce_scatter", 8 * MIB, (100, 800, 900))])])
+    assert "| Over PCIe: mean speed-up over NCCL's best | at least 1.4× | 2.00× | met |" in page
+    assert "| The same up to 16 KiB | at least 1.9× | 2.00× | met |" in page
+    assert "but reduce-scatter | at least 1.1× | 0.50× | **missed** |" in page
+    assert "| broadcast | 4 | - | **100 / 50.0 (0.50×)** |" in page
+
+
+@pytest.mark.parametrize("has_nccl", [False, True])
+def test_the_pcie_grid_runs_only_beside_an_nccl_that_takes_host_memory(tmp_path, has_nccl):
+    log, bench = tmp_path / "log", tmp_path / "bench"
+    log.touch()
+    bench.write_text(f'#!/bin/sh\necho "$NCCL_P2P_DISABLE $*" >> "{log}"\n')
+    bench.chmod(0o755)
+    programs = "--bench", bench, "--tutti", bench, *(["--nccl-without-p2p", bench] if has_nccl else [])
+    done = report("measure", "--docs", tmp_path, "--sections", "pcie", *programs)
+    assert done.returncode == 0, done.stderr
+    runs = [(line[0], line.count("NCCL_PROTO=")) for line in log.read_text().splitlines()]
+    assert runs == [("1", 4)] * (3 if has_nccl else 0)
+
+
 def test_sections_measured_apart_add_up(render):
     render(grid=[run([row("all_reduce", KIB, (1, 8, 9))])])
     page = render(tcp=[run([row("all_reduce", KIB, (10, 17))], ("tutti", "nccl"))])
