@@ -7,6 +7,7 @@
 #include "transport/net/hot_sockets.hpp"
 #include "transport/net/request_ring.hpp"
 #include "transport/net/tcp/frame.hpp"
+#include "transport/net/transport.hpp"
 #include "transport/net/verbs/send_budget.hpp"
 #include "transport/net/verbs/signal_message.hpp"
 
@@ -147,6 +148,14 @@ TEST(SendBudget, StopsAtTheQueuesDepthAndAtTheSharedRoom) {
     EXPECT_TRUE(one.has_room() && other.has_room());
   }
   EXPECT_EQ(shared, 2);
+}
+
+TEST(Keepalive, ARanksFirstLinksAreProbedEachSecondAndAllTogetherSeldom) {
+  EXPECT_EQ(keepalive_seconds_of(31), 1);
+  double probes_a_second = 0;
+  for (int link = 0; link < 4096; ++link) probes_a_second += 1.0 / keepalive_seconds_of(link);
+  EXPECT_LT(probes_a_second, 400);
+  EXPECT_LT(keepalive_seconds_of(32'767), Settings().heartbeat_seconds);
 }
 
 }  // namespace

@@ -146,8 +146,8 @@ void keep_alive(const Descriptor& socket, double seconds) {
   try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-void probe_when_idle(const Descriptor& socket) {
-  try_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+void probe_when_idle(const Descriptor& socket, int seconds) {
+  try_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
   try_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
   try_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 4);
   try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);

@@ -54,8 +54,8 @@ void keep_alive(const Descriptor& socket, double seconds);
 /// network's return sooner than TCP's growing pauses would.
 inline constexpr double kSilentSeconds = 1;
 
-/// For such a connection: a keepalive after each idle second, which a half-open one answers with a reset.
-void probe_when_idle(const Descriptor& socket);
+/// For such a connection: a keepalive after so many idle seconds, which a half-open one answers with a reset.
+void probe_when_idle(const Descriptor& socket, int seconds = 1);
 
 /// For the errno with which a connection ended, or zero if the peer closed it.
 std::string describe_socket_end(int error);

@@ -165,7 +165,8 @@ class Network::State {
            context_.control.describe(context_.control.rank()), context_.control.describe(route.peer), outbound_.size());
     OutboundLink* link = nullptr;
     if (!is_shut_down_) {
-      link = &outbound_.try_emplace(route.peer, context_, transports_, route.peer, busy_).first->second;
+      const auto number = static_cast<int>(outbound_.size());
+      link = &outbound_.try_emplace(route.peer, context_, transports_, route.peer, number, busy_).first->second;
       link->add_route(route);
     }
     const auto id = static_cast<RouteId>(routes_.size());

@@ -14,7 +14,8 @@ OutboundConnection::OutboundConnection(const NetContext& context, Dial dial, std
     end(error);
     return;
   }
-  probe_when_idle(socket);  // The other end may go, with data unread, and its reset be lost.
+  // The other end may go, with data unread, and its reset be lost.
+  probe_when_idle(socket, dial_.keepalive_seconds);
   socket_.emplace(context_.proxy, std::move(socket), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, context_.fault,
                   [this](std::uint32_t events) { on_events(events); });
 }

@@ -24,6 +24,7 @@ class OutboundConnection {
 
   /// Call after writing to socket(), so that tick() checks that the other host acknowledges it.
   void expect_delivery() { undelivered_ = true; }
+  bool awaits_delivery() const { return undelivered_; }
 
   /// Closes the connection, and reports the errno or zero as a break.
   void end(int error);

@@ -22,9 +22,9 @@ constexpr double kTicksRemembered = 60;
 
 }  // namespace
 
-OutboundLink::OutboundLink(const NetContext& context, Transports& transports, int peer,
+OutboundLink::OutboundLink(const NetContext& context, Transports& transports, int peer, int number,
                            std::vector<OutboundLink*>& busy)
-    : context_(context), transports_(transports), peer_(peer), busy_(busy), queue_(context.regions) {
+    : context_(context), transports_(transports), peer_(peer), number_(number), busy_(busy), queue_(context.regions) {
   connect();
 }
 
@@ -110,7 +110,8 @@ void OutboundLink::connect() {
              .rank = static_cast<std::uint32_t>(context_.control.rank()),
              .epoch = epoch_,
              .first = queue_.first()},
-            [this](Breakage breakage) { on_break(std::move(breakage)); }};
+            [this](Breakage breakage) { on_break(std::move(breakage)); },
+            keepalive_seconds_of(number_)};
   // What TCP has released may exist only as a copy, which no adapter can read.
   const bool must_fall_back = is_on_fallback_ && (queue_.has_unconfirmed() || attempts_ > 1);
   if (!must_fall_back) sender_ = transports_.chosen->connect(dial, queue_);

@@ -12,8 +12,9 @@ namespace tutti {
 /// ops. Used only under the proxy's lock.
 class OutboundLink {
  public:
-  /// It adds itself to `busy` when it needs calls of progress().
-  OutboundLink(const NetContext& context, Transports& transports, int peer, std::vector<OutboundLink*>& busy);
+  /// It adds itself to `busy` when it needs calls of progress(). `number` counts the rank's links.
+  OutboundLink(const NetContext& context, Transports& transports, int peer, int number,
+               std::vector<OutboundLink*>& busy);
   OutboundLink(const OutboundLink&) = delete;
   OutboundLink& operator=(const OutboundLink&) = delete;
 
@@ -53,6 +54,7 @@ class OutboundLink {
   const NetContext& context_;
   Transports& transports_;
   const int peer_;
+  const int number_;
   std::vector<OutboundLink*>& busy_;
   bool is_busy_ = false;
 

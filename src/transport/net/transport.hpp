@@ -39,7 +39,15 @@ struct Dial {
   DataHello hello;
   /// Call it once the connection is of no more use. Its Sender is destroyed later, not by this.
   std::function<void(Breakage)> on_break;
+  int keepalive_seconds = 1;
 };
+
+/// For a rank's link number `link`. Its first links are its collectives', and an all-to-all adds one for every rank. If
+/// all were probed each second, an idle host of a large job would do little else.
+constexpr int keepalive_seconds_of(int link) {
+  constexpr int kLinksASecond = 32, kLongest = 15;
+  return std::min(1 + link / kLinksASecond, kLongest);
+}
 
 /// The sending end of one connection. It starts at its queue's first op, and reads no source once it is destroyed.
 class Sender {

@@ -99,7 +99,7 @@ class TcpSender final : public Sender {
   bool has_unsent() const override { return next_ != queue_.end(); }
   bool has_backlog() const override {
     const auto holds_bytes = [](const OutboundConnection& one) {
-      return one.is_open() && has_unsent_bytes(one.socket());
+      return one.is_open() && one.awaits_delivery() && has_unsent_bytes(one.socket());
     };
     return has_unsent() || std::ranges::any_of(connections_, holds_bytes);
   }
