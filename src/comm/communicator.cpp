@@ -249,6 +249,7 @@ void Communicator::close() {
   if (!engine) return;
   engine->drain();
   engine->device_comms().close();
+  if (Primitives* const primitives = engine->primitives_in_use()) primitives->settle();
   engine->await_delivery();
   // Semaphores and the like keep the engine's memory, but neither they nor a peer may go on waiting.
   if (engine->primitives_in_use() != nullptr && engine.use_count() > 1)

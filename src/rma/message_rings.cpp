@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "transport/bootstrap/together.hpp"
+
 namespace tutti {
 namespace {
 
@@ -24,12 +26,14 @@ MessageRings::MessageRings(Primitives& primitives)
     : rma_(primitives.rma()), ring_bytes_(ring_bytes_for(rma_.control.size())), peers_(rma_.control.size()) {
   const int ranks = rma_.control.size();
   const int remote = ranks - static_cast<int>(rma_.resources.topology.neighbours.size());
-  inboxes_ = primitives.share(std::make_unique<RmaRegion>(rma_, ring_offset(ranks + remote), Place::Host));
-  for (int rank = 0; remote > 0 && rank < ranks; ++rank)
-    if (!inboxes_.of(rank).info().net_region)
-      throw Unregistered(ncclSystemError,
-                         text("the network cannot register the one-sided rings of {}; NCCL_DEBUG=WARN shows why",
-                              rma_.control.describe(rank)));
+  std::unique_ptr<RmaRegion> own;
+  const std::string trouble = first_trouble(rma_.control, rma_.fault, [&] {
+    own = std::make_unique<RmaRegion>(rma_, ring_offset(ranks + remote), Place::Host);
+    if (remote > 0 && !own->info().net_region)
+      fail(ncclSystemError, "the network cannot register them; NCCL_DEBUG=WARN shows why");
+  });
+  if (!trouble.empty()) fail(ncclSystemError, "no memory for one-sided rings. {}", trouble);
+  inboxes_ = primitives.share(std::move(own));
 
   for (int rank = 0, twin = ranks; rank < ranks; ++rank) {
     if (!rma_.is_neighbour(rank)) {

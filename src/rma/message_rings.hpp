@@ -12,12 +12,7 @@ class MessageRings {
   static constexpr std::size_t kHeaderBytes = 64;
   using Ticket = ProxyQueue::Ticket;
 
-  /// The network could not register some rank's rings. All ranks get it alike.
-  struct Unregistered : Error {
-    using Error::Error;
-  };
-
-  /// Collective.
+  /// Collective. If it fails on this rank alone, that is after its last exchange with the others.
   explicit MessageRings(Primitives& primitives);
 
   struct Message {

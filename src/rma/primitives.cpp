@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "rma/rma_proxy.hpp"
+#include "transport/bootstrap/together.hpp"
 
 namespace tutti {
 namespace {
@@ -56,8 +57,20 @@ SharedRegion Primitives::share(std::unique_ptr<RmaRegion> own,
 }
 
 RmaProxy& Primitives::proxy() {
-  if (!proxy_) proxy_ = std::make_unique<RmaProxy>(*this);
-  return *proxy_;
+  if (proxy_) return *proxy_;
+  std::unique_ptr<RmaProxy> made;
+  const std::string trouble =
+      first_trouble(rma_.control, rma_.fault, [&] { made = std::make_unique<RmaProxy>(*this); });
+  if (!trouble.empty()) fail(ncclSystemError, "cannot start the one-sided proxy. {}", trouble);
+  const std::lock_guard lock(mutex_);
+  return *(proxy_ = std::move(made));
+}
+
+void Primitives::settle() {
+  std::unique_lock lock(mutex_);
+  RmaProxy* const proxy = proxy_.get();
+  lock.unlock();
+  if (proxy != nullptr) proxy->settle();
 }
 
 void Primitives::prepare_puts_to(const SharedRegion& window) {
@@ -66,7 +79,8 @@ void Primitives::prepare_puts_to(const SharedRegion& window) {
   if (is_registered || !rma_.resources.collectives_use_network() || std::exchange(has_prepared_puts_, true)) return;
   try {
     rma_.staged.use(proxy());
-  } catch (const MessageRings::Unregistered& error) {
+  } catch (const Error& error) {
+    rma_.fault.check();
     log::warn("large puts will be slow: {}", error.what());
   }
 }

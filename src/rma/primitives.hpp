@@ -27,8 +27,10 @@ class Primitives {
   SharedRegion share(std::unique_ptr<RmaRegion> own,
                      const std::function<void(const SharedRegion&)>& while_published = {});
 
-  /// Collective the first time.
+  /// Collective until it has succeeded, which it does on all ranks or on none.
   RmaProxy& proxy();
+  /// See RmaProxy::settle.
+  void settle();
   /// Collective. If the network cannot reach all of `window`, it has large puts staged through the proxy from now on.
   void prepare_puts_to(const SharedRegion& window);
 
@@ -51,7 +53,7 @@ class Primitives {
   int slots_taken_;
   std::map<int, std::unique_ptr<PeerConnection>> connections_;
 
-  // Only collective calls touch these, and those come one at a time.
+  // Only collective calls change these, and those come one at a time.
   std::unique_ptr<RmaProxy> proxy_;
   bool has_prepared_puts_ = false;
 };

@@ -21,6 +21,10 @@ constexpr auto kWaitWorthReporting = 10ms;
 constexpr int kMessagesInATurn = 8;
 constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
 
+bool has_payload(const RmaOperation& operation) {
+  return operation.kind == RmaOperation::Kind::Put || operation.kind == RmaOperation::Kind::Write;
+}
+
 }  // namespace
 
 RmaProxy::RmaProxy(Primitives& primitives)
@@ -62,14 +66,19 @@ void RmaProxy::submit(int peer, const RmaOperation& operation, std::function<voi
   entry->second.unsent.push_back({operation, std::move(on_done), direct});
 }
 
-/// The answer to an empty get shows that all before it has been applied.
 void RmaProxy::write(StagedRmaClient::RemoteAddress target, const std::byte* source, std::size_t bytes,
                      std::function<void()> on_landed) {
   const auto held = lock();
-  submit(target.peer, {.kind = RmaOperation::Kind::Put, .remote = {target.region, target.offset}, .bytes = bytes});
+  submit(target.peer, {.kind = RmaOperation::Kind::Write, .remote = {target.region, target.offset}, .bytes = bytes},
+         std::move(on_landed));
   busy_peers_.at(target.peer).unsent.back().source = source;
-  submit(target.peer, {RmaOperation::Kind::Get}, std::move(on_landed));
   wakeup_.notify_one();
+}
+
+void RmaProxy::cancel() {
+  const auto held = lock();
+  for (auto& [rank, peer] : busy_peers_)
+    std::erase_if(peer.unsent, [](const Queued& queued) { return queued.source != nullptr; });
 }
 
 /// Without the lock, since the thread may hold that while it waits for the caller's. A wake-up that is missed costs a
@@ -132,8 +141,8 @@ bool RmaProxy::send_to(int rank) {
                  std::exchange(operation.bytes, 0));
     else if (!send_piece(rank, peer.unsent.front()))
       break;
-    if (operation.kind == RmaOperation::Kind::Put && operation.bytes > 0) continue;
-    if (operation.kind == RmaOperation::Kind::Get)
+    if (has_payload(operation) && operation.bytes > 0) continue;
+    if (operation.kind == RmaOperation::Kind::Get || operation.kind == RmaOperation::Kind::Write)
       peer.gets.push_back(std::move(on_done));
     else if (on_done)
       peer.leaving.emplace_back(rings_.last_ticket(rank), std::move(on_done));
@@ -156,10 +165,9 @@ bool RmaProxy::send_to(int rank) {
 bool RmaProxy::send_piece(int rank, Queued& queued) {
   RmaOperation& operation = queued.operation;
   const std::optional<MessageRings::Message> message = rings_.next_to(rank);
-  const bool has_payload = operation.kind == RmaOperation::Kind::Put;
-  if (!message || (has_payload && message->room.empty())) return false;
+  if (!message || (has_payload(operation) && message->room.empty())) return false;
   RmaOperation piece = operation;
-  if (has_payload) {
+  if (has_payload(operation)) {
     piece.bytes = std::min(operation.bytes, message->room.size());
     const auto read = [&](const std::byte* source, bool /*on_host*/ = false) {
       rma_.device.copy(message->room.data(), source, piece.bytes);
@@ -171,9 +179,10 @@ bool RmaProxy::send_piece(int rank, Queued& queued) {
     operation.local.offset += piece.bytes;
     operation.remote.offset += piece.bytes;
     operation.bytes -= piece.bytes;
+    piece.value = operation.bytes == 0 ? 1 : 0;
   }
   std::memcpy(message->header, &piece, sizeof piece);
-  rings_.send(rank, has_payload ? piece.bytes : 0);
+  rings_.send(rank, has_payload(piece) ? piece.bytes : 0);
   return true;
 }
 
@@ -207,13 +216,20 @@ std::size_t RmaProxy::apply(int rank, const RmaOperation& operation, std::span<c
     write(payload.data());
     return operation.bytes;
   }
+  if (operation.kind == Write && operation.bytes <= payload.size()) {
+    rma_.staged.server().access(
+        operation.remote.region, operation.remote.offset, operation.bytes,
+        [&](std::byte* target, bool) { copy_to_target(rma_.device, target, payload.data(), operation.bytes); });
+    if (operation.value != 0) submit(rank, {GetDone});
+    return operation.bytes;
+  }
   if (operation.kind == PutValue && operation.bytes <= kWordBytes) {
     std::memcpy(pinned_word_->data(), &operation.value, kWordBytes);
     write(pinned_word_->data());
   } else if (operation.kind == Add) {
     add_to(operation.remote, operation.value);
   } else if (operation.kind == Get) {
-    if (operation.bytes > 0) submit(rank, {Put, operation.remote, operation.local, operation.bytes});
+    submit(rank, {Put, operation.remote, operation.local, operation.bytes});
     submit(rank, {GetDone});
   } else if (operation.kind == GetDone && asker != busy_peers_.end() && !asker->second.gets.empty()) {
     asker->second.gets.front()();

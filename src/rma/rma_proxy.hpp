@@ -5,6 +5,7 @@
 //   put    straight from region to region if the network reaches both; else staged in messages, a piece in each
 //   add    a message. It follows the earlier puts to that peer, whichever way they went
 //   get    a message, which the target answers with a put
+//   write  a staged put, whose last piece the target answers
 #pragma once
 #include <condition_variable>
 #include <deque>
@@ -22,7 +23,8 @@ struct RmaOperation {
     PutValue,  ///< Of the first `bytes` of `value`.
     Add,       ///< To a 64-bit word.
     Get,
-    GetDone,  ///< Follows the put that answers a get.
+    GetDone,  ///< Follows the put that answers a get, or answers the last piece of a write.
+    Write,    ///< A put that is awaited, so its memory must still be there. `value` is set in its last piece.
   };
 
   /// Within one rank's registered memory.
@@ -46,6 +48,7 @@ class RmaProxy final : public StagedRmaClient::BulkPath {
 
   void write(StagedRmaClient::RemoteAddress target, const std::byte* source, std::size_t bytes,
              std::function<void()> on_landed) override;
+  void cancel() override;
   void wake() override;
 
   /// A source of operations. The thread polls it with the lock held, and stays alert while there is any.

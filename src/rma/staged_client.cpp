@@ -11,7 +11,7 @@ namespace tutti {
 namespace {
 
 /// A bulk write takes a request and a round trip of its own. Up to this size, the request alone can carry the data.
-constexpr std::size_t kLargestDirectWrite = 128 << 10;
+constexpr std::size_t kLargestInRequest = 128 << 10;
 
 }  // namespace
 
@@ -40,7 +40,7 @@ void StagedRmaClient::stop() {
 }
 
 void StagedRmaClient::write(RemoteAddress target, const std::byte* source, std::size_t bytes) {
-  if (BulkPath* const path = bulk_path_; path != nullptr && bytes > kLargestDirectWrite)
+  if (BulkPath* const path = bulk_path_; path != nullptr && bytes > kLargestInRequest)
     return write_in_bulk(*path, target, source, bytes);
   for (std::size_t at = 0; at < bytes; at += BounceBuffer::kBytes) {
     const Bytes piece = bounce_buffer_.read(source + at, std::min(BounceBuffer::kBytes, bytes - at));
@@ -55,8 +55,10 @@ void StagedRmaClient::write_in_bulk(BulkPath& path, RemoteAddress target, const 
   const std::future<void> landing = landed->get_future();
   path.write(target, source, bytes, [landed] { landed->set_value(); });
   while (landing.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+    if (!fault_.raised() && !stopping_) continue;
+    path.cancel();
     fault_.check();
-    if (stopping_) fail(ncclInvalidUsage, "the communicator has been destroyed");
+    fail(ncclInvalidUsage, "the communicator has been destroyed");
   }
   if (!has_written_in_bulk_.exchange(true)) log::info("large puts are staged through host memory and the network");
 }

@@ -33,6 +33,8 @@ class StagedRmaClient {
     /// Calls `on_landed` from any thread, unless a fault comes first.
     virtual void write(RemoteAddress target, const std::byte* source, std::size_t bytes,
                        std::function<void()> on_landed) = 0;
+    /// Once it returns, no write's source is read any more.
+    virtual void cancel() = 0;
     /// Ends this rank's nap. It must not block.
     virtual void wake() = 0;
   };

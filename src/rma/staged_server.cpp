@@ -18,6 +18,7 @@ bool is_words(const std::byte* address, std::size_t bytes) {
 }  // namespace
 
 void copy_to_target(Device& device, std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (bytes == 0) return;
   if (device.info().backend == Backend::Host && is_words(to, bytes))
     device.start_copy(to, from, bytes);
   else

@@ -106,7 +106,6 @@ void DeviceComms::close() {
   const std::lock_guard lock(mutex_);
   for (const auto& [window, comm] : comms_)
     if (comm->gin) comm->gin->drain();
-  if (proxy_ != nullptr) proxy_->settle();
   if (watchdog_ != nullptr) watchdog_->end_unseen_waits();
 }
 
