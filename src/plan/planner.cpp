@@ -74,7 +74,9 @@ Plan Planner::plan(const Work& work, Buffers buffers, bool in_multicast) const {
   const Overrides::Choice wanted = is_eager(call.kind, request.bytes) ? Overrides::Choice{} : overrides_.find(request);
   if (wanted.max_blocks > 0 && (request.max_blocks == 0 || wanted.max_blocks < request.max_blocks))
     request.max_blocks = wanted.max_blocks;
-  return tuner_.choose(request, buffers == Buffers::InPool ? kDirect : wanted.algorithm);
+  const StagedLayout& layout = tuner_.cliques().memory.staged;
+  const bool prefers_direct = buffers == Buffers::InPool && layout.upper_channels() == layout.channels();
+  return tuner_.choose(request, prefers_direct ? kDirect : wanted.algorithm);
 }
 
 void Planner::prepare(std::span<const PlannedCall> calls) {

@@ -38,6 +38,7 @@ TUTTI_HD constexpr int slice_length(int bytes, int owners, int least) {
 ///
 /// A member sends tile n only after it has had the result of tile n - lag. So an inbox needs `lag` buffers, and an
 /// owner that receives tile n knows that it need not send that result again. By then it is filling tile n + 2.
+/// That is level 1. Above it a tile's result is back within one tile's time, which leaves more to spare.
 struct MultiTreeMesh {
   /// The most that a rank carries of a tile. Messages then average 100 KB at 4,096 ranks.
   static constexpr int kTileBytes = 176 << 10;

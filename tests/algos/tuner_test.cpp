@@ -63,6 +63,9 @@ const char* broken_tree(const Plan& plan, const Imagined& job, const PlanRequest
   if (plan.channels !=
       std::min<std::int64_t>(view.trees.channels, tiling.tiles(request.kind, view.ranks, request.bytes)))
     return "every tree, in a call of more than a lap";
+  if (plan.blocks.count <= plan.channels &&
+      (plan.blocks.count - 1) * divide_up(plan.channels, plan.blocks.count) >= plan.channels)
+    return "a channel for each block";
   for (int level = 1; level < view.levels; ++level) {
     const Level& clique = view.level[level];
     const int owner = clique.clique().rank, sender = clique.clique().rank_of(0);
@@ -80,12 +83,11 @@ const char* broken_tree(const Plan& plan, const Imagined& job, const PlanRequest
 
 const char* broken_limit_across_levels(const Plan& plan, const Imagined& job, const PlanRequest& request) {
   const int ranks = job.hierarchy.ranks();
-  if (plan.channels > job.memory.staged.channels() || plan.channels > plan.blocks.count) return "the channels";
   if (plan.algorithm->name == "multitree") {
     const char* const first = broken_tree(plan, job, request, 0);
     return first != nullptr ? first : broken_tree(plan, job, request, ranks - 1);
   }
-  if (plan.channels > job.memory.staged.upper_channels()) return "the channels that have boxes above the host";
+  if (plan.channels > job.memory.staged.upper_channels() || plan.channels > plan.blocks.count) return "the channels";
   if (plan.tiling.tile_shards * plan.tiling.slice_bytes > job.memory.staged.slot_bytes(0)) return "a carry buffer";
   if (uses_packets(plan.protocol) && plan.blocks.warps > job.memory.packet_limit(job.cliques.lines).warps)
     return "the packet channels";
@@ -212,6 +214,20 @@ TEST(Tuner, GivesAClusterPacketsForSmallCallsAndLargeMessagesForLargeOnes) {
     for (const Kind kind : {Kind::AllReduce, Kind::ReduceScatter, Kind::Reduce, Kind::AllGather, Kind::Broadcast})
       EXPECT_EQ(choice(kind, 1 << 30), "multitree") << hosts << " hosts, kind " << static_cast<int>(kind);
   }
+}
+
+TEST(Tuner, KeepsLargeMessagesUnderACapOnBlocks) {
+  const Imagined job(equal_hosts(16, 8), true, LinkClass::NvLink);
+  const Plan plan = job.tuner("").choose({Kind::AllReduce, 1 << 30, false, 4});
+  EXPECT_EQ(plan.algorithm->name, "multitree");
+  EXPECT_EQ(plan.blocks.count, 4);
+}
+
+TEST(Tuner, LeavesAnAlgorithmThatIsAskedForAllItsChannels) {
+  Topology topology = equal_hosts(16, 8);
+  topology.algorithm = "levels";
+  const Imagined job(topology, true, LinkClass::NvLink);
+  EXPECT_EQ(job.tuner("levels").choose({Kind::AllReduce, 1 << 30}).channels, 16);
 }
 
 TEST(Tuner, GivesHostsOfSeveralCliquesLevelsAndDirectWindows) {

@@ -57,12 +57,15 @@ TEST(LayoutsOfTrees, TilesClimbThreeLevels) {
   run_forced(Layout::even(65, 65), 2, calls_of(65, {600'001}));
 }
 
-/// A cap below the communicator's sends a call by the other algorithms, which share the channels' semaphores.
+/// Under a cap, a block takes several channels. A small all-to-all goes by the levels, which share their counters.
 TEST(LayoutsOfTrees, TakeTurnsWithOtherAlgorithmsInAGraph) {
   ncclCollConfig_t capped = NCCL_COLLCONFIG_INITIALIZER;
-  capped.maxCTAs = 1;
-  Calls calls = calls_of(6, {500'000, 4000});
-  for (std::size_t i = 0; i < calls.size(); i += 2) calls[i].config = &capped;
+  capped.maxCTAs = 3;
+  Calls calls;
+  for (Call call : calls_of(6, {500'000, 4000})) {
+    if (calls.size() % 4 == 0) call.config = &capped;
+    calls.insert(calls.end(), {call, {.kind = Kind::AlltoAll, .count = 3}});
+  }
   Job(Layout::even(6, 3), forced(4)).run([&](Rank& rank) {
     Batch batch(rank, calls);
     const Graph& graph = rank.capture([&] { batch.enqueue_all(); });

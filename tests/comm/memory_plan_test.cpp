@@ -98,7 +98,7 @@ std::vector<Extent> local_extents(const Topology& topology, const MemoryPlan& pl
       {"hierarchy view", at.hierarchy_view, plan.has_levels ? sizeof(HierarchyView) : 0},
       {"rank at", at.rank_at,
        plan.has_levels && !std::ranges::is_sorted(topology.host_of) ? ranks * sizeof(std::int32_t) : 0},
-      {"tree tiles", at.tree_tiles, plan.has_levels ? kWord * plan.staged.channels() : 0},
+      {"tree tiles", at.multitree_tiles, plan.has_levels ? kWord * plan.staged.channels() : 0},
       {"carries", at.carries,
        plan.has_levels ? std::size_t{1} * plan.staged.upper_channels() *
                              HierarchyView::carry_buffers(plan.staged.levels() - 1) * plan.staged.slot_bytes(0)

@@ -38,7 +38,7 @@ class Hop {
 
   const int level;
   const Branch::Direction direction;
-  const bool is_taken;  ///< Otherwise this rank is in no clique at that level.
+  const bool is_taken;  ///< Otherwise this rank is in no clique at that level, and the rest means nothing.
   const Branch branch;
 
  private:
@@ -140,7 +140,7 @@ class MultiTree {
       const int member = clique.rank_of(other);
       if (!hop.joins(clique.rank, member)) continue;
       const Range message = hop.message(clique.rank, member);
-      const int begin = message.size() > 0 ? message.begin : hop.branch.slice(member).begin;
+      const int begin = message.size() > 0 ? message.begin : hop.branch.slice(member).begin;  // In range even so.
       const int source = self.carry_offset(tile) + begin;
       const int target = hop.direction == Branch::kUp
                              ? hop.branch.inbox_offset(member, clique.rank, self.number_of(tile), begin)
@@ -227,8 +227,16 @@ struct MultiTreeKernel {
       Launch::load_view(arguments, state);
       copy_in_block(state.call, arguments.calls[0], sizeof(LevelsCall));
       Block::sync();
-      return Launch::load_rounds(grid, arguments, state, slot) && MultiTree<Reducer>(arguments, state, slot).run() &&
-             Launch::flush(state, arguments, slot);
+      // With too few blocks, each takes several channels in turn. Neighbours share owners, so it takes those.
+      const int channels = state.call.call.channels, turns = divide_up(channels, grid.blocks);
+      TUTTI_NO_UNROLL
+      for (int channel = slot.index * turns; channel < lesser((slot.index + 1) * turns, channels); ++channel) {
+        const ChannelSlot turn{channel, slot.block, slot.warp};
+        if (!Launch::load_rounds(grid, arguments, state, turn) || !MultiTree<Reducer>(arguments, state, turn).run() ||
+            !Launch::flush(state, arguments, turn))
+          return false;
+      }
+      return true;
     });
   }
 };

@@ -35,7 +35,7 @@ void adapt_load(Plan& plan, const PlanRequest& request, std::int64_t tiles, cons
   const Hierarchy& hierarchy = cliques.hierarchy;
   const int all_channels = cliques.memory.staged.channels();
   Load& load = plan.load;
-  load.blocks = plan.channels;
+  load.blocks = std::min(plan.channels, plan.blocks.count);
   load.tiles = static_cast<double>(divide_up(tiles, all_channels));
   load.network_messages = 0;
   for (int level = 1, channels = all_channels; level < hierarchy.levels(); ++level) {
@@ -57,9 +57,7 @@ void adapt_load(Plan& plan, const PlanRequest& request, std::int64_t tiles, cons
 std::optional<Plan> plan_multitree(const PlanRequest& request, const Cliques& cliques) {
   const MemoryPlan& memory = cliques.memory;
   const Blocks limit = memory.limit.capped(request.max_blocks);
-  // With fewer channels, some ranks would own nothing.
-  if (!memory.trees.exists() || limit.count < memory.staged.channels()) return {};
-  if (!is_collective(request.kind) || request.kind == Kind::AllToAll) return {};
+  if (!memory.trees.exists() || !is_collective(request.kind) || request.kind == Kind::AllToAll) return {};
   std::optional<Plan> plan = plan_across_levels(ProtocolKind::Staged, Shape::TwoShot, request, cliques);
   if (!plan) return {};
 
@@ -68,7 +66,8 @@ std::optional<Plan> plan_multitree(const PlanRequest& request, const Cliques& cl
   plan->tile_rows = piece_rows(plan->tiling, memory.staged);
   const std::int64_t tiles = plan->tiling.tiles(request.kind, cliques.ranks(), request.bytes);
   plan->channels = static_cast<int>(std::min<std::int64_t>(tiles, memory.staged.channels()));
-  plan->blocks = spread_blocks(plan->channels, limit);
+  const int turns = divide_up(plan->channels, limit.count);
+  plan->blocks = spread_blocks(plan->channels, limit).capped(turns > 1 ? divide_up(plan->channels, turns) : 0);
   plan->enqueue_together = nullptr;
   plan->hears_from_all = false;
   adapt_load(*plan, request, tiles, cliques);

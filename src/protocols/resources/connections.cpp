@@ -108,7 +108,7 @@ HierarchyView connect_levels(Resources& resources, bool lines, const std::vector
   view.carries = resources.workspace->at(plan.local.carries);
   if (plan.trees.exists())
     view.trees = {resources.remote->trees(), resources.remote->trees_offset(),
-                  resources.workspace->at<std::uint64_t>(plan.local.tree_tiles)};
+                  resources.workspace->at<std::uint64_t>(plan.local.multitree_tiles)};
   plan.trees.describe(view);
   if (!resources.hierarchy.is_in_rank_order()) {
     auto* const table = resources.workspace->at<std::int32_t>(plan.local.rank_at);

@@ -44,7 +44,8 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
     : limit{topology.max_blocks, topology.neighbour_devices[0].backend == Backend::Cuda ? kMaxWarpsPerBlock : 1,
             topology.max_overlapping_blocks},
       has_levels(hierarchy.levels() > 1),
-      staged(hierarchy, topology.hosts, limit, has_trees(topology, hierarchy)),
+      staged(hierarchy, topology.hosts, limit,
+             has_trees(topology, hierarchy) && topology.algorithm.empty() && !topology.has_profile),
       trees(has_trees(topology, hierarchy) ? MultiTreeLayout(hierarchy, staged.channels()) : MultiTreeLayout()),
       mailboxes(hierarchy),
       ring_sets(has_levels ? 2 : 1) {
@@ -113,7 +114,7 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
     local.hierarchy_view = ours.take(sizeof(HierarchyView));
     local.rank_at = ours.take(hierarchy.is_in_rank_order() ? 0 : ranks * sizeof(std::int32_t));
     local.carries = ours.take(staged.carry_bytes());
-    local.tree_tiles = ours.take(staged.channels() * kWord);
+    local.multitree_tiles = ours.take(staged.channels() * kWord);
   }
   local.bytes = ours.used();
 }

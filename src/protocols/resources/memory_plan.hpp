@@ -81,7 +81,7 @@ struct MemoryPlan {
     std::size_t hierarchy_view = 0;
     std::size_t rank_at = 0;
     std::size_t carries = 0;
-    std::size_t tree_tiles = 0;
+    std::size_t multitree_tiles = 0;
     std::size_t bytes = 0;
   } local;
 };

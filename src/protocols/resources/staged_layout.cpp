@@ -21,9 +21,10 @@ constexpr int kLargestOneShot = 16 << 10;
 
 }  // namespace
 
-StagedLayout::StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit, bool has_trees)
+StagedLayout::StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit, bool leaves_large_calls_to_trees)
     : channels_(hierarchy.levels() == 1 ? limit.count : std::min(limit.count, kMostChannelsWithLevels)),
-      upper_channels_(has_trees && hierarchy.levels() > 2 ? std::min(channels_, kMostDeepChannels) : channels_),
+      upper_channels_(leaves_large_calls_to_trees && hierarchy.levels() > 2 ? std::min(channels_, kMostDeepChannels)
+                                                                            : channels_),
       least_slice_bytes_(hosts > 1 ? kLeastNetworkSlice : kSliceUnit) {
   for (int level = 0; level < hierarchy.levels(); ++level)
     levels_.push_back({hierarchy.owners(level), hierarchy.widest(level)});

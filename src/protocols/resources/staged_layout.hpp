@@ -9,8 +9,8 @@ namespace tutti {
 
 class StagedLayout {
  public:
-  /// With `has_trees`, the largest calls need no boxes above level 0.
-  StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit, bool has_trees);
+  /// With `leaves_large_calls_to_trees`, fewer channels may have boxes above level 0.
+  StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit, bool leaves_large_calls_to_trees);
 
   int levels() const { return static_cast<int>(levels_.size()); }
   int channels() const { return channels_; }
