@@ -48,6 +48,10 @@ def over_floor(cells: list[Cell]) -> Figures:
     return [cell.ratio("tutti", "floor") for cell in cells]
 
 
+def over_best(role: str) -> Callable[[Section], Figures]:
+    return lambda section: [cell.ratio(role, "best") for cell in section.cells]
+
+
 def all_reduce(least: int = 0, most: int = 1 << 60, rival: str = "nccl") -> Callable[[Section], Figures]:
     return lambda section: speed_up(section.where(("all_reduce",), least, most), rival)
 
@@ -111,14 +115,14 @@ TARGETS = (
     Target(
         "The tuner's choice for all-reduce: time over the best forced algorithm",
         "tuner",
-        lambda s: [cell.ratio("tutti", "best") for cell in s.cells],
+        over_best("tutti"),
         1.1,
         upper=True,
     ),
     Target(
         "The same with a profile",
         "tuner",
-        lambda s: [cell.ratio("profiled", "best") for cell in s.cells],
+        over_best("profiled"),
         1.05,
         upper=True,
     ),
@@ -133,7 +137,7 @@ TARGETS = (
     Target(
         "Over PCIe: the tuner's time over the best forced algorithm",
         "pcie_tuner",
-        lambda s: [cell.ratio("tutti", "best") for cell in s.cells],
+        over_best("tutti"),
         1.1,
         upper=True,
     ),

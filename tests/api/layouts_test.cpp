@@ -67,9 +67,7 @@ class ForcedAcrossLevels : public testing::TestWithParam<std::string> {
 
  private:
   static void make_calls_in_a_window(Rank& rank, const Calls& calls) {
-    rank.memory = {rank.allocate(8 * kMiB, MemoryKind::Library).data.get(), 8 * kMiB};
-    ncclWindow_t window = nullptr;
-    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), 8 * kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    register_window(rank, 8 * kMiB);
     rank.barrier();
     verify(rank, calls);
     rank.barrier();

@@ -6,11 +6,8 @@ namespace {
 
 constexpr std::size_t kWindowBytes = 16 * kMiB;
 
-/// Points the rank's free memory at a new window.
 ncclWindow_t open_window(Rank& rank, MemoryKind kind = MemoryKind::Library) {
-  rank.memory = {rank.allocate(kWindowBytes, kind).data.get(), kWindowBytes};
-  ncclWindow_t window = nullptr;
-  NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), kWindowBytes, &window, NCCL_WIN_COLL_SYMMETRIC));
+  ncclWindow_t window = register_window(rank, kWindowBytes, kind);
   rank.barrier();
   return window;
 }

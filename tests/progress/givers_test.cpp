@@ -99,9 +99,7 @@ TEST(Givers, WaitRatherThanOverwriteWhatALateReceiverHasYetToRead) {
 
 TEST(Givers, GoOnFromWindows) {
   Job(Layout::even(2, 1)).run([](Rank& rank) {
-    rank.memory = {rank.allocate(2 * kMiB, MemoryKind::Library).data.get(), 2 * kMiB};
-    ncclWindow_t window = nullptr;
-    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), 2 * kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    ncclWindow_t window = register_window(rank, 2 * kMiB);
     for (const Kind kind : kRooted) give_first(rank, rank, {.kind = kind, .count = 128 * kKiB / 4}, 1);
     NCCL_OK(ncclCommWindowDeregister(rank.comm, window));
   });

@@ -74,9 +74,8 @@ inline void put_to_the_next_rank(Rank& rank, ncclWindow_t window) {
 /// Runs `use(window)` while the rank's free memory is a window.
 template <class Use>
 void in_a_window(Rank& rank, const Use& use, std::size_t bytes = kWindowBytes) {
-  const auto plain = std::exchange(rank.memory, {rank.allocate(bytes, MemoryKind::Library).data.get(), bytes});
-  ncclWindow_t window = nullptr;
-  NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), bytes, &window, NCCL_WIN_COLL_SYMMETRIC));
+  const auto plain = rank.memory;
+  ncclWindow_t window = register_window(rank, bytes);
   use(window);
   rank.barrier();
   NCCL_OK(ncclCommWindowDeregister(rank.comm, window));

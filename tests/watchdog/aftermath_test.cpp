@@ -12,9 +12,7 @@ TEST(Aftermath, ALatePeerWritesNothingToARevokedRanksWindow) {
   const CapturedStderr printed;
   Job job(spread(2), {{"TUTTI_ALGO", "direct"}});
   job.run([&](Rank& rank) {
-    rank.memory = {rank.allocate(kMiB, MemoryKind::Library).data.get(), kMiB};
-    ncclWindow_t window = nullptr;
-    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    register_window(rank, kMiB);
     const std::vector<int> fives(4096, 5);
     const Array<int> values = rank.array(fives);
     const auto add_up = [&] {
@@ -42,9 +40,7 @@ TEST(Aftermath, APeerThatWaitedForALateOneWritesNothingToARevokedRanksWindow) {
   Job job(spread(3), {{"TUTTI_ALGO", "direct"}});
   std::atomic<bool> refilled = false;
   job.run([&](Rank& rank) {
-    rank.memory = {rank.allocate(kMiB, MemoryKind::Library).data.get(), kMiB};
-    ncclWindow_t window = nullptr;
-    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    register_window(rank, kMiB);
     const std::vector<int> fives(64 << 10, 5);
     const Array<int> values = rank.array(fives);
     rank.barrier();
@@ -72,9 +68,7 @@ TEST(Aftermath, APeerThatWaitedForTheNetworkWritesNothingToARevokedRanksWindow) 
   Job job(Layout::even(4, 2), {{"TUTTI_ALGO", "direct"}});
   std::atomic<bool> refilled = false;
   job.run([&](Rank& rank) {
-    rank.memory = {rank.allocate(kMiB, MemoryKind::Library).data.get(), kMiB};
-    ncclWindow_t window = nullptr;
-    NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), kMiB, &window, NCCL_WIN_COLL_SYMMETRIC));
+    register_window(rank, kMiB);
     const std::vector<int> fives(64 << 10, 5);
     const Array<int> values = rank.array(fives);
     const auto add_up = [&] {

@@ -26,6 +26,14 @@ inline ncclResult_t async_error(ncclComm_t comm) {
   return error;
 }
 
+/// Collective. Points the rank's free memory at a new symmetric window.
+inline ncclWindow_t register_window(Rank& rank, std::size_t bytes, MemoryKind kind = MemoryKind::Library) {
+  rank.memory = {rank.allocate(bytes, kind).data.get(), bytes};
+  ncclWindow_t window = nullptr;
+  NCCL_OK(ncclCommWindowRegister(rank.comm, rank.memory.data(), bytes, &window, NCCL_WIN_COLL_SYMMETRIC));
+  return window;
+}
+
 /// Whether a call that has just returned `result` failed with `code`, and a message that has `word` in it.
 inline testing::AssertionResult refused(ncclResult_t result, ncclResult_t code, const std::string& word = "") {
   const std::string message = ncclGetLastError(nullptr);
