@@ -16,6 +16,8 @@ using State = PluginConnection::State;
 
 /// The socket's end and the plugin's last data, or its error, take different ways and so come in either order.
 constexpr int kTicksOfGrace = 5;
+/// Beyond this the sender is held back, by posting no receives for its frames.
+constexpr std::size_t kMostWaitingOps = 1024;
 
 }  // namespace
 
@@ -87,16 +89,19 @@ void PluginReceiver::handshake() {
 bool PluginReceiver::progress() {
   if (!is_ready_) handshake();
   if (!is_ready_ || is_fenced_) return false;
-  // A sender that has left makes the receives for further frames fail, while its last payloads may still be landing.
-  bool active = failure_.empty() && attempt([this] { return take_frames(); }, failure_);
-  if (payload_failure_.empty())
-    active |= attempt(
-        [this] {
-          const bool applied = apply_landed();
-          return post_payloads() || applied;
-        },
-        payload_failure_);
-  if (failure_.empty()) failure_ = payload_failure_;
+  const auto move_payloads = [this] {
+    const bool applied = apply_landed();
+    return post_payloads() || applied;
+  };
+  bool active = false;
+  // Each batch is acted on before the next is looked for. The last turn posts the receives again, which ends the loop.
+  for (bool took = true; took;) {
+    // A sender that has left makes the receives for further frames fail, while its last payloads may still be landing.
+    took = failure_.empty() && attempt([this] { return take_frames(); }, failure_);
+    active |= took;
+    if (payload_failure_.empty()) active |= attempt(move_payloads, payload_failure_);
+    if (failure_.empty()) failure_ = payload_failure_;
+  }
   if (active) quiet_ticks_ = 0;
   return active;
 }
@@ -117,13 +122,16 @@ bool PluginReceiver::attempt(const Step& step, std::string& failure) {
 // Batches that have come are taken first, since posting may fail once the sender has left.
 bool PluginReceiver::take_frames() {
   if (const auto bytes = receives_.empty() ? std::nullopt : connection_.test_frames(receives_.front())) {
-    const std::span<const std::byte> slot = connection_.slot(slots_posted_ - receives_.size());
+    const std::uint64_t number = slots_posted_ - receives_.size();
+    const std::span<const std::byte> slot = connection_.slot(number);
     receives_.pop_front();
     check_range(0, *bytes, slot.size());
-    parse(slot.first(*bytes));
+    parse(slot.first(*bytes), number);
     return true;
   }
-  for (; slots_posted_ < slots_freed_ + kFrameSlots; ++slots_posted_) {
+  if (ops_.size() >= kMostWaitingOps) return false;
+  const std::uint64_t first_in_use = held_slots_.empty() ? slots_posted_ - receives_.size() : held_slots_.front();
+  for (; slots_posted_ < first_in_use + kFrameSlots; ++slots_posted_) {
     void* const request = connection_.post_frames(connection_.slot(slots_posted_));
     if (request == nullptr) break;
     receives_.push_back(request);
@@ -131,7 +139,7 @@ bool PluginReceiver::take_frames() {
   return false;
 }
 
-void PluginReceiver::parse(std::span<const std::byte> batch) {
+void PluginReceiver::parse(std::span<const std::byte> batch, std::uint64_t slot) {
   const auto take = [&](std::size_t bytes) {
     if (bytes > batch.size()) fail(ncclRemoteError, "it is cut short");
     return std::exchange(batch, batch.subspan(bytes)).first(bytes);
@@ -140,7 +148,8 @@ void PluginReceiver::parse(std::span<const std::byte> batch) {
     PluginFrame frame;
     std::memcpy(&frame, take(sizeof frame).data(), sizeof frame);
     const std::span<const std::byte> carried = take(frame.carries_payload != 0 ? frame.bytes : 0);
-    ops_.push_back({frame, carried, {}, batch.empty()});
+    ops_.push_back({frame, carried});
+    if (!carried.empty()) held_slots_.push_back(slot);
   } while (!batch.empty());
 }
 
@@ -176,9 +185,9 @@ bool PluginReceiver::apply_landed() {
       --payloads_;
     } else if (!op.carried.empty()) {
       regions.write(frame.target_region, frame.target, op.carried);
+      held_slots_.pop_front();
     }
     if (frame.signal != Request::kNoSignal) regions.signal(frame.signal_region, frame.signal, frame.value);
-    slots_freed_ += op.is_last_in_slot ? 1 : 0;
   }
   return applied_ != before;
 }

@@ -29,7 +29,6 @@ class PluginReceiver final : public Receiver {
     PluginFrame frame;
     std::span<const std::byte> carried;
     PluginConnection::Payload payload;
-    bool is_last_in_slot;
   };
 
   void close_socket();
@@ -37,7 +36,7 @@ class PluginReceiver final : public Receiver {
   template <class Step>
   bool attempt(const Step& step, std::string& failure);
   bool take_frames();
-  void parse(std::span<const std::byte> batch);
+  void parse(std::span<const std::byte> batch, std::uint64_t slot);
   bool post_payloads();
   PluginConnection::Payload destination_of(const PluginFrame& frame);
   bool apply_landed();
@@ -57,7 +56,8 @@ class PluginReceiver final : public Receiver {
 
   std::deque<void*> receives_;  // Of batches.
   std::uint64_t slots_posted_ = 0;
-  std::uint64_t slots_freed_ = 0;
+  // One for each waiting op whose payload lies in its slot. Other slots take new frames while their payloads travel.
+  std::deque<std::uint64_t> held_slots_;
   std::deque<Op> ops_;
   std::size_t ops_posted_ = 0;  // The first few have their payload's receive, if they need one.
   std::size_t payloads_ = 0;    // In flight.
