@@ -4,6 +4,6 @@ test('bench-report', python, args: pytest + files('test_report.py'), suite: 'pla
 
 faulty_library = shared_module('faulty', 'faulty_library.cpp', include_directories: public_headers)
 test('bench', python, args: pytest + files('test_bench.py'), suite: 'plain', timeout: 300,
-     depends: [tutti_bench, libnccl, faulty_library],
+     depends: [tutti_bench, libnccl, faulty_library, net_plugins, adapter_model, model_plugin],
      env: {'TUTTI_TEST_BENCH': tutti_bench.full_path(), 'TUTTI_TEST_LIBRARY': libnccl.full_path(),
-           'TUTTI_TEST_FAULTY': faulty_library.full_path()})
+           'TUTTI_TEST_FAULTY': faulty_library.full_path(), 'TUTTI_TEST_MODEL': adapter_model.full_path()})

@@ -14,6 +14,7 @@ import pytest
 BENCH = os.environ["TUTTI_TEST_BENCH"]
 TUTTI = os.environ["TUTTI_TEST_LIBRARY"]
 FAULTY = os.environ["TUTTI_TEST_FAULTY"]
+MODEL = os.environ["TUTTI_TEST_MODEL"]
 MPIRUN = [
     "mpirun",
     "--allow-run-as-root",
@@ -143,3 +144,17 @@ def test_the_manuals_commands_parse():
             [BENCH, "-l", "/absent.so", *shlex.split(flags, comments=True)], capture_output=True, text=True, check=False
         )
         assert "cannot load the library" in done.stderr, flags
+
+
+@needs_mpi
+def test_the_model_of_an_adapter_carries_every_operation():
+    report = measured("--hosts", "2", "-O", "all", "-s", "1K,1M", launcher=[MODEL, "50", "5", *MPIRUN, "-np", "4"])
+    assert wrong_counts(report) == [[0]] * 18
+
+
+@needs_mpi
+@pytest.mark.parametrize(("rate", "delay", "size"), [("0.05", "0", "1000000"), ("50", "20000", "8")])
+def test_the_model_is_no_faster_than_its_rate_and_its_delay(rate, delay, size):
+    launcher = [MODEL, rate, delay, *MPIRUN, "-np", "2"]
+    (row,) = measured("--hosts", "2", "-O", "sendrecv", "-s", size, launcher=launcher)["rows"]
+    assert row["results"][0]["time_us"] > 0.9 * 20_000
