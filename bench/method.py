@@ -24,6 +24,7 @@ PCIE_OPERATIONS = OPERATIONS[:4]
 BLOCKS_ON_GPU = 128
 CELL_SECONDS = 15
 PROFILE = "profile.json"
+ADAPTER_RATE, ADAPTER_DELAY = 50, 5  # Of the model: GB/s, and microseconds.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Setup:
     nccl: Path | None
     run_seconds: float
     nccl_without_p2p: Path | None  # An NCCL that takes host memory even between the ranks of one GPU.
+    plugins: Path  # The folder with the test plugin, and the model of an adapter.
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Run:
     backend: str = "cuda"
     processes: bool = False  # One for each rank, instead of threads.
     environment: dict[str, str] = field(default_factory=dict)
+    wrapper: tuple[str, ...] = ()  # A command that starts the rest.
 
 
 def both(setup: Setup) -> dict[str, str]:
@@ -89,6 +92,28 @@ def tcp(setup: Setup) -> list[Run]:
     sockets = {"NCCL_NET": "Socket"}
     flags = ("--hosts", "2", "-O", ",".join(OPERATIONS))
     return [Run(both(setup), ranks, SIZES[:5], flags, processes=True, environment=sockets) for ranks in (4, 8)]
+
+
+def among_plugins(setup: Setup, name: str) -> str:
+    if not (setup.plugins / name).is_file():
+        raise ValueError(f"there is no {name} in {setup.plugins}, so build the tests or name its folder with --plugins")
+    return str(setup.plugins / name)
+
+
+def plugin(setup: Setup) -> list[Run]:
+    """With these values of NCCL_NET, a library fails rather than fall back to its own sockets."""
+    names = {"tutti": "Plugin", "nccl": "Test"}
+    libraries = {role: f"{path},NCCL_NET={names[role]}" for role, path in both(setup).items()}
+    environment = {"NCCL_NET_PLUGIN": among_plugins(setup, "libnccl-net-v12.so")}
+    return [Run(libraries, 4, SIZES[:5], ("--hosts", "2"), processes=True, environment=environment)]
+
+
+def adapter(setup: Setup) -> list[Run]:
+    """The limit on blocks leaves room for the kernel that makes the model's copies."""
+    model = (among_plugins(setup, "adapter-model"), str(ADAPTER_RATE), str(ADAPTER_DELAY))
+    flags = ("--hosts", "2", "-O", "all_reduce,sendrecv")
+    alone, limit = {"tutti": str(setup.tutti)}, {"NCCL_MAX_CTAS": "16"}
+    return [Run(alone, 4, (KIB, *SIZES[3:]), flags, processes=True, environment=limit, wrapper=model)]
 
 
 def levels(setup: Setup) -> list[Run]:
@@ -142,7 +167,10 @@ def host(setup: Setup) -> list[Run]:
 
 SECTIONS: dict[str, Callable[[Setup], list[Run]]] = {
     section.__name__: section
-    for section in (grid, between, pcie, windows, levels, blocks, types, footprint, tuner, pcie_tuner, eager, tcp, host)
+    for section in (
+        *(grid, between, pcie, windows, levels, blocks, types, footprint, tuner, pcie_tuner, eager),
+        *(tcp, plugin, adapter, host),
+    )
 }
 
 
@@ -156,7 +184,7 @@ def command_for(run: Run, setup: Setup, output: Path) -> list[str]:
     # On a GPU, a rank's proxy thread must not share one core with the thread that waits for it.
     binding = "core:overload-allowed" if run.backend == "host" else "none"
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", binding, "-np", str(run.ranks)]
-    return [*launcher, "--mca", "btl", "^tcp", "--mca", "oob_tcp_if_include", "lo", *command]
+    return [*run.wrapper, *launcher, "--mca", "btl", "^tcp", "--mca", "oob_tcp_if_include", "lo", *command]
 
 
 def tuning_command(run: Run, setup: Setup) -> list[str]:

@@ -70,6 +70,13 @@ def tuner_table(section: Section) -> str:
     return key + markdown(head, rows)
 
 
+def adapter_table(section: Section) -> str:
+    def show(cell: Cell) -> str:
+        return "-" if cell.percent_busy is None else f"{number(cell.times['tutti'])} ({cell.percent_busy:.0f}%)"
+
+    return "A model. Microseconds a call, and how busy that keeps the adapter.\n\n" + by_size(section.cells, show)
+
+
 def footprint_table(section: Section) -> str:
     rows = (
         [ROLES[role], str(ranks), number(entry["start_ms"]), number(entry["gpu_bytes_per_rank"] / MIB)]
@@ -88,6 +95,8 @@ TABLES: dict[str, Callable[[Section], str]] = {
     "blocks": comparison("nccl"),
     "eager": comparison("nccl"),
     "tcp": comparison("nccl"),
+    "plugin": comparison("nccl"),
+    "adapter": adapter_table,
     "host": comparison("mpi"),
     "types": types_table,
     "tuner": tuner_table,

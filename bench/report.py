@@ -44,8 +44,10 @@ def render(runs: Runs, docs: Path) -> None:
 
 def measure(options: argparse.Namespace, runs: Runs) -> bool:
     """Saves after each section, so that a later one cannot lose it. Returns whether every run succeeded."""
-    command = options.command_file.absolute()
-    setup = method.Setup(options.bench, command, options.tutti, options.nccl, options.limit, options.nccl_without_p2p)
+    command, plugins = options.command_file.absolute(), options.plugins.absolute()
+    setup = method.Setup(
+        options.bench, command, options.tutti, options.nccl, options.limit, options.nccl_without_p2p, plugins
+    )
     planned = {name: method.SECTIONS[name](setup) for name in options.sections}
     save(runs, options.results)
     for name, section in planned.items():
@@ -83,6 +85,7 @@ def parse_options() -> argparse.Namespace:
     option("--tutti", type=existing_file, default=str(ROOT / "build/libnccl.so.2"), help="Tutti's libnccl.so.2")
     option("--bench", type=existing_file, default=str(ROOT / "build/bench/tutti-bench"), help="tutti-bench")
     option("--command", dest="command_file", type=Path, default=ROOT / "build/src/cli/tutti", help="the tutti command")
+    option("--plugins", type=Path, default=ROOT / "build/tests/net/plugin", help="the test plugins' folder")
     option("--sections", type=section_names, default=",".join(method.SECTIONS), help="some of %(default)s")
     option("--limit", type=float, default=90, help="seconds for one run of tutti-bench (%(default)s)")
 

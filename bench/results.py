@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from method import MIB
+from method import ADAPTER_RATE, MIB
 
 CHOOSERS = ("tutti", "profiled")  # Tutti's own choice, by its model and by a profile. Other roles are rivals.
 
@@ -19,6 +19,12 @@ class Cell:
 
     def ratio(self, over: str, under: str) -> float | None:
         return self.times[over] / self.times[under] if over in self.times and under in self.times else None
+
+    @property
+    def percent_busy(self) -> float | None:
+        """Of the model's adapter, on two hosts. Only the bytes that the call must send count."""
+        sent = self.size * 2 / self.ranks if self.operation == "all_reduce" else self.size
+        return 100 * sent / (ADAPTER_RATE * 1e3) / self.times["tutti"] if "tutti" in self.times else None
 
     @property
     def counts_in_means(self) -> bool:

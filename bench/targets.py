@@ -76,6 +76,10 @@ def large_on_a_shared_link(section: Section) -> Figures:
     return speed_up([cell for cell in cells if cell.ranks >= 4], "best")
 
 
+def adapter_busy(operation: str) -> Callable[[Section], Figures]:
+    return lambda section: [cell.percent_busy for cell in section.where((operation,), 256 * MIB)]
+
+
 def memory(section: Section, alone: bool) -> Figures:
     entries = section.footprints("tutti").items()
     return [entry["gpu_bytes_per_rank"] / MIB for ranks, entry in entries if (ranks == 1) == alone]
@@ -149,6 +153,10 @@ TARGETS = (
     Target("Two hosts, six operations: least speed-up", "tcp", lambda s: speed_up(s.cells), 1),
     Target("All-reduce over TCP: mean speed-up", "tcp", all_reduce(), 1.5, mean=True),
     Target("All-reduce over TCP: least speed-up", "tcp", all_reduce(), 0.9),
+    Target("All-reduce over the test plugin: mean speed-up", "plugin", all_reduce(), 1.5, mean=True),
+    Target("All-reduce over the test plugin: least speed-up", "plugin", all_reduce(), 1),
+    Target("A model of an adapter: busy in a 256 MiB all-reduce", "adapter", adapter_busy("all_reduce"), 85, unit="%"),
+    Target("A model of an adapter: busy in a 256 MiB send", "adapter", adapter_busy("sendrecv"), 85, unit="%"),
     Target("Host all-reduce: mean speed-up over Open MPI", "host", all_reduce(rival="mpi"), 1, mean=True),
     Target("GPU memory a rank, 2 to 8 ranks", "footprint", lambda s: memory(s, False), 64, upper=True, unit=" MiB"),
     Target("GPU memory, one rank", "footprint", lambda s: memory(s, True), 2, upper=True, unit=" MiB"),

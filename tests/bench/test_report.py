@@ -130,6 +130,14 @@ def test_the_pcie_grid_runs_only_beside_an_nccl_that_takes_host_memory(tmp_path,
     assert runs == [("1", 4)] * (3 if has_nccl else 0)
 
 
+def test_an_adapter_is_busy_only_with_the_bytes_that_must_cross(render):
+    rows = [row("all_reduce", 256 * MIB, (3000,)), row("sendrecv", 256 * MIB, (6711,))]
+    page = render(adapter=[run(rows, ("tutti",))])
+    assert "256 MiB all-reduce | at least 85% | 89.48% | met |" in page
+    assert "256 MiB send | at least 85% | 80.00% | **missed** in 1 of 1 |" in page
+    assert "| sendrecv | 4 | 6711 (80%) |" in page
+
+
 def test_sections_measured_apart_add_up(render):
     render(grid=[run([row("all_reduce", KIB, (1, 8, 9))])])
     page = render(tcp=[run([row("all_reduce", KIB, (10, 17))], ("tutti", "nccl"))])
