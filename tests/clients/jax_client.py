@@ -1,5 +1,6 @@
 """JAX's collectives across processes, against exact values."""
 
+import functools
 import os
 
 import jax
@@ -9,15 +10,26 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 
+def on_each_rank(function, *arrays, **options):
+    """Give `function` each rank's element of every array, and return this rank's result."""
+    mesh, by_rank = Mesh(np.array(jax.devices()), ("ranks",)), PartitionSpec("ranks")
+    mapped = jax.shard_map(
+        lambda *parts: function(*(part[0] for part in parts))[None],
+        mesh=mesh,
+        in_specs=by_rank,
+        out_specs=by_rank,
+        **options,
+    )
+    sharding = NamedSharding(mesh, by_rank)
+    spread = [jax.make_array_from_callback(array.shape, sharding, array.__getitem__) for array in arrays]
+    return np.asarray(jax.jit(mapped)(*spread).addressable_data(0))[0]
+
+
 def expect_collective(collective, wanted):
     """Apply `collective` to each rank's matrix. `wanted` gives this rank's result from all the matrices."""
-    mesh, by_rank = Mesh(np.array(jax.devices()), ("ranks",)), PartitionSpec("ranks")
-    mapped = jax.shard_map(lambda x: collective(x[0])[None], mesh=mesh, in_specs=by_rank, out_specs=by_rank)
     for columns in (3, 300_000):
         matrices = np.random.default_rng(columns).integers(-99, 99, (RANKS, RANKS, columns)).astype(np.float32)
-        spread = jax.make_array_from_callback(matrices.shape, NamedSharding(mesh, by_rank), matrices.__getitem__)
-        got = np.asarray(jax.jit(mapped)(spread).addressable_data(0))[0]
-        expect(np.array_equal(got, wanted(matrices)), f"wrong with {columns} columns")
+        expect(np.array_equal(on_each_rank(collective, matrices), wanted(matrices)), f"wrong with {columns} columns")
 
 
 @check
@@ -44,6 +56,21 @@ def all_to_all():
 def ppermute():
     ring = [(rank, (rank + 1) % RANKS) for rank in range(RANKS)]
     expect_collective(lambda x: lax.ppermute(x, "ranks", ring), lambda matrices: matrices[PREVIOUS])
+
+
+@check
+def ragged_all_to_all():
+    """XLA may run this as a kernel of its own, which stores into its peers' windows."""
+    counts = np.fromfunction(lambda source, target: (source + 2 * target + 1) % 4, (RANKS, RANKS), dtype=np.int32)
+    read_at, write_at = (counts.cumsum(axis, np.int32) - counts for axis in (1, 0))
+    rows = 3 * RANKS + 1
+    exchange = functools.partial(lax.ragged_all_to_all, axis_name="ranks")
+    for columns in (3, 100_000):
+        sent = np.random.default_rng(columns).integers(0, 99, (RANKS, rows, columns)).astype(np.float32)
+        blank = np.full_like(sent, -7)
+        got = on_each_rank(exchange, sent, blank, read_at, counts, write_at, counts.T, check_vma=False)
+        arrived = [sent[source, read_at[source, RANK] :][: counts[source, RANK]] for source in range(RANKS)]
+        expect(np.array_equal(got, np.concatenate([*arrived, blank[RANK]])[:rows]), f"wrong with {columns} columns")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ MOST_STARTS = 3
 SCRIPTS = {
     "training": ("torch_training.py", 4, {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}),
     "torch": ("torch_collectives.py", 4, {}),
+    "symmetric": ("torch_symmetric.py", 4, {}),
     "jax": ("jax_client.py", 2, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
     "cupy": ("cupy_client.py", 2, {}),
     "ctypes": ("ctypes_client.py", 3, {}),
