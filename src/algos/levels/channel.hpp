@@ -61,6 +61,14 @@ class LevelsChannel {
   /// Packets have too few buffers.
   TUTTI_HD bool may_overlap() const { return !uses_packets(call().protocol); }
 
+  /// From the last stage to the first. But with one shot at the top, the next tile is sent there before this one is
+  /// awaited, so that the link always has one.
+  TUTTI_HD int stage_in(int turn) const {
+    const int stage = phases() - turn, top = top_phase();
+    if (call().shape != Shape::OneShot) return stage;
+    return stage == top ? top + 1 : stage == top + 1 ? top : stage;
+  }
+
   /// Works out every phase for the tile that starts it next: phase p for tile `newest - lag * p` of the channel's
   /// `count`.
   TUTTI_HD void describe(std::int64_t newest, int lag, std::int64_t count) const {

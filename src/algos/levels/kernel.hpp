@@ -14,7 +14,7 @@ namespace tutti {
 ///   tile 0    scatter   network   share     gather
 ///   tile 1              scatter   network   share     gather
 ///
-/// The oldest tile goes first, so no phase has two rounds outstanding, and no level has more than two.
+/// Older tiles go first, but for one exception in stage_in. So no level has more than two rounds outstanding.
 /// `begin()` is called once, just before the first data is touched. Returns false if the communicator stops.
 template <class Channel, class Begin>
 TUTTI_HD bool run_tiles(const Channel& channel, PdlTrigger& trigger, const Begin& begin) {
@@ -25,7 +25,7 @@ TUTTI_HD bool run_tiles(const Channel& channel, PdlTrigger& trigger, const Begin
     if (tick == 0 && !begin()) return false;
     TUTTI_NO_UNROLL
     for (int turn = 0; turn <= phases; ++turn) {
-      const int stage = lag == 1 ? phases - turn : turn;
+      const int stage = lag == 1 ? channel.stage_in(turn) : turn;
       const std::int64_t tile = tick - lag * stage;
       if (tile < 0 || tile >= tiles) continue;
       if (stage > 0 && !channel.finish(stage - 1, tile)) return false;
