@@ -7,6 +7,11 @@ namespace tutti {
 
 extern const KernelVariant copy_kernel[];
 
+/// The kernel's arguments for a plain copy.
+inline Call copying(std::byte* to, const std::byte* from, std::size_t bytes) {
+  return {from, to, {.bytes = bytes, .kind = Kind::Broadcast}};
+}
+
 struct CopyKernel {
   using Arguments = Call;
 

@@ -30,6 +30,7 @@
   OVER(X, eager,           "line-one-shot",   OneShot, Eager,  WITH_BROADCAST,  WITH_BROADCAST, WITH_BROADCAST) \
   OWN(multitree, "multitree", true) \
   OWN(hub,       "hub",       true) \
+  OWN(copy_engine, "copy-engine", true) \
   OWN(nvls,      "nvls",      true) \
   OWN(tree,      "tree",      false) \
   OWN(pairs,     "pairs",     true) \

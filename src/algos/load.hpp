@@ -18,6 +18,7 @@ struct Load {
   int packet_hops = 0;
   int semaphore_hops = 0;
   int network_hops = 0;
+  int polls = 0;  ///< See LinkCosts::poll.
 
   double tiles = 1;  ///< That a channel takes one after another.
   Waits waits = Waits::Exposed;
@@ -54,6 +55,7 @@ constexpr Load through_inboxes(ProtocolKind protocol, Kind kind, int ranks, doub
   const bool packets = uses_packets(protocol);
   return {.packet_hops = packets ? hops : 0,
           .semaphore_hops = packets ? 0 : hops,
+          .polls = protocol == ProtocolKind::Packet ? hops * (ranks - 2) * (reduces(kind) ? 1 : 2) : 0,
           .waits = packets ? Load::Waits::Hidden : Load::Waits::Overlapped,
           .link_bytes = link,
           .block_bytes = leaving_blocks(output + link, readings * input + link),

@@ -29,7 +29,9 @@ struct Cliques {
   int hosts;
   bool lines;  ///< Packets are in the line format.
   MulticastUses multicast{};
-  int hubs = 0;  ///< See LinkTable::most_hubs. Zero unless the ranks are one clique of GPUs.
+  int hubs = 0;                   ///< See LinkTable::most_hubs. Zero unless the ranks are one clique of GPUs.
+  bool has_copy_engines = false;  ///< See agree_on_copy_engines.
+  bool in_host_memory = false;    ///< One clique of GPUs, and that is where they all meet.
 
   int ranks() const { return hierarchy.ranks(); }
   bool has(ProtocolKind protocol) const {
@@ -69,6 +71,8 @@ struct Plan {
   Load load;
   bool is_eager = false;        ///< Its givers do not wait for its receivers.
   bool hears_from_all = false;  ///< Its kernel can tell when every peer has started. See PdlTrigger.
+  /// It is taken only on request. A graph that holds it needs the inboxes, since copies cannot see a fault.
+  bool uses_copy_engines = false;
 
   // The tuner fills these in.
   const Algorithm* algorithm = nullptr;

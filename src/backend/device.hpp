@@ -122,6 +122,7 @@ struct DeviceInfo {
   int architecture = 0;           ///< 90 for sm_90.
   bool gpudirect = false;         ///< The driver can register GPU memory with network adapters.
   bool gpudirect_ordered = true;  ///< False if an adapter's writes need a flush before kernels may read them.
+  bool has_stream_waits = true;   ///< For 64-bit words.
   std::optional<NvlinkDomain> nvlink_domain;
   std::size_t multicast_bytes = 0;  ///< Of a multicast object that has room for all its memory. Zero without multicast.
 
@@ -182,8 +183,8 @@ class Device : public std::enable_shared_from_this<Device> {
   /// The same for 64-bit words, without waiting. Both places must stay valid until a later copy() has returned.
   virtual void start_copy(void* to, const void* from, std::size_t bytes) = 0;
 
-  /// Runs one warp of a kernel, on no stream of the user's, and returns when it has ended.
-  virtual void run(Kernel kernel, const void* arguments) = 0;
+  /// Runs one block of a kernel, on no stream of the user's, and returns when it has ended.
+  virtual void run(Kernel kernel, const void* arguments, int warps) = 0;
 
   /// `peer` is another GPU of this host.
   virtual PeerAccess access_to(const DeviceInfo& peer) const = 0;
@@ -203,6 +204,9 @@ class Device : public std::enable_shared_from_this<Device> {
 
   /// As Memory::dma_buf, for whole pages of such memory.
   virtual Descriptor dma_buf(const void* /*address*/, std::size_t /*bytes*/) const { return {}; }
+
+  /// False for host memory, pinned or not, unless that is all that the backend has.
+  virtual bool is_gpu_memory(const void* /*address*/) const { return true; }
 
   /// Differs between allocations that have had the same address. Zero for memory that is not known.
   virtual std::uint64_t allocation_id(const void* address) = 0;

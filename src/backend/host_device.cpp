@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <tutti/watch.hpp>
 
 #include "base/error.hpp"
 #include "base/immortal.hpp"
@@ -66,6 +67,19 @@ class HostLauncher : public Launcher {
   void launch_beside(const Launch& launch) override {
     beside_ = start_thread("tutti-beside", [launch] { run(launch); });
     ++running_;
+  }
+
+  void copy(std::span<const Copy> copies, std::span<const Copy> beside) override {
+    for (const std::span<const Copy> list : {copies, beside})
+      for (const Copy& one : list) std::memcpy(one.to, one.from, one.bytes);
+  }
+
+  void write_and_wait(std::span<const StreamWord> writes, std::span<const StreamWord> waits) override {
+    ++running_;
+    for (const auto& [word, value] : writes) std::atomic_ref(half_of(word, 0)).store(value);
+    for (const auto& [word, value] : waits)
+      for (SpinWait spin; load_acquire(word) < value;) spin.should_check_abort();  // Only for its pauses.
+    --running_;
   }
 
   void rejoin() override {

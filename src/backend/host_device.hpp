@@ -25,7 +25,7 @@ class HostDevice : public Device {
   std::size_t page_bytes() const override { return host_page_bytes(); }
   void copy(void* to, const void* from, std::size_t bytes) override;
   void start_copy(void* to, const void* from, std::size_t bytes) override;
-  void run(Kernel kernel, const void* arguments) override { kernel->run({0, 1}, arguments); }
+  void run(Kernel kernel, const void* arguments, int /*warps*/) override { kernel->run({0, 1}, arguments); }
   PeerAccess access_to(const DeviceInfo& /*peer*/) const override { return {}; }
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override;
   std::unique_ptr<Memory> allocate_shareable(std::size_t bytes) override { return allocate_buffer(bytes); }

@@ -19,6 +19,21 @@ struct Launch {
   bool may_start_early;  ///< Before the previous kernel has ended. See Grid::pdl_wait.
 };
 
+struct Copy {
+  std::byte* to;
+  const std::byte* from;
+  std::size_t bytes;
+};
+
+/// A word of host memory that streams write and wait for.
+struct StreamWord {
+  std::uint64_t* word;
+  std::uint32_t value;
+};
+
+/// The low half is number 0.
+inline std::uint32_t& half_of(std::uint64_t* word, int half) { return reinterpret_cast<std::uint32_t*>(word)[half]; }
+
 /// Runs one communicator's kernels in the order they were issued, whatever their streams and whether or not they are
 /// captured in graphs. One thread at a time may go from begin to end. On the host backend a launch runs at once.
 class Launcher {
@@ -36,6 +51,11 @@ class Launcher {
   /// Runs a kernel beside those that follow, until rejoin(). Its arguments must last until then.
   virtual void launch_beside(const Launch& launch) = 0;
   virtual void rejoin() = 0;
+  /// By the copy engines. Those `beside` get a stream of their own, and what follows waits for all.
+  virtual void copy(std::span<const Copy> copies, std::span<const Copy> beside) = 0;
+  /// With no kernel, writes the low halves of some words in order, then waits until others have reached their values.
+  /// It needs DeviceInfo::has_stream_waits.
+  virtual void write_and_wait(std::span<const StreamWord> writes, std::span<const StreamWord> waits) = 0;
   /// Records the user's event at this point.
   virtual void mark(cudaEvent_t event) = 0;
   /// All of the streams wait for what was launched. It must follow begin(), even if a launch has failed.

@@ -64,6 +64,7 @@ struct Settings {
   std::optional<int> max_blocks;         // TUTTI_MAX_CTAS, else NCCL_MAX_CTAS, else NCCL_MAX_NCHANNELS
   std::string algorithm;                 // TUTTI_ALGO
   std::string profile;                   // TUTTI_PROFILE
+  std::optional<bool> copy_engines;      // TUTTI_COPY_ENGINES, else NCCL_CTA_POLICY, else config.CTAPolicy
   bool graph_mixing = true;              // NCCL_GRAPH_MIXING_SUPPORT, else config.graphUsageMode
   bool launch_order_implicit = false;    // NCCL_LAUNCH_ORDER_IMPLICIT
   bool remote_sync_domain = true;        // NCCL_MEM_SYNC_DOMAIN

@@ -172,6 +172,14 @@ bool apply_protocols(Settings& settings, std::string_view written) {
   return true;
 }
 
+/// Flags are names or numbers, joined by bars.
+bool apply_cta_policy(Settings& settings, std::string_view written) {
+  for (const std::string_view flag : split(written, "|"))
+    if (equal_ignoring_case(flag, "ZERO") || (parse_integer(flag).value_or(0) & NCCL_CTA_POLICY_ZERO) != 0)
+      settings.copy_engines = true;
+  return true;
+}
+
 std::vector<Setting> make_table() {
   using S = Settings;
   using enum OtherNumbers;
@@ -205,6 +213,12 @@ std::vector<Setting> make_table() {
       {"TUTTI_MAX_CTAS", integer(&S::max_blocks, 1, kMostBlocks),
        "The same, and it wins over all of those. It lifts the caps that deterministic modes set for NCCL's sake: the "
        "number of blocks never changes Tutti's bits."},
+      {"NCCL_CTA_POLICY",
+       {"anything", "", apply_cta_policy},
+       "ZERO, or 2, is the same as TUTTI_COPY_ENGINES=1. The rest is ignored. Overrides `config.CTAPolicy`."},
+      {"TUTTI_COPY_ENGINES", integer(&S::copy_engines, 0, 1),
+       "Whether large copying collectives through host memory use the copy engines. Unset, they do where init finds "
+       "kernels' stores slow."},
       {"NCCL_GRAPH_MIXING_SUPPORT", if_unset("config.graphUsageMode decides", nccl_flag(&S::graph_mixing, AreIgnored)),
        "With 0, a captured call adds no event nodes, and the program must order its graphs and other calls itself. "
        "Overrides `config.graphUsageMode`."},

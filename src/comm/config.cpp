@@ -13,6 +13,7 @@ Settings configured(Settings environment, const Config& config) {
     settings.max_blocks = std::min(config.max_blocks, settings.max_blocks.value_or(config.max_blocks));
   if (!settings.is_set("NCCL_GRAPH_MIXING_SUPPORT")) settings.graph_mixing = config.graph_mixing;
   if (!settings.is_set("NCCL_LAUNCH_ORDER_IMPLICIT")) settings.launch_order_implicit = config.launch_order_implicit;
+  if (config.zero_ctas && !settings.copy_engines && !settings.is_set("NCCL_CTA_POLICY")) settings.copy_engines = true;
   if (!settings.is_set("NCCL_NUM_RMA_CTX")) settings.rma_contexts = config.rma_contexts;
   settings.rma_signals = config.rma_signals;
   if (!settings.is_set("NCCL_NET") && !config.network.empty()) {

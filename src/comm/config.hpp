@@ -14,6 +14,7 @@ struct Config {
   std::optional<Backend> backend;  ///< Overrides TUTTI_BACKEND. Only Tutti's own API sets it.
   bool graph_mixing = true;
   bool launch_order_implicit = false;
+  bool zero_ctas = false;
   int rma_contexts = 1;
   int rma_signals = 1;
 

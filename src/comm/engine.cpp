@@ -43,7 +43,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
   together(*control_, [&] {
     load_all_kernels(*device_);
     launcher_ = device_->make_launcher(settings);
-    planner_ = std::make_unique<Planner>(*resources_, settings.profile, *fault_);
+    planner_ = std::make_unique<Planner>(*resources_, settings, *fault_);
     profiler_ = Profiler::open(settings, *control_, resources_->topology.hosts, *device_);
     if (control_->size() == 1) return;  // The rest is about peers.
     if (resources_->collectives_use_network()) {
@@ -57,9 +57,10 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
         .name = name_,
         .log = context.log.entries,
         .awaited = context.watch.awaited,
-        .stop_kernels = [this] { resources_->workspace->stop_kernels(); },
+        .stop_kernels = [this] { resources_->stop_waits(); },
         .in_flight = [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); },
-        .polls = device_->info().backend == Backend::Cuda ? std::move(polls) : nullptr};
+        .polls = device_->info().backend == Backend::Cuda ? std::move(polls) : nullptr,
+        .report_stream_waits = [this] { resources_->stream_barrier.report_waits(resources_->context().watch); }};
     watchdog_ = std::make_unique<Watchdog>(std::move(subject), *control_, settings, *fault_);
     listing_.emplace(*control_, settings, [this, name = settings.communicator_name] {
       return RankReport{.name = name,
@@ -114,7 +115,7 @@ void Engine::submit(const Submission& submission) {
   planned.prepare();
   if (resources_->collectives_use_network()) resources_->remote->network().wake();
 
-  launcher_->begin(submission.streams, needed_by_graphs());
+  launcher_->begin(submission.streams, needed_by_graphs(planned));
   try {
     if (profiler_)
       profiler_->observe(planned, *launcher_, [&] { enqueue(planned); });
@@ -150,9 +151,13 @@ bool Engine::may_use_more_streams() const {
 }
 
 /// Without events in a graph, nothing tells when its replays have ended. So it keeps all the memory that they touch.
-std::shared_ptr<void> Engine::needed_by_graphs() {
+/// So does one whose copies would go on after the communicator's end.
+std::shared_ptr<void> Engine::needed_by_graphs(const PlannedSubmission& planned) {
+  const auto copies = [](const PlannedCall& one) { return one.plan.uses_copy_engines; };
   if (!graph_mixing_) return shared_from_this();
-  return resources_->workspace;
+  if (std::ranges::none_of(planned.collectives(), copies)) return resources_->workspace;
+  has_used_copy_engines_ = true;
+  return shared_from_this();
 }
 
 void Engine::log_plans(const PlannedSubmission& planned) {
@@ -167,7 +172,7 @@ void Engine::log_plans(const PlannedSubmission& planned) {
 void Engine::drain() const {
   wait_until_idle(*launcher_, fault_.get());
   // The caller may go on to free its buffers, so kernels cannot be left waiting for its next poll.
-  if (fault_->raised()) resources_->workspace->stop_kernels();
+  if (fault_->raised()) resources_->stop_waits();
 }
 
 void Engine::await_delivery() const {
@@ -177,7 +182,7 @@ void Engine::await_delivery() const {
 void Engine::stop(const Error& reason) {
   if (watchdog_) watchdog_->expect_stop();
   fault_->raise(reason);
-  resources_->workspace->stop_kernels();
+  resources_->stop_waits();
   if (resources_->remote) resources_->remote->network().shut_down();
 }
 
@@ -187,6 +192,7 @@ void Engine::suspend(const Fault& fault) {
   wait_until_idle(*launcher_, &fault);
   together(*control_, [&] {
     resources_->workspace->set_usable(false);
+    resources_->stream_barrier.stop();
     control_->all_gather({}, fault);
     resources_->memory.release(resources_->plan.shared.lasting);
   });
@@ -198,6 +204,7 @@ void Engine::resume(const Fault& fault) {
   if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
   together(*control_, [&] { resources_->memory.restore(fault); });
   resources_->workspace->set_usable(!fault_->raised());
+  if (fault_->raised()) resources_->stream_barrier.stop();
   suspended_ = false;
 }
 

@@ -65,8 +65,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   };
   GpuBytes gpu_bytes() const;
 
+  bool has_used_copy_engines() const { return has_used_copy_engines_; }
+
  private:
-  std::shared_ptr<void> needed_by_graphs();
+  std::shared_ptr<void> needed_by_graphs(const PlannedSubmission& planned);
   void enqueue(const PlannedSubmission& planned);
   void log_plans(const PlannedSubmission& planned);
 
@@ -92,6 +94,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   std::mutex launching_;
   std::set<std::pair<Kind, std::string_view>> logged_plans_;
+  std::atomic<bool> has_used_copy_engines_ = false;
   std::atomic<bool> suspended_ = false;
 };
 

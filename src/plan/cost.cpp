@@ -21,7 +21,7 @@ double CostModel::predict(const Load& load, int ranks, bool overlaps) const {
 
   const double launches = in_host.launch * (load.launches + load.bookkeeping + (overlaps ? 0 : 1));
   const double first_tile = load.packet_hops * in_host.crossing + load.semaphore_hops * in_host.semaphore +
-                            load.network_hops * network.semaphore;
+                            load.network_hops * network.semaphore + load.polls * in_host.poll;
   const double later_tiles = (load.tiles - 1) * first_tile;
   if (load.waits == Load::Waits::Hidden && !on_cpu) return launches + first_tile + std::max(moving, later_tiles);
   // Overlap hides the wait for the peer, but not the sender's fence.

@@ -1,3 +1,3 @@
 core_sources += files(
-  'cost.cpp', 'overrides.cpp', 'planner.cpp', 'profile.cpp', 'tuner.cpp',
+  'copy_engines.cpp', 'cost.cpp', 'overrides.cpp', 'planner.cpp', 'profile.cpp', 'tuner.cpp',
 )

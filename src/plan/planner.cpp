@@ -5,6 +5,9 @@
 namespace tutti {
 namespace {
 
+/// Up to here a kernel's whole call is about as short as the copy engines' barriers alone.
+constexpr std::int64_t kLargestCopyByKernel = 128 << 10;
+
 /// What may differ from host to host.
 struct HostLinks {
   CostModel costs;
@@ -33,11 +36,12 @@ HostLinks agree_on_links(Resources& resources, const Fault& fault) {
   return agreed.value_or(own);
 }
 
-Tuner make_tuner(Resources& resources, const Fault& fault) {
+Tuner make_tuner(Resources& resources, CopyEngines copy_engines, const Fault& fault) {
   const auto [costs, lines] = agree_on_links(resources, fault);
   const Topology& topology = resources.topology;
   const int hubs = costs.on_cpu || resources.plan.has_levels ? 0 : resources.memory.links().most_hubs();
-  return {{resources.hierarchy, resources.plan, topology.hosts, lines, resources.multicast_uses(), hubs},
+  return {{resources.hierarchy, resources.plan, topology.hosts, lines, resources.multicast_uses(), hubs,
+           copy_engines != CopyEngines::Unavailable, hubs > 0 && resources.memory.place() == Place::Host},
           costs,
           topology.max_uncrowded_blocks,
           topology.algorithm};
@@ -57,13 +61,15 @@ void each_launch(std::span<const PlannedCall> calls, const Visit& visit) {
 
 }  // namespace
 
-Planner::Planner(Resources& resources, const std::string& profile, Fault& fault)
-    : tuner_(make_tuner(resources, fault)),
-      overrides_(resources, profile, fault),
+Planner::Planner(Resources& resources, const Settings& settings, Fault& fault)
+    : copy_engines_(agree_on_copy_engines(resources, settings, fault)),
+      tuner_(make_tuner(resources, copy_engines_, fault)),
+      overrides_(resources, settings.profile, fault),
       connections_(resources, tuner_.cliques().lines, fault) {}
 
 Plan Planner::plan(const Work& work, Buffers buffers, bool in_multicast) const {
   static constexpr const Algorithm* kDirect = algorithm_named("direct");
+  static constexpr const Algorithm* kCopyEngine = algorithm_named("copy-engine");
   const Signature& call = work.call.signature;
   PlanRequest request{call.kind, work.call.bytes(), buffers != Buffers::Plain, work.max_blocks,
                       !is_collective(call.kind) && !connections_.resources.topology.is_neighbour(call.peer)};
@@ -76,7 +82,10 @@ Plan Planner::plan(const Work& work, Buffers buffers, bool in_multicast) const {
     request.max_blocks = wanted.max_blocks;
   const StagedLayout& layout = tuner_.cliques().memory.staged;
   const bool prefers_direct = buffers == Buffers::InPool && layout.upper_channels() == layout.channels();
-  return tuner_.choose(request, prefers_direct ? kDirect : wanted.algorithm);
+  if (prefers_direct) return tuner_.choose(request, kDirect);
+  const bool prefers_engines =
+      copy_engines_ == CopyEngines::Preferred && !wanted.algorithm && request.bytes > kLargestCopyByKernel;
+  return tuner_.choose(request, prefers_engines ? kCopyEngine : wanted.algorithm);
 }
 
 void Planner::prepare(std::span<const PlannedCall> calls) {

@@ -1,5 +1,6 @@
 // The one path from a call to a plan to a launch, for collectives, sends, receives and one-sided calls.
 #pragma once
+#include "plan/copy_engines.hpp"
 #include "plan/overrides.hpp"
 #include "plan/tuner.hpp"
 #include "protocols/resources/connections.hpp"
@@ -15,8 +16,8 @@ enum class Buffers : std::uint8_t {
 
 class Planner {
  public:
-  /// Collective. `profile` is TUTTI_PROFILE.
-  Planner(Resources& resources, const std::string& profile, Fault& fault);
+  /// Collective.
+  Planner(Resources& resources, const Settings& settings, Fault& fault);
 
   /// Safe from any thread, and launches nothing. See PlanRequest for `in_multicast`.
   Plan plan(const Work& work, Buffers buffers, bool in_multicast = false) const;
@@ -30,6 +31,7 @@ class Planner {
                             bool keeps_moving, Launcher& launcher);
 
  private:
+  const CopyEngines copy_engines_;
   const Tuner tuner_;
   const Overrides overrides_;
   Connections connections_;

@@ -32,14 +32,14 @@ Tuner::Tuner(const Cliques& cliques, const CostModel& costs, int uncrowded_block
 
 Plan Tuner::choose(const PlanRequest& request, const Algorithm* preferred) const {
   std::optional<Plan> best;
-  std::tuple<bool, bool, bool, double> best_merit;
+  std::tuple<bool, bool, bool, bool, double> best_merit;
   for (std::size_t i = 0; i < kAlgorithms.size(); ++i) {
     std::optional<Plan> plan = offer_plan(kAlgorithms[i], request, cliques_);
     if (!plan) continue;
     plan->algorithm = &kAlgorithms[i];
     plan->microseconds = costs_.predict(plan->load, cliques_.ranks(), plan->blocks.may_overlap());
     const std::tuple merit(wished_[i], plan->is_eager, !wished_[i] && plan->algorithm == preferred,
-                           -plan->microseconds);
+                           !plan->uses_copy_engines, -plan->microseconds);
     if (best && merit <= best_merit) continue;
     best = plan;
     best_merit = merit;

@@ -14,7 +14,7 @@ class Tuner {
   Tuner(const Cliques& cliques, const CostModel& costs, int uncrowded_blocks, std::string_view wish);
 
   /// Of the plans on offer, it takes the wished one, else an eager one, else the `preferred` one, else the cheapest,
-  /// else the first listed. `preferred` is a pool's or a profile's choice.
+  /// else the first listed. `preferred` is the choice of a pool, a profile or agree_on_copy_engines.
   Plan choose(const PlanRequest& request, const Algorithm* preferred = nullptr) const;
 
   const Cliques& cliques() const { return cliques_; }

@@ -20,7 +20,7 @@ ncclConfig_t without_newer_fields(ncclConfig_t config) {
   if (predates(25)) config.trafficClass = kUnset;
   if (predates(27)) {
     config.commName = nullptr;
-    config.shrinkShare = kUnset;
+    config.shrinkShare = config.CTAPolicy = kUnset;
   }
   if (predates(29)) config.graphUsageMode = config.numRmaCtx = kUnset;
   if (predates(30)) config.launchOrderImplicit = kUnset;
@@ -60,6 +60,7 @@ Config read_config(const ncclConfig_t* config, const Config& parent) {
               .name = name_at(theirs.commName),
               .graph_mixing = mode_or(kMixedGraphs, theirs.graphUsageMode, 2, "graphUsageMode") == kMixedGraphs,
               .launch_order_implicit = mode_or(0, theirs.launchOrderImplicit, 1, "launchOrderImplicit") == 1,
+              .zero_ctas = theirs.CTAPolicy > 0 && (theirs.CTAPolicy & NCCL_CTA_POLICY_ZERO) != 0,
               .rma_contexts = std::max(mode_or(1, theirs.numRmaCtx, kMostRmaContextsOrSignals, "numRmaCtx"), 1),
               .rma_signals = std::max(mode_or(1, theirs.numRmaSig, kMostRmaContextsOrSignals, "numRmaSig"), 1),
               .network = name_at(theirs.netName),

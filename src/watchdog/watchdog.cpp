@@ -301,6 +301,7 @@ class Watchdog::State {
       stall_.on_status(rank, status, now);
     }
     mismatches_.queue_queries(now);
+    if (subject_.report_stream_waits) subject_.report_stream_waits();
     waits_.poll(now);
     departures_.poll(now);
     if (const std::optional<std::string> warning = stall_.poll(now)) log::alert(with_name(*warning));

@@ -43,6 +43,8 @@ class Watchdog {
     std::function<bool(int rank)> in_flight;
     /// Optional: kernels are stopped only once the program has had its next chance to see the fault.
     std::shared_ptr<const ErrorPolls> polls;
+    /// Optional: sets `awaited` for waits that have no kernel to do it.
+    std::function<void()> report_stream_waits{};
   };
 
   Watchdog(Subject subject, Control& control, const Settings& settings, Fault& fault);

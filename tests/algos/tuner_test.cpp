@@ -236,6 +236,48 @@ TEST(Tuner, GivesHostsOfSeveralCliquesLevelsAndDirectWindows) {
   EXPECT_EQ(job.tuner("").choose({Kind::AllReduce, 1 << 30, true}).algorithm->name, "direct");
 }
 
+/// Where one was clearly fastest, with the ranks sharing the PCIe 5 link of the test GPU.
+TEST(Tuner, ChoosesForHostMemoryWhatWasMeasured) {
+  using enum Kind;
+  const std::vector<std::tuple<int, Kind, int, std::string_view>> fastest{{2, AllReduce, 1, "packet-one-shot"},
+                                                                          {2, AllReduce, 16, "packet-one-shot"},
+                                                                          {2, AllReduce, 128, "staged-one-shot"},
+                                                                          {2, AllGather, 8192, "hub"},
+                                                                          {2, Broadcast, 32768, "hub"},
+                                                                          {2, ReduceScatter, 32768, "staged-one-shot"},
+                                                                          {4, AllReduce, 1, "packet-one-shot"},
+                                                                          {4, AllGather, 16, "staged-one-shot"},
+                                                                          {4, AllReduce, 8192, "hub"},
+                                                                          {4, ReduceScatter, 8192, "hub"},
+                                                                          {4, Broadcast, 1024, "hub"},
+                                                                          {8, AllReduce, 1, "staged-one-shot"},
+                                                                          {8, AllReduce, 16, "staged-two-shot"},
+                                                                          {8, AllGather, 1, "staged-one-shot"},
+                                                                          {8, AllGather, 16, "staged-one-shot"},
+                                                                          {8, AllGather, 128, "hub"},
+                                                                          {8, ReduceScatter, 1024, "hub"},
+                                                                          {8, AllReduce, 1024, "hub"}};
+  for (const auto& [ranks, kind, kibibytes, name] : fastest) {
+    Topology topology = equal_hosts(1, ranks);
+    topology.max_blocks = 6;
+    Imagined job(topology, false, LinkClass::HostMemory);
+    job.costs.in_host.link_rate = 24'000.0 / ranks;
+    job.cliques.hubs = 1;
+    job.cliques.in_host_memory = job.cliques.has_copy_engines = true;
+    const std::int64_t bytes = (kibibytes << 10) / Tiling::shards(kind, ranks);
+    EXPECT_EQ(job.tuner("").choose({kind, bytes}).algorithm->name, name) << ranks << " ranks, " << kibibytes << " KiB";
+  }
+}
+
+TEST(Tuner, LeavesHubsAloneWhereTheySaveNothing) {
+  for (const LinkClass link : {LinkClass::NvLink, LinkClass::Pcie}) {
+    Imagined job(equal_hosts(1, 4), link == LinkClass::NvLink, link);
+    job.cliques.hubs = 3;
+    for (const Kind kind : {Kind::AllReduce, Kind::ReduceScatter, Kind::AllGather, Kind::Broadcast})
+      EXPECT_NE(job.tuner("").choose({kind, 64 << 20}).algorithm->name, "hub");
+  }
+}
+
 TEST(Tuner, OnlyLightPacketsTriggerEarlyWhereBlocksWouldShareAMultiprocessor) {
   Topology topology = equal_hosts(1, 4);
   topology.max_overlapping_blocks = 21;

@@ -119,7 +119,7 @@ auto effect_of(const Change& change) {
   const Settings settings = configured({}, config);
   return std::tuple(config.blocking, config.name, config.shares_network, settings.max_blocks, settings.graph_mixing,
                     settings.launch_order_implicit, settings.net, settings.ib_traffic_class, settings.rma_contexts,
-                    settings.rma_signals);
+                    settings.rma_signals, settings.copy_engines);
 }
 
 TEST(CompatibilityPage, CallsExactlyThoseFieldsIgnoredThatChangeNothing) {

@@ -33,7 +33,7 @@ SCRIPTS = {
     "cupy": ("cupy_client.py", 2, {}),
     "ctypes": ("ctypes_client.py", 3, {}),
 }
-CLIENTS = [*SCRIPTS, "ddp", "nccl-tests", "decode"]
+CLIENTS = [*SCRIPTS, "ddp", "nccl-tests", "decode", "overlap"]
 
 
 class Mode(typing.NamedTuple):
@@ -171,19 +171,31 @@ class Clients:
         runs.sort(key=lambda run: run[0].name not in HAVE_A_ROW_FOR_EACH_REDUCTION)
         return [functools.partial(self.nccl_test, *run) for run in runs]
 
+    def timings(self, client, file, ranks, contenders):
+        """Runs a script under each of `contenders`, whose names start with their library's."""
+        results = []
+        for name, variables in contenders.items():
+            if name.startswith("NCCL") and not self.options.nccl:
+                continue
+            ended = self.launcher.run_ranks(f"{client} on {name}", [sys.executable, HERE / file], ranks, variables)
+            found = [*reported_checks(client, ended.logs), ending(client, name, ended, name.startswith("Tutti"))]
+            results.append(dataclasses.replace(min(found, key=lambda result: result.passed), check=name))
+        return results
+
     def decode(self):
         ranks, blocks = 4, 32
         ours, theirs = self.variables(self.options.library, blocks), self.variables(self.options.nccl, blocks)
         tuned = {"NCCL_SYM_NOWIN_ENABLE": 1, "NCCL_MIN_CTAS": blocks, "NCCL_MIN_P2P_NCHANNELS": blocks}
-        contenders = {"Tutti": ours} | ({"NCCL": theirs, "NCCL_tuned": theirs | tuned} if self.options.nccl else {})
-        results = []
-        for name, variables in contenders.items():
-            ended = self.launcher.run_ranks(
-                f"decode on {name}", [sys.executable, HERE / "decode_step.py"], ranks, variables
-            )
-            found = [*reported_checks("decode", ended.logs), ending("decode", name, ended, name == "Tutti")]
-            results.append(dataclasses.replace(min(found, key=lambda result: result.passed), check=name))
-        return results
+        contenders = {"Tutti": ours, "NCCL": theirs, "NCCL_tuned": theirs | tuned}
+        return self.timings("decode", "decode_step.py", ranks, contenders)
+
+    def overlap(self):
+        ours = self.variables(self.options.library, 32) | {"NCCL_P2P_DISABLE": 1}
+        contenders = {
+            "Tutti_kernels": ours | {"TUTTI_COPY_ENGINES": 0},
+            "Tutti_copy_engines": ours | {"TUTTI_COPY_ENGINES": 1},
+        }
+        return self.timings("overlap", "overlap.py", 2, contenders)
 
     def tasks(self):
         """What may run side by side, the longest first."""
@@ -196,7 +208,8 @@ class Clients:
         with concurrent.futures.ThreadPoolExecutor(max(1, self.options.slots // 2)) as pool:
             results = [result for found in pool.map(lambda task: task(), self.tasks()) for result in found]
         # A timing needs the GPU to itself.
-        return results + (self.decode() if "decode" in self.options.only else [])
+        timings = [timing for timing in (self.decode, self.overlap) if timing.__name__ in self.options.only]
+        return results + [result for timing in timings for result in timing()]
 
 
 def summarise(results):

@@ -38,7 +38,7 @@ class FaultyDevice : public Device {
   std::size_t page_bytes() const override { return real_->page_bytes(); }
   void copy(void* to, const void* from, std::size_t bytes) override { real_->copy(to, from, bytes); }
   void start_copy(void* to, const void* from, std::size_t bytes) override { real_->start_copy(to, from, bytes); }
-  void run(Kernel kernel, const void* arguments) override { real_->run(kernel, arguments); }
+  void run(Kernel kernel, const void* arguments, int warps) override { real_->run(kernel, arguments, warps); }
   PeerAccess access_to(const DeviceInfo& peer) const override { return real_->access_to(peer); }
   std::unique_ptr<Memory> allocate_buffer(std::size_t bytes) override { return real_->allocate_buffer(bytes); }
   std::optional<Allocation> share_allocation(const void* address) override { return real_->share_allocation(address); }

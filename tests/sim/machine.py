@@ -140,6 +140,7 @@ class Machine:
                 "LD_PRELOAD": str(driver / "libcuda.so.1"),
                 "LD_LIBRARY_PATH": str(driver),
                 "NCCL_SOCKET_IFNAME": "lo",
+                "TUTTI_COPY_ENGINES": "0",  # Or init would choose them, since simulated kernels are slow.
                 "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(self.gpus)))),
             }
             if as_released:

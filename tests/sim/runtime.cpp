@@ -66,8 +66,6 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) FORWARD(cuStreamEndCapture(stream, graph))
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count)
     FORWARD(cuGraphGetNodes(graph, nodes, count))
-cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* type)
-    FORWARD(cuGraphNodeGetType(node, reinterpret_cast<CUgraphNodeType*>(type)))
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long flags)
     FORWARD(cuGraphInstantiateWithFlags(executable, graph, flags))
 cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t) { return cudaSuccess; }

@@ -26,13 +26,16 @@ class HubTiles {
       const bool sends = newest + lap - lag < call_.bytes();
       const Round out = sends ? peers_.open_round() : in;
 
-      if constexpr (Reducer::kReduces)
-        if (exists(newest - lap)) reduce(newest - lap, in, out);
-      for (int half = 0; half < 2; ++half) {  // While the even warps write, the odd ones read.
-        if ((half + Block::warp()) % 2 == 0) {
-          if (exists(newest)) Reducer::kReduces ? scatter(newest, out) : share(newest, out);
-        } else if (exists(newest - lag) && flow_.kind != Kind::ReduceScatter) {
-          gather(newest - lag, in);
+      // Stores to a peer do not wait, and would starve the loads if they ran ahead. So each turn has some of both.
+      for (int turn = 0; turn < flow_.clique.ranks - 1; ++turn) {
+        for (int half = 0; half < 2; ++half) {  // While the even warps write, the odd ones read.
+          if ((half + Block::warp()) % 2 == 0) {
+            if (exists(newest)) Reducer::kReduces ? scatter(newest, out, turn) : share(newest, out, turn);
+            continue;
+          }
+          if constexpr (Reducer::kReduces)
+            if (exists(newest - lap)) reduce(newest - lap, in, out, turn);
+          if (exists(newest - lag) && flow_.kind != Kind::ReduceScatter) gather(newest - lag, in, turn);
         }
       }
       if (sends) peers_.publish(out);
@@ -41,66 +44,69 @@ class HubTiles {
   }
 
  private:
-  /// Gives each owner its slice of the input.
-  TUTTI_HD void scatter(std::int64_t tile, Round out) const {
-    each_peer([&](int rank, int other) {
-      const std::byte* const from = call_.send + rank * flow_.send_stride + start(tile, rank);
-      std::byte* const to = peers_.outbox(other, out);
-      move_rows(
-          length(tile, rank), whole_block(),
-          [&](Row& row, std::int64_t at, int left) { Rows<PlainRows>(from + at, left).load(row); },
-          [&](Row& row, std::int64_t at, int) {
-            if (reducer_.alters_input()) reducer_.prepare(row);
-            PlainRows::write(to + at, row);
-          });
-    });
+  /// Gives an owner its slice of the input.
+  TUTTI_HD void scatter(std::int64_t tile, Round out, int turn) const {
+    const int rank = peer_in(turn);
+    const std::byte* const from = call_.send + rank * flow_.send_stride + start(tile, rank);
+    std::byte* const to = peers_.outbox(flow_.clique.other_of(rank), out);
+    move_rows(
+        length(tile, rank), warps_in(turn),
+        [&](Row& row, std::int64_t at, int left) { Rows<PlainRows>(from + at, left).load(row); },
+        [&](Row& row, std::int64_t at, int) {
+          if (reducer_.alters_input()) reducer_.prepare(row);
+          PlainRows::write(to + at, row);
+        });
   }
 
-  /// Reduces this rank's slice, and in an all-reduce gives the result to the hubs.
-  TUTTI_HD void reduce(std::int64_t tile, Round in, Round out) const {
+  /// Reduces one turn's rows of this rank's slice, and in an all-reduce gives the result to the hubs.
+  TUTTI_HD void reduce(std::int64_t tile, Round in, Round out, int turn) const {
     const Clique clique = flow_.clique;
     const int bytes = length(tile, clique.rank);
     const Rows<PlainRows> input(call_.send + clique.rank * flow_.send_stride + start(tile, clique.rank), bytes);
     const Rows<PlainRows> output(call_.recv + start(tile, clique.rank), bytes);
     HubProtocol::Batch batch;
-    peers_.each_step(divide_up(bytes, kRowBytes), batch, [&](Step step) {
+    for (int row = turn * Block::warps() + Block::warp(); row * kRowBytes < bytes;
+         row += (clique.ranks - 1) * Block::warps()) {
+      const Step step{row, 1}, shared{call_.tile_rows + row, 1};
+      batch.forget();
       batch.load(clique, /*own=*/true, {}, step, [&](int) { return input; });
       batch.prepare(/*own=*/true, {}, step, reducer_);
       peers_.receive(in, clique.all(), step, batch);
       batch.reduce(clique, step, reducer_);
-      const Step shared{call_.tile_rows + step.first, step.rows};
       peers_.send(out, peers_.hubs().when(is_all_reduce()), shared, batch, /*send_own=*/true);
       batch.store_own(step, output);
-    });
+    }
   }
 
-  /// Gives the hubs this rank's input, and keeps a copy.
-  TUTTI_HD void share(std::int64_t tile, Round out) const {
+  /// Gives a hub this rank's input. In the last turn it keeps a copy too.
+  TUTTI_HD void share(std::int64_t tile, Round out, int turn) const {
     if (!flow_.sends) return;
-    const int self = flow_.clique.rank;
-    const std::byte* const from = call_.send + tile;
-    each_peer([&](int, int other) {
-      if (peers_.hubs().has(other)) copy_by_block(peers_.outbox(other, out), from, length(tile, self));
-    });
-    if (!flow_.in_place) copy_by_block(call_.recv + self * flow_.recv_stride + tile, from, length(tile, self));
+    const int self = flow_.clique.rank, other = flow_.clique.other_of(peer_in(turn));
+    if (peers_.hubs().has(other)) copy(peers_.outbox(other, out), call_.send + tile, length(tile, self), turn);
+    if (!flow_.in_place && turn == flow_.clique.ranks - 2)
+      copy(call_.recv + self * flow_.recv_stride + tile, call_.send + tile, length(tile, self), turn + 1);
   }
 
-  /// Takes what the others have shared.
-  TUTTI_HD void gather(std::int64_t tile, Round in) const {
-    each_peer([&](int rank, int other) {
-      if (flow_.senders.has(other))
-        copy_by_block(call_.recv + rank * flow_.recv_stride + start(tile, rank),
-                      peers_.shared_inbox(other, in) + (is_all_reduce() ? slice_ : 0), length(tile, rank));
-    });
+  /// Takes what a peer has shared.
+  TUTTI_HD void gather(std::int64_t tile, Round in, int turn) const {
+    const int rank = peer_in(turn), other = flow_.clique.other_of(rank);
+    if (!flow_.senders.has(other)) return;
+    copy(call_.recv + rank * flow_.recv_stride + start(tile, rank),
+         peers_.shared_inbox(other, in) + (is_all_reduce() ? slice_ : 0), length(tile, rank), turn);
+  }
+
+  TUTTI_HD void copy(std::byte* to, const std::byte* from, int bytes, int turn) const {
+    const WarpGroup warps = warps_in(turn);
+    copy_rows(to, from, bytes, warps.warp, warps.warps);
   }
 
   /// From the next rank onwards, so that no two ranks start with the same.
-  template <class Visit>
-  TUTTI_HD void each_peer(const Visit& visit) const {
-    for (int turn = 1; turn < flow_.clique.ranks; ++turn) {
-      const int rank = (flow_.clique.rank + turn) % flow_.clique.ranks;
-      visit(rank, flow_.clique.other_of(rank));
-    }
+  TUTTI_HD int peer_in(int turn) const { return (flow_.clique.rank + 1 + turn) % flow_.clique.ranks; }
+
+  /// A short slice has work for only the first few, so each turn starts with other warps.
+  TUTTI_HD WarpGroup warps_in(int turn) const {
+    const int step = greater(Block::warps() / (flow_.clique.ranks - 1), 1);
+    return {(Block::warp() + turn * step) % Block::warps(), Block::warps()};
   }
 
   TUTTI_HD bool is_all_reduce() const { return Reducer::kReduces && flow_.kind == Kind::AllReduce; }

@@ -99,7 +99,9 @@ class Steps {
             int shards = 1) const {
     const std::int64_t bytes = shards * call_.bytes();
     launch.add(connections_.mailboxes.queue(peer, direction),
-               {.data = const_cast<std::byte*>(data), .bytes = bytes, .piece_bytes = MailboxPlan::piece_bytes(bytes)});
+               {.data = const_cast<std::byte*>(data),
+                .bytes = bytes,
+                .piece_bytes = resources_.plan.mailboxes.piece_bytes(bytes)});
   }
 
   void run(Kernel kernel, const void* arguments) const {
@@ -191,7 +193,7 @@ std::optional<Plan> plan_tree(const PlanRequest& request, const Cliques& cliques
     (is_remote ? load.network_bytes : load.link_bytes) += static_cast<double>(others * request.bytes);
     children += others;
   }
-  const auto channels = static_cast<int>(divide_up(request.bytes, MailboxPlan::piece_bytes(request.bytes)));
+  const auto channels = static_cast<int>(divide_up(request.bytes, cliques.memory.mailboxes.piece_bytes(request.bytes)));
   const Blocks blocks = spread_warps(children * channels, cliques.memory.limit.capped(request.max_blocks));
   return Plan{.enqueue = enqueue, .blocks = blocks, .load = load, .is_eager = true};
 }

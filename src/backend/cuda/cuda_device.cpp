@@ -66,11 +66,11 @@ class CudaDevice : public Device {
     check(driver().cuMemcpyAsync(device_pointer(to), device_pointer(from), bytes, gpu_.side_stream()), "copy memory");
   }
 
-  void run(Kernel kernel, const void* arguments) override {
+  void run(Kernel kernel, const void* arguments, int warps) override {
     const ContextScope scope(gpu_.context());
-    const CUlaunchConfig one_warp{1, 1, 1, 32, 1, 1, 0, gpu_.side_stream()};
+    const CUlaunchConfig one_block{1, 1, 1, 32 * static_cast<unsigned>(warps), 1, 1, 0, gpu_.side_stream()};
     void* parameter = const_cast<void*>(arguments);
-    check(driver().cuLaunchKernelEx(&one_warp, gpu_.function(kernel), &parameter, nullptr), "launch a kernel");
+    check(driver().cuLaunchKernelEx(&one_block, gpu_.function(kernel), &parameter, nullptr), "launch a kernel");
     check(driver().cuStreamSynchronize(gpu_.side_stream()), "run a kernel");
   }
 
@@ -119,6 +119,13 @@ class CudaDevice : public Device {
 
   Descriptor dma_buf(const void* address, std::size_t bytes) const override {
     return export_dma_buf(gpu_, address, bytes);
+  }
+
+  bool is_gpu_memory(const void* address) const override {
+    const ContextScope scope(gpu_.context());
+    unsigned type = 0;
+    driver().cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, device_pointer(address));
+    return type == CU_MEMORYTYPE_DEVICE;
   }
 
   std::uint64_t allocation_id(const void* address) override {

@@ -5,7 +5,9 @@
 #include <array>
 #include <atomic>
 #include <map>
+#include <set>
 #include <utility>
+#include <vector>
 
 #include "backend/cuda/graph_edges.hpp"
 #include "base/error.hpp"
@@ -64,7 +66,7 @@ struct Capture {
   cuuint64_t id;
   std::shared_ptr<Launcher> launcher;
   std::shared_ptr<void> counted;  // Among the launcher's live graphs.
-  std::shared_ptr<void> needed;
+  std::set<std::shared_ptr<void>> needed{};
   CUgraphNode last_kernel = nullptr;
   CUstream last_stream = nullptr;
   CUgraphNode record = nullptr;
@@ -101,9 +103,10 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     follows_wait_ = streams.size() > 1;
     capture_ = nullptr;
     if (info.graph != nullptr)
-      begin_captured(info, needed);
+      begin_captured(info);
     else
       begin_eager();
+    if (capture_) capture_->needed.insert(needed);
   }
 
   bool is_capturing() const override { return capture_ != nullptr; }
@@ -129,6 +132,29 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     const ContextScope scope(gpu_.context());
     if (beside_) beside_->join(streams_.first(1));
     follows_wait_ = true;
+  }
+
+  void copy(std::span<const Copy> copies, std::span<const Copy> beside) override {
+    const ContextScope scope(gpu_.context());
+    follows_wait_ = true;
+    if (beside.empty()) return copy_on(streams_[0], copies);
+    if (!copying_) copying_.emplace(gpu_);
+    copy_on(copying_->fork(streams_.first(1)), beside);
+    copy_on(streams_[0], copies);
+    copying_->join(streams_.first(1));
+  }
+
+  void write_and_wait(std::span<const StreamWord> writes, std::span<const StreamWord> waits) override {
+    const ContextScope scope(gpu_.context());
+    follows_wait_ = true;
+    std::vector<CUstreamBatchMemOpParams> steps;
+    for (const auto& [word, value] : writes)
+      steps.push_back({.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, device_pointer(word), {value}}});
+    for (const auto& [word, value] : waits)
+      steps.push_back(
+          {.waitValue = {
+               CU_STREAM_MEM_OP_WAIT_VALUE_64, device_pointer(word), {.value64 = value}, CU_STREAM_WAIT_VALUE_GEQ}});
+    check(driver().cuStreamBatchMemOp(streams_[0], steps.size(), steps.data(), 0), "make the stream wait for peers");
   }
 
   void mark(cudaEvent_t event) override {
@@ -190,6 +216,11 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     check(driver().cuLaunchKernelEx(&config, gpu_.function(launch.kernel), &parameter, nullptr), "launch a kernel");
   }
 
+  static void copy_on(CUstream stream, std::span<const Copy> copies) {
+    for (const Copy& one : copies)
+      check(driver().cuMemcpyAsync(device_pointer(one.to), device_pointer(one.from), one.bytes, stream), "copy memory");
+  }
+
   /// A driver that cannot signal a kernel's start signals its end instead, as it does for NCCL.
   void launch_in_turn(const Launch& launch) {
     gpu_.launch_order().take_turn(streams_[0], [&](const Event& started) {
@@ -220,10 +251,10 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     check(result, "mark the end of a call");
   }
 
-  void begin_captured(const CaptureInfo& info, const std::shared_ptr<void>& needed) {
+  void begin_captured(const CaptureInfo& info) {
     capture_ = find_capture(info.id);
     if (capture_ == nullptr) {
-      capture_ = std::make_shared<Capture>(Capture{info.id, shared_from_this(), live_graphs_, needed});
+      capture_ = std::make_shared<Capture>(Capture{info.id, shared_from_this(), live_graphs_});
       give_to_graph(info.graph);
       if (!graph_mixing_) return;
       ever_captured_ = true;
@@ -276,6 +307,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
   Event order_;
   Event junction_;
   std::optional<Branch> beside_;
+  std::optional<Branch> copying_;
   std::optional<Branch> forked_;
   std::optional<unsigned long long> last_stream_id_;
   bool ever_captured_ = false;

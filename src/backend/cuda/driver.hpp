@@ -21,7 +21,8 @@ namespace tutti {
   X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamSynchronize) \
   X(cuStreamGetId) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) \
   X(cuGraphAddEventRecordNode) X(cuUserObjectCreate) X(cuGraphRetainUserObject) X(cuStreamWriteValue32) \
-  X(cuFuncGetAttribute) X(cuCtxGetLimit) X(cuCtxSetLimit) X(cuCtxSynchronize) X(cuDeviceTotalMem)
+  X(cuFuncGetAttribute) X(cuCtxGetLimit) X(cuCtxSetLimit) X(cuCtxSynchronize) X(cuDeviceTotalMem) \
+  X(cuStreamBatchMemOp)
 // clang-format on
 
 struct Driver {

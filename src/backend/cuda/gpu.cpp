@@ -61,6 +61,7 @@ DeviceInfo inspect(CUdevice device) {
   info.gpudirect_ordered = info.architecture >= 90 && !kMayBeBesideGrace &&
                            attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
                                CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+  info.has_stream_waits = attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0;
   if (has_attribute(device, kFabricHandlesSupported, kFabricHandlesSince)) info.nvlink_domain = nvlink_domain_of(info);
   info.multicast_bytes = multicast_bytes(device);
   return info;

@@ -11,9 +11,9 @@ namespace tutti {
 /// All ranks get the same answers. Mailboxes lie by level, then by other member.
 class MailboxPlan {
  public:
-  static constexpr int kChannels = 4;
+  static constexpr int kMostChannels = 8;
   static constexpr int kMostMailboxes = HierarchyView::kMaxLevels * kMaxPeers;
-  static constexpr int kSemaphores = kMostMailboxes * kChannels * RingShape::kSemaphoresPerChannel;
+  static constexpr int kSemaphores = kMostMailboxes * kMostChannels * RingShape::kSemaphoresPerChannel;
 
   explicit MailboxPlan(const Hierarchy& hierarchy);
 
@@ -23,11 +23,11 @@ class MailboxPlan {
 
   static int number(int level, int other) { return level * kMaxPeers + other; }
   static int first_semaphore(int level, int other) {
-    return number(level, other) * kChannels * RingShape::kSemaphoresPerChannel;
+    return number(level, other) * kMostChannels * RingShape::kSemaphoresPerChannel;
   }
 
   /// Spreads a message evenly over the channels, unless it is small.
-  static int piece_bytes(std::int64_t message_bytes);
+  int piece_bytes(std::int64_t message_bytes) const;
 
   /// Room in a rank's own memory for the parts that it combines or passes on: one for each member at each level.
   std::size_t part_offset(int level, int member) const;
@@ -39,6 +39,7 @@ class MailboxPlan {
     RingShape shape;
   };
 
+  int channels_;
   std::vector<Level> levels_;
 };
 

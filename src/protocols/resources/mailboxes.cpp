@@ -24,7 +24,7 @@ Mailboxes::Mailboxes(Resources& resources) : resources_(resources) {
     cliques[level].each_other([&](int other, int peer, int place_there) {
       queues_[{level, cliques[level].clique().rank_of(other)}] = {
           .connector = connect_mailbox(resources, level, peer, other, place_there),
-          .cursors = cursors + std::ptrdiff_t{2} * MailboxPlan::number(level, other) * MailboxPlan::kChannels,
+          .cursors = cursors + std::ptrdiff_t{2} * MailboxPlan::number(level, other) * MailboxPlan::kMostChannels,
           .shape = resources.plan.mailboxes.shape(level)};
     });
   }
@@ -33,7 +33,7 @@ Mailboxes::Mailboxes(Resources& resources) : resources_(resources) {
 P2pQueue Mailboxes::queue(RootedTree::Place peer, Direction direction) const {
   P2pQueue queue = queues_.at(peer);
   queue.direction = direction;
-  if (direction == Direction::Receive) queue.cursors += MailboxPlan::kChannels;
+  if (direction == Direction::Receive) queue.cursors += MailboxPlan::kMostChannels;
   return queue;
 }
 

@@ -5,6 +5,7 @@
 #include "protocols/attendance.hpp"
 #include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
+#include "protocols/resources/stream_barrier.hpp"
 #include "protocols/transfer_table.hpp"
 
 namespace tutti {
@@ -86,6 +87,7 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   shared.eager_credits = theirs.take(kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords);
   shared.rings = theirs.take(ring_sets * (neighbours - 1) * ring_bytes);
   shared.lasting = theirs.used();
+  shared.stream_barrier = theirs.take(sizeof(StreamBarrier::Words));
   shared.packets = theirs.take(packet_levels * packet_bytes);
   shared.eager = theirs.take(std::max(mailboxes.offset(levels_in_host, 0), line_eager_bytes));
   shared.staged = theirs.take(staged.box_offset(levels_in_host, 0));
@@ -105,7 +107,7 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   local.network_cursors = ours.take(2 * network_rings.channels() * sizeof(Cursor));
   local.table =
       ours.take((queues + bulk_queues) * sizeof(P2pQueue) + listings * kMaxTransfersPerGroup * sizeof(Transfer));
-  local.mailbox_cursors = ours.take(sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kChannels);
+  local.mailbox_cursors = ours.take(sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kMostChannels);
   local.collective_table = ours.take(
       std::max<std::size_t>(queues, MailboxPlan::kMostMailboxes) * sizeof(P2pQueue) +
       (MailboxPlan::kMostMailboxes + std::min<std::size_t>(2 * ranks, kMaxTransfersPerGroup)) * sizeof(Transfer));

@@ -1,6 +1,7 @@
 // Everything through which one rank reaches the others.
 #pragma once
 #include "protocols/resources/remote_memory.hpp"
+#include "protocols/resources/stream_barrier.hpp"
 #include "protocols/resources/workspace.hpp"
 #include "transport/memory/multicast.hpp"
 #include "transport/memory/peer_memory.hpp"
@@ -13,6 +14,9 @@ struct Resources {
 
   const Context& context() const { return workspace->context(); }
   ProxyQueue proxy_queue() const { return remote ? remote->network().queue() : ProxyQueue{}; }
+
+  /// Ends every wait, of kernels and of streams. See Workspace::stop_kernels.
+  void stop_waits() const noexcept;
 
   /// `here` is where this rank hears from the neighbour, and `there` where the neighbour hears from this rank.
   Connector neighbour_connector(int rank, BoxOffsets here, BoxOffsets there) const;
@@ -39,6 +43,7 @@ struct Resources {
   const MemoryPlan plan;
   const std::shared_ptr<Workspace> workspace;
   PeerMemory memory;
+  const StreamBarrier stream_barrier;          ///< Only for one clique that meets in host memory.
   const std::unique_ptr<RemoteMemory> remote;  ///< Null on one host.
   const bool lines;                            ///< Neighbours exchange line packets.
   /// Each run of so many ranks shares a host or an NVLink domain.

@@ -80,7 +80,7 @@ std::string Multicast::probe(Device& device, std::size_t inbox_bytes, const Faul
                                             shape_.members};
   MulticastProbe::write_terms(device, arguments);
   control_.all_gather({}, fault);
-  device.run(multicast_probe_kernel, &arguments);
+  device.run(multicast_probe_kernel, &arguments, 1);
   control_.all_gather({}, fault);
   return first_trouble(control_, fault, [&] { MulticastProbe::check(device, arguments); });
 }

@@ -19,7 +19,7 @@ void run_probe_kernel(Device& device, const Moves& moves) {
     ProbeKernel::Arguments arguments{
         static_cast<int>(std::min<std::size_t>(moves.size() - done, ProbeKernel::kMostMoves))};
     std::copy_n(&moves[done], arguments.count, arguments.moves);
-    device.run(probe_kernel, &arguments);
+    device.run(probe_kernel, &arguments, 1);
   }
 }
 

@@ -94,7 +94,11 @@ double PairLink::rate(int peers) const {
 
 LinkChoice choose_link(const Device& device, const DeviceInfo& peer, const LinkPolicy& policy) {
   const DeviceInfo& own = device.info();
-  if (own.uuid == peer.uuid) return {link_within_a_device(policy.p2p_disable), "they share one device"};
+  if (own.uuid == peer.uuid) {
+    PairLink link = link_within_a_device(policy.p2p_disable);
+    if (policy.p2p_disable) link.pcie_rate = pcie_rate(own.sysfs_path()) / static_cast<float>(policy.ranks_on_gpu);
+    return {link, "they share one device"};
+  }
   const PciLocation here = locate_pci(own.sysfs_path()), there = locate_pci(peer.sysfs_path());
   PairLink link{.kind = LinkClass::HostMemory,
                 .distance = pci_distance(here, there),
@@ -122,6 +126,13 @@ LinkTable::LinkTable(const std::vector<std::vector<PairLink>>& views) : ranks_(s
 bool LinkTable::has(LinkClass kind) const { return std::ranges::count(links_, kind, &PairLink::kind) > 0; }
 
 bool LinkTable::keeps_lines_whole() const { return std::ranges::all_of(links_, &PairLink::keeps_lines_whole); }
+
+bool LinkTable::all_cross_pcie() const {
+  for (int one = 0; one < ranks_; ++one)
+    for (int other = 0; other < one; ++other)
+      if (between(one, other).kind < LinkClass::Pcie) return false;
+  return ranks_ > 1;
+}
 
 Link LinkTable::slowest() const {
   Link slowest(std::ranges::max(links_, {}, &PairLink::kind).kind);

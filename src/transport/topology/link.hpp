@@ -50,7 +50,8 @@ struct LinkPolicy {
   std::optional<P2pLevel> level;
   bool p2p_disable = false;
   bool shm_disable = false;
-  int gpus = 2;  ///< That the communicator has on this host.
+  int gpus = 2;          ///< That the communicator has on this host.
+  int ranks_on_gpu = 1;  ///< They share its PCIe link.
 };
 
 struct LinkChoice {
@@ -70,6 +71,8 @@ class LinkTable {
   const PairLink& between(int one, int other) const { return links_[one * ranks_ + other]; }
   bool has(LinkClass kind) const;
   bool keeps_lines_whole() const;
+  /// Whether there are pairs, and none has anything faster.
+  bool all_cross_pcie() const;
   /// The class and the rate that hold back an exchange among all.
   Link slowest() const;
   /// The rate of the fastest link between two ranks, or zero if that of any is not known.

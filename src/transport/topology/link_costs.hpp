@@ -14,6 +14,7 @@ struct LinkCosts {
   double memory_rate;  ///< What a whole device can load plus store.
   bool shares_memory;  ///< The ranks share one device's memory_rate, and its cache.
   double message = 0;  ///< What each message adds to a network's time, whatever its size.
+  double poll = 0;     ///< What each further peer adds to a crossing of narrow packets, whose loads do not all overlap.
 };
 
 LinkCosts costs_of(Link link);

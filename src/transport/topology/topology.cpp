@@ -17,7 +17,9 @@ constexpr int kMostGpuBlocks = 64;
 /// A slower link gets a block for this many bytes a microsecond. That is a sixth of what a block can store, since it
 /// spends much of each round waiting, or copying within its GPU.
 constexpr double kRateForABlock = 10'000;
-constexpr int kFewestDefaultBlocks = 8;
+constexpr int kFewestNvlinkBlocks = 8;
+/// Two fill one direction of a PCIe 5 link.
+constexpr int kPcieBlocks = 6;
 /// The host backend runs its channels one after another, so more than one gains nothing.
 constexpr int kDefaultHostBlocks = 1;
 constexpr int kMostHostBlocks = 4;
@@ -31,7 +33,8 @@ struct BlockLimits {
   int uncrowded;
 };
 
-BlockLimits agreed_blocks(const std::vector<RankInfo>& infos, int unless_asked) {
+/// Where `unless_asked` `is_enough` for the link, NCCL's variables can only lower it.
+BlockLimits agreed_blocks(const std::vector<RankInfo>& infos, int unless_asked, bool is_enough) {
   const bool on_gpu = infos[0].device.backend == Backend::Cuda;
   std::map<std::array<char, 16>, int> sharers;
   for (const RankInfo& info : infos) ++sharers[info.device.uuid];
@@ -39,6 +42,7 @@ BlockLimits agreed_blocks(const std::vector<RankInfo>& infos, int unless_asked) 
   for (const RankInfo& info : infos) {
     blocks = std::min(blocks, info.max_blocks > 0 ? info.max_blocks : on_gpu ? unless_asked : kDefaultHostBlocks);
     if (!on_gpu) continue;
+    if (is_enough && !info.insists_on_blocks) blocks = std::min(blocks, unless_asked);
     const int sharing = sharers[info.device.uuid];
     // Ranks wait for each other, so all of their blocks must be running at once.
     blocks = std::min(blocks, info.device.multiprocessors / sharing);
@@ -50,9 +54,11 @@ BlockLimits agreed_blocks(const std::vector<RankInfo>& infos, int unless_asked) 
   return {std::max(blocks, 1), overlapping, uncrowded};
 }
 
-int blocks_to_fill(double rate) {
+int blocks_to_fill(const LinkTable& links) {
+  if (links.all_cross_pcie()) return kPcieBlocks;
+  const double rate = links.fastest_rate();
   if (rate == 0) return kDefaultGpuBlocks;
-  return std::clamp(round_up(static_cast<int>(rate / kRateForABlock), 4), kFewestDefaultBlocks, kDefaultGpuBlocks);
+  return std::clamp(round_up(static_cast<int>(rate / kRateForABlock), 4), kFewestNvlinkBlocks, kDefaultGpuBlocks);
 }
 
 std::vector<RankInfo> infos_of(const Control& control) {
@@ -104,6 +110,7 @@ RankInfo RankInfo::of(const DeviceInfo& device, const Settings& settings) {
   RankInfo info{
       device, max_blocks, settings.max_net_peers, settings.p2p_disable, settings.shm_disable, settings.wide_packets};
   info.has_profile = !settings.profile.empty();
+  info.insists_on_blocks = settings.is_set("TUTTI_MAX_CTAS");
   if (settings.nvls_enable) info.multicast = {settings.switch_reduce, settings.multicast};
   std::optional<NvlinkDomain>& domain = info.device.nvlink_domain;
   if (domain && settings.mnnvl_clique) domain->clique = *settings.mnnvl_clique;
@@ -139,7 +146,7 @@ Topology::Topology(Control& control, const Device& device, const Settings& setti
   std::vector<std::vector<PairLink>> views;
   for (const int rank : neighbours) views.push_back(decode(all_views[rank]));
   links = LinkTable(views);
-  if (hosts == 1) limit_blocks(control, blocks_to_fill(links.fastest_rate()));
+  if (hosts == 1) limit_blocks(control, blocks_to_fill(links), links.all_cross_pcie());
 }
 
 /// Ranks that may share no memory are `apart`, and reach each other as if each had a host of its own.
@@ -162,8 +169,8 @@ void Topology::find_hosts(const Control& control, bool apart) {
   links = LinkTable(std::vector(neighbours.size(), view));
 }
 
-void Topology::limit_blocks(const Control& control, int unless_asked) {
-  const BlockLimits limits = agreed_blocks(infos_of(control), unless_asked);
+void Topology::limit_blocks(const Control& control, int unless_asked, bool is_enough) {
+  const BlockLimits limits = agreed_blocks(infos_of(control), unless_asked, is_enough);
   max_blocks = limits.most;
   max_overlapping_blocks = limits.overlapping;
   max_uncrowded_blocks = limits.uncrowded;
@@ -172,7 +179,8 @@ void Topology::limit_blocks(const Control& control, int unless_asked) {
 std::vector<PairLink> Topology::choose_links(const Device& device, std::optional<P2pLevel> level) const {
   std::set<std::array<char, 16>> gpus;
   for (const DeviceInfo& peer : neighbour_devices) gpus.insert(peer.uuid);
-  const LinkPolicy policy{level, p2p_disable, shm_disable, static_cast<int>(gpus.size())};
+  const auto sharers = std::ranges::count(neighbour_devices, device.info().uuid, &DeviceInfo::uuid);
+  const LinkPolicy policy{level, p2p_disable, shm_disable, static_cast<int>(gpus.size()), static_cast<int>(sharers)};
   std::vector<PairLink> view;
   for (const DeviceInfo& peer : neighbour_devices) {
     const auto [link, reason] = choose_link(device, peer, policy);

@@ -24,6 +24,7 @@ struct RankInfo {
   bool shm_disable = false;
   bool wide_packets = true;
   bool has_profile = false;
+  bool insists_on_blocks = false;  ///< TUTTI_MAX_CTAS set max_blocks.
   MulticastUses multicast;
   std::array<char, 32> algorithm{};
 
@@ -64,7 +65,7 @@ struct Topology {
 
  private:
   void find_hosts(const Control& control, bool apart);
-  void limit_blocks(const Control& control, int unless_asked);
+  void limit_blocks(const Control& control, int unless_asked, bool is_enough = false);
   std::vector<PairLink> choose_links(const Device& device, std::optional<P2pLevel> level) const;
 };
 

@@ -79,10 +79,10 @@ void count_kernels(cudaGraph_t captured, Graph& graph) {
   std::vector<cudaGraphNode_t> nodes(count);
   if (count > 0) CUDA_OK(cudaGraphGetNodes(captured, nodes.data(), &count));
   for (cudaGraphNode_t node : nodes) {
-    cudaGraphNodeType type{};
-    CUDA_OK(cudaGraphNodeGetType(node, &type));
-    if (type != cudaGraphNodeTypeKernel) continue;
-    // Our copy of the runtime does not know the library's kernels, so it cannot describe them.
+    // The runtime knows neither the library's kernels nor the nodes of stream waits, so it cannot describe them.
+    CUgraphNodeType type{};
+    DRIVER(cuGraphNodeGetType, node, &type);
+    if (type != CU_GRAPH_NODE_TYPE_KERNEL) continue;
     CUDA_KERNEL_NODE_PARAMS kernel{};
     DRIVER(cuGraphKernelNodeGetParams, node, &kernel);
     ++graph.kernels;

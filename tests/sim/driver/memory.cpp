@@ -251,6 +251,8 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
     const Mapping& mapping = known(address);
     if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
       *static_cast<unsigned long long*>(value) = mapping.id;
+    else if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+      *static_cast<unsigned*>(value) = mapping.home.on_gpu ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
     else if (attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE)
       *static_cast<unsigned*>(value) = mapping.allocation && mapping.allocation->allows_gpudirect ? 1 : 0;
     else
@@ -330,10 +332,31 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
   });
 }
 
+static void write_word(CUstream stream, CUdeviceptr address, cuuint32_t value) {
+  require(mapping_at(address) != nullptr, CUDA_ERROR_INVALID_VALUE, "the GPU has no such memory");
+  auto* const word = static_cast<cuuint32_t*>(pointer(address));
+  submit(stream, at_once(CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, [=] { __atomic_store_n(word, value, __ATOMIC_RELEASE); }));
+}
+
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned /*flags*/) {
+  return api([&] { write_word(stream, address, value); });
+}
+
+CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams* steps, unsigned /*flags*/) {
   return api([&] {
-    require(mapping_at(address) != nullptr, CUDA_ERROR_INVALID_VALUE, "the GPU has no such memory");
-    auto* const word = static_cast<cuuint32_t*>(pointer(address));
-    submit(stream, at_once(CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, [=] { __atomic_store_n(word, value, __ATOMIC_RELEASE); }));
+    for (const CUstreamBatchMemOpParams& step : std::span(steps, count)) {
+      if (step.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32) {
+        write_word(stream, step.writeValue.address, step.writeValue.value);
+        continue;
+      }
+      const auto wait = step.waitValue;
+      if (wait.operation != CU_STREAM_MEM_OP_WAIT_VALUE_64 || wait.flags != CU_STREAM_WAIT_VALUE_GEQ)
+        fail("that stream memory operation is not simulated");
+      require_access(wait.address, sizeof wait.value64);
+      const Step has_reached = [wait] {
+        return __atomic_load_n(static_cast<cuuint64_t*>(pointer(wait.address)), __ATOMIC_ACQUIRE) >= wait.value64;
+      };
+      submit(stream, {CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, [has_reached] { return has_reached; }});
+    }
   });
 }
