@@ -71,7 +71,7 @@ struct Plan {
   Load load;
   bool is_eager = false;        ///< Its givers do not wait for its receivers.
   bool hears_from_all = false;  ///< Its kernel can tell when every peer has started. See PdlTrigger.
-  /// It is taken only on request. A graph that holds it needs the inboxes, since copies cannot see a fault.
+  /// It is taken only on request. A graph that holds it needs the staging memory, since copies cannot see a fault.
   bool uses_copy_engines = false;
 
   // The tuner fills these in.

@@ -252,7 +252,7 @@ void Communicator::close() {
   if (Primitives* const primitives = engine->primitives_in_use()) primitives->settle();
   engine->await_delivery();
   // Semaphores, graphs of copies and the like keep the engine's memory, but neither they nor a peer may go on waiting.
-  if ((engine->primitives_in_use() != nullptr || engine->has_used_copy_engines()) && engine.use_count() > 1)
+  if ((engine->primitives_in_use() != nullptr || engine->has_copy_engines()) && engine.use_count() > 1)
     engine->stop({ncclInvalidUsage, "the communicator has been destroyed"});
   engine->control().leave();
   if (Watchdog* const watchdog = engine->watchdog()) watchdog->leave();

@@ -59,8 +59,9 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
         .awaited = context.watch.awaited,
         .stop_kernels = [this] { resources_->stop_waits(); },
         .in_flight = [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); },
-        .polls = device_->info().backend == Backend::Cuda ? std::move(polls) : nullptr,
-        .report_stream_waits = [this] { resources_->stream_barrier.report_waits(resources_->context().watch); }};
+        .polls = device_->info().backend == Backend::Cuda ? std::move(polls) : nullptr};
+    if (const CopyStaging* const staging = resources_->copy_staging.get())
+      subject.report_stream_waits = [staging, watch = context.watch] { staging->barrier().report_waits(watch); };
     watchdog_ = std::make_unique<Watchdog>(std::move(subject), *control_, settings, *fault_);
     listing_.emplace(*control_, settings, [this, name = settings.communicator_name] {
       return RankReport{.name = name,
@@ -154,10 +155,8 @@ bool Engine::may_use_more_streams() const {
 /// So does one whose copies would go on after the communicator's end.
 std::shared_ptr<void> Engine::needed_by_graphs(const PlannedSubmission& planned) {
   const auto copies = [](const PlannedCall& one) { return one.plan.uses_copy_engines; };
-  if (!graph_mixing_) return shared_from_this();
-  if (std::ranges::none_of(planned.collectives(), copies)) return resources_->workspace;
-  has_used_copy_engines_ = true;
-  return shared_from_this();
+  if (!graph_mixing_ || std::ranges::any_of(planned.collectives(), copies)) return shared_from_this();
+  return resources_->workspace;
 }
 
 void Engine::log_plans(const PlannedSubmission& planned) {
@@ -192,7 +191,6 @@ void Engine::suspend(const Fault& fault) {
   wait_until_idle(*launcher_, &fault);
   together(*control_, [&] {
     resources_->workspace->set_usable(false);
-    resources_->stream_barrier.stop();
     control_->all_gather({}, fault);
     resources_->memory.release(resources_->plan.shared.lasting);
   });
@@ -204,7 +202,6 @@ void Engine::resume(const Fault& fault) {
   if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
   together(*control_, [&] { resources_->memory.restore(fault); });
   resources_->workspace->set_usable(!fault_->raised());
-  if (fault_->raised()) resources_->stream_barrier.stop();
   suspended_ = false;
 }
 

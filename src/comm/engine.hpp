@@ -65,7 +65,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   };
   GpuBytes gpu_bytes() const;
 
-  bool has_used_copy_engines() const { return has_used_copy_engines_; }
+  bool has_copy_engines() const { return resources_->copy_staging != nullptr; }
 
  private:
   std::shared_ptr<void> needed_by_graphs(const PlannedSubmission& planned);
@@ -94,7 +94,6 @@ class Engine : public std::enable_shared_from_this<Engine> {
 
   std::mutex launching_;
   std::set<std::pair<Kind, std::string_view>> logged_plans_;
-  std::atomic<bool> has_used_copy_engines_ = false;
   std::atomic<bool> suspended_ = false;
 };
 

@@ -167,15 +167,18 @@ void Group::fork_shared_streams(std::vector<Part>& parts) {
 /// CUDA makes a launch wait once about a thousand are pending, and those may be waiting for a rank that this same
 /// thread has yet to launch for. This leaves each part with no more collectives than fit.
 void Group::submit_excess_in_turns(std::vector<Part>& parts) {
-  constexpr std::ptrdiff_t kCallsPerTurn = 64;  // A call can take several launches.
-  const auto is_long = [](const Part& part) {
-    return !part.runs_on_host && std::ssize(part.submission.collectives) > kCallsPerTurn;
+  // A call can take several launches, and by the copy engines hundreds.
+  const auto calls_per_turn = [](const Part& part) -> std::ptrdiff_t {
+    return part.engine->has_copy_engines() ? 1 : 64;
+  };
+  const auto is_long = [&](const Part& part) {
+    return !part.runs_on_host && std::ssize(part.submission.collectives) > calls_per_turn(part);
   };
   while (std::ranges::any_of(parts, is_long)) {
     for (Part& part : parts) {
       std::vector<Work>& calls = part.submission.collectives;
       if (part.runs_on_host || calls.empty()) continue;
-      const auto last = calls.begin() + std::min(std::ssize(calls), kCallsPerTurn);
+      const auto last = calls.begin() + std::min(std::ssize(calls), calls_per_turn(part));
       part.engine->submit({.collectives = {calls.begin(), last}, .streams = part.submission.streams});
       calls.erase(calls.begin(), last);
     }

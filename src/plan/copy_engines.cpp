@@ -4,6 +4,7 @@
 #include <set>
 
 #include "algos/copy.hpp"
+#include "algos/list.hpp"
 #include "base/clock.hpp"
 #include "base/log.hpp"
 
@@ -60,10 +61,16 @@ CopyEngines own_vote(Resources& resources, const Settings& settings) {
 
 CopyEngines agree_on_copy_engines(Resources& resources, const Settings& settings, const Fault& fault) {
   using enum CopyEngines;
-  if (!resources.stream_barrier.exists() || !has_a_process_for_each_gpu_rank(resources)) return Unavailable;
+  const bool meet_in_host_memory =
+      !resources.plan.has_levels && resources.control.size() > 1 && resources.memory.place() == Place::Host;
+  if (!meet_in_host_memory || !has_a_process_for_each_gpu_rank(resources)) return Unavailable;
   const std::vector<Bytes> votes = resources.control.all_gather(to_bytes(own_vote(resources, settings)), fault);
   if (std::ranges::count(votes, to_bytes(Unavailable)) > 0) return Unavailable;
-  return 2 * std::ranges::count(votes, to_bytes(Preferred)) > std::ssize(votes) ? Preferred : OnRequest;
+  const bool are_preferred = 2 * std::ranges::count(votes, to_bytes(Preferred)) > std::ssize(votes);
+  const Topology& topology = resources.topology;
+  if (are_preferred || topology.has_profile || algorithm_named("copy-engine")->answers_to(topology.algorithm))
+    resources.copy_staging = CopyStaging::open(resources.control, resources.device, fault);
+  return !resources.copy_staging ? Unavailable : are_preferred ? Preferred : OnRequest;
 }
 
 }  // namespace tutti

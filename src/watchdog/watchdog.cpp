@@ -301,8 +301,8 @@ class Watchdog::State {
       stall_.on_status(rank, status, now);
     }
     mismatches_.queue_queries(now);
-    if (subject_.report_stream_waits) subject_.report_stream_waits();
     waits_.poll(now);
+    if (subject_.report_stream_waits) subject_.report_stream_waits();  // They stay set meanwhile, for a Lookout.
     departures_.poll(now);
     if (const std::optional<std::string> warning = stall_.poll(now)) log::alert(with_name(*warning));
     poll_host_calls(now);

@@ -154,6 +154,7 @@ class EveryPlan : public testing::Test {
     for (const bool lines : {false, true}) {
       Imagined job(topology, lines, lines ? LinkClass::NvLink : LinkClass::Pcie);
       if (lines && !job.memory.has_levels) job.cliques.multicast = {true, true};
+      job.cliques.has_copy_engines = !lines && !job.memory.has_levels;
       try_out(topology, job, "");
       for (const Algorithm& algorithm : kAlgorithms)
         if (algorithm.is_tunable) try_out(topology, job, algorithm.name);

@@ -1,6 +1,8 @@
 // The copying collectives by copy engines.
 #include <tutti/tuner.h>
 
+#include <thread>
+
 #include "harness/harness.hpp"
 
 namespace tutti::test {
@@ -61,6 +63,28 @@ TEST(CopyEngines, ARankWhoseBuffersAreInHostMemoryDoesNotWaitForItsPeer) {
     if (rank.index == 1) batch.enqueue(0, rank.other_stream());
     device().wait(rank.other_stream());
     batch.check();
+  });
+}
+
+TEST(CopyEngines, ASendOfTheSameGroupKeepsMovingWhileTheyWait) {
+  run_as_processes(Layout::even(2, 1), forced(), [](Rank& rank) {
+    const Array<int> gathered = rank.array(std::vector<int>(2, rank.index + 1));
+    const Array<int> message = rank.array(std::vector<int>(4 * kMiB, rank.index + 1));
+    const auto gather = [&] {
+      NCCL_OK(ncclAllGather(gathered.data + rank.index, gathered.data, 1, ncclInt32, rank.comm, rank.stream));
+    };
+    if (rank.index == 0) {
+      grouped([&] {
+        gather();
+        NCCL_OK(ncclSend(message.data, message.count, ncclInt32, 1, rank.comm, rank.stream));
+      });
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1800));
+      NCCL_OK(ncclRecv(message.data, message.count, ncclInt32, 0, rank.comm, rank.stream));
+      gather();
+    }
+    EXPECT_EQ(rank.read(gathered), (std::vector{1, 2}));
+    EXPECT_TRUE(rank.read(message) == std::vector(message.count, 1));
   });
 }
 

@@ -60,7 +60,6 @@ std::vector<Extent> shared_extents(const Topology& topology, const MemoryPlan& p
        plan.ring_sets * neighbours * plan.ring_channels * RingShape::kSemaphoresPerChannel * kWord},
       {"mailbox semaphores", at.mailbox_semaphores, MailboxPlan::kSemaphores * kWord},
       {"eager credits", at.eager_credits, kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords},
-      {"stream barrier", at.stream_barrier, kWord * 2 * kMaxPeers},
       {"eager calls", at.eager, eager_bytes(topology, plan, lines)},
       {"rings", at.rings, plan.ring_sets * (neighbours - 1) * plan.ring_bytes},
       {"packets", at.packets, wire_bytes * plan.packet_levels * plan.packet_limit(lines).all_warps() * 2 * kMaxPeers},

@@ -11,7 +11,7 @@ models = {
   'replay': ['NO_FENCE', 'NO_QUESTION', 'STALE_HELLO', 'NO_COPY'],
   'ring': ['NO_FLAG', 'NO_CREDIT'],
   'staged': ['NO_FLAG', 'NO_CREDIT', 'SIGNAL_OVERTAKES', 'THREE_BUFFERS', 'THREE_OUTSTANDING'],
-  'stream_barrier': ['NO_OPENING', 'ONE_HALF', 'NO_CLEARING', 'NO_EXITS', 'NO_LOOK', 'LOOK_AFTER_LEAVING', 'MARK_LAST',
+  'stream_barrier': ['ONE_HALF', 'NO_CLEARING', 'NO_EXITS', 'NO_LOOK', 'LOOK_AFTER_LEAVING', 'MARK_LAST',
                      'EXITS_STAY_SHUT', 'NO_REPORT'],
 }
 foreach model, defects : models

@@ -52,19 +52,14 @@ inline look() {
 active [RANKS] proctype stream() {
   byte call, tile;
   bool wrong, poisoned;
-  // A hub kernel comes first, and reads the peer's inbox. The barrier protects that only until the peer is stopped.
-  assert(HALF(PEER(_pid), 0) == 0 || STOPPED(PEER(_pid)));
   for (call : 0 .. CALLS - 1) {
-#ifndef NO_OPENING
-    meet(ROUNDS, 1);
-#endif
     for (tile : 0 .. TILES - 1) {
       if  // The two directions have a stream each.
       :: tile > 0 -> copy_in(tile - 1); HALF(_pid, tile) = DATA(tile)
       :: tile > 0 -> HALF(_pid, tile) = DATA(tile); copy_in(tile - 1)
       :: else -> HALF(_pid, tile) = DATA(tile)
       fi;
-      meet(ROUNDS, tile + 2)
+      meet(ROUNDS, tile + 1)
     }
     copy_in(TILES - 1);
 #ifndef LOOK_AFTER_LEAVING

@@ -21,7 +21,7 @@ MOST_GPUS, MOST_NODES = 72, 16
 ENDS = [*range(MOST_GPUS), *(f"cpu{node}" for node in range(MOST_NODES)), "switch"]  # As in driver/traffic.cpp.
 PROCESSORS_PER_NODE = 8  # As in driver/host.cpp.
 PCIE_SPEEDS = {3: "8.0 GT/s PCIe", 4: "16.0 GT/s PCIe", 5: "32.0 GT/s PCIe"}
-DEFECTS = {"no-nvml", "no-mbind", "peer-stores-vanish", "peer-loads-fail", "pcie-atomics"}
+DEFECTS = {"no-nvml", "no-mbind", "peer-stores-vanish", "slow-host-stores", "peer-loads-fail", "pcie-atomics"}
 # These may be those of one GPU: "no-imex@5".
 FABRIC_DEFECTS = {"no-imex", "fabric-import-fails", "fabric-stores-vanish"}
 MULTICAST_DEFECTS = {"no-multicast-objects", "multicast-join-fails", "multicast-bind-fails", "switch-drops-a-term"}
@@ -140,7 +140,7 @@ class Machine:
                 "LD_PRELOAD": str(driver / "libcuda.so.1"),
                 "LD_LIBRARY_PATH": str(driver),
                 "NCCL_SOCKET_IFNAME": "lo",
-                "TUTTI_COPY_ENGINES": "0",  # Or init would choose them, since simulated kernels are slow.
+                "TUTTI_COPY_ENGINES": "0",  # Or init's choice would depend on this CPU's load.
                 "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(self.gpus)))),
             }
             if as_released:

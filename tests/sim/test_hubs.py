@@ -47,3 +47,15 @@ def test_every_kind_of_call_keeps_its_bits_when_hubs_are_forced(run, machine, va
 
 def test_it_ends_with_one_block_resident(run):
     run(Machine("geforce4"), "machine-tests", "*.EveryKernelEnds*", TUTTI_ALGO="hub")
+
+
+@pytest.mark.parametrize("machine", ["geforce4", "l40s"])
+def test_copy_engines_serve_machines_that_use_host_memory(run, machine):
+    run(Machine(machine), "api-tests", "*CopyEngine*")
+
+
+def test_init_chooses_copy_engines_where_kernels_store_slowly(run):
+    machine = Machine("geforce2", defects=["slow-host-stores"])
+    variables = {"NCCL_DEBUG": "INFO", "TUTTI_COPY_ENGINES": ""}
+    printed, _ = run(machine, "api-tests", "Processes.MakeEveryCall", flags=["--split=1x2"], **variables)
+    assert "uses copy-engine" in printed

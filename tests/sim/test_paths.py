@@ -94,7 +94,14 @@ def test_a_defect_that_only_kernels_meet_gives_one_warning_and_spares_nvlink(sur
 
 
 @pytest.mark.parametrize(
-    ("name", "variables", "blocks"), [("t4", {}, 8), ("t4", {"TUTTI_MAX_CTAS": "20"}, 20), ("a100", {}, 24)]
+    ("name", "variables", "blocks"),
+    [
+        ("t4", {}, 6),
+        ("t4", {"NCCL_MAX_CTAS": "20"}, 6),
+        ("t4", {"NCCL_MAX_CTAS": "2"}, 2),
+        ("t4", {"TUTTI_MAX_CTAS": "20"}, 20),
+        ("a100", {}, 24),
+    ],
 )
 def test_blocks_follow_the_link_unless_the_user_chooses(survey, name, variables, blocks):
     assert f"at most {blocks} blocks" in survey(Machine(name), NCCL_DEBUG="INFO", **variables)[1]

@@ -1,8 +1,7 @@
 // The copying collectives through host memory, by the GPU's copy engines, so that no block runs while data moves.
 //
-// In round n a rank copies tile n out to one half of its own staged inbox, while it copies tile n - 1 in from the other
-// half of each peer's. A barrier follows each round. One more comes first, since a peer may still be reading the inbox
-// for the call before.
+// In round n a rank copies tile n out to one half of its own staging memory, while it copies tile n - 1 in from the
+// other half of each peer's. A barrier follows each round.
 #include <cmath>
 #include <vector>
 
@@ -23,12 +22,13 @@ constexpr double kBytesForARound = 512 << 10;
 /// Keeps one call far from filling CUDA's queues, which would make it wait for the peers.
 constexpr std::int64_t kMostTiles = 32;
 
-/// Where a call's tiles lie in the inboxes. More tiles overlap the two directions better, but each takes a barrier.
-struct Staging {
-  Staging(Kind kind, std::int64_t bytes, int ranks, const MemoryPlan& memory)
-      : half(static_cast<std::int64_t>(memory.staged.inbox_bytes()) / 2) {
+/// Where a call's tiles lie in the staging memory. More overlap the two directions better, but each takes a barrier.
+struct Cut {
+  static constexpr std::int64_t kHalf = CopyStaging::kBytes / 2;
+
+  Cut(Kind kind, std::int64_t bytes, int ranks) {
     const int shards = input_shards(kind, ranks);
-    const std::int64_t room = half / shards / kRowBytes * kRowBytes;
+    const std::int64_t room = kHalf / shards / kRowBytes * kRowBytes;
     const auto wanted = static_cast<std::int64_t>(std::sqrt(static_cast<double>(bytes) * shards / kBytesForARound));
     const std::int64_t count = std::max(divide_up(bytes, room), std::clamp<std::int64_t>(wanted, 1, kMostTiles));
     tile = round_up(divide_up(std::max<std::int64_t>(bytes, 1), count), kRowBytes);
@@ -36,9 +36,8 @@ struct Staging {
   }
 
   /// Of the tile that starts at `at`, for `receiver`.
-  std::int64_t offset(std::int64_t at, int receiver) const { return at / tile % 2 * half + receiver * stride; }
+  std::int64_t offset(std::int64_t at, int receiver) const { return at / tile % 2 * kHalf + receiver * stride; }
 
-  std::int64_t half;
   std::int64_t tile;
   std::int64_t stride;
 };
@@ -50,22 +49,21 @@ class Rounds {
         resources_(connections.resources),
         launcher_(launcher),
         flow_(call.signature.kind, call, connections.staged.clique),
-        staging_(flow_.kind, call.bytes(), flow_.clique.ranks, resources_.plan),
+        cut_(flow_.kind, call.bytes(), flow_.clique.ranks),
         by_kernel_((flow_.sends && !resources_.device.is_gpu_memory(call.send)) ||
                    (flow_.receives && !resources_.device.is_gpu_memory(call.recv))) {}
 
   void enqueue() {
-    const StreamBarrier& barrier = resources_.stream_barrier;
+    const StreamBarrier& barrier = resources_.copy_staging->barrier();
     CopiesArguments arguments{resources_.context(), call_};
     for (int rank = 0; rank < flow_.clique.ranks; ++rank) arguments.stopped_words[rank] = barrier.stopped_word(rank);
 
     std::uint32_t round = 0;
     Blocks().launch(launcher_, before_copies_kernel, &arguments);
-    barrier.meet(launcher_, ++round);
-    for (std::int64_t at = 0; at < call_.bytes(); at += staging_.tile) {
-      copy(at == 0 ? own_shard() : inward(at - staging_.tile), outward(at));
+    for (std::int64_t at = 0; at < call_.bytes(); at += cut_.tile) {
+      copy(at == 0 ? own_shard() : inward(at - cut_.tile), outward(at));
       barrier.meet(launcher_, ++round);
-      if (at + staging_.tile >= call_.bytes()) copy(inward(at), {});
+      if (at + cut_.tile >= call_.bytes()) copy(inward(at), {});
     }
     Blocks().launch(launcher_, after_copies_kernel, &arguments);
     barrier.leave(launcher_);
@@ -80,7 +78,7 @@ class Rounds {
 
   Copies outward(std::int64_t at) const {
     Copies copies = for_each(flow_.receivers.when(flow_.sends), [&](int rank) -> Copy {
-      return {inbox_of(flow_.clique.rank) + staging_.offset(at, rank), call_.send + rank * flow_.send_stride + at,
+      return {staging_of(flow_.clique.rank) + cut_.offset(at, rank), call_.send + rank * flow_.send_stride + at,
               length(at)};
     });
     if (flow_.same_for_all && !copies.empty()) return {copies[0]};
@@ -89,7 +87,7 @@ class Rounds {
 
   Copies inward(std::int64_t at) const {
     return for_each(flow_.senders.when(flow_.receives), [&](int rank) -> Copy {
-      return {call_.recv + rank * flow_.recv_stride + at, inbox_of(rank) + staging_.offset(at, flow_.clique.rank),
+      return {call_.recv + rank * flow_.recv_stride + at, staging_of(rank) + cut_.offset(at, flow_.clique.rank),
               length(at)};
     });
   }
@@ -115,14 +113,14 @@ class Rounds {
     }
   }
 
-  std::byte* inbox_of(int rank) const { return resources_.memory.of(rank) + resources_.plan.shared.staged; }
-  std::size_t length(std::int64_t at) const { return std::min(staging_.tile, call_.bytes() - at); }
+  std::byte* staging_of(int rank) const { return resources_.copy_staging->of(rank); }
+  std::size_t length(std::int64_t at) const { return std::min(cut_.tile, call_.bytes() - at); }
 
   const Call call_;
   const Resources& resources_;
   Launcher& launcher_;
   const Flow flow_;
-  const Staging staging_;
+  const Cut cut_;
   const bool by_kernel_;
 };
 
@@ -134,8 +132,8 @@ void enqueue(std::span<const PlannedCall> calls, Connections& connections, Launc
 
 std::optional<Plan> plan_copy_engine(const PlanRequest& request, const Cliques& cliques) {
   if (!cliques.has_copy_engines || !is_collective(request.kind) || reduces(request.kind)) return {};
-  const Staging staging(request.kind, request.bytes, cliques.ranks(), cliques.memory);
-  const auto tiles = static_cast<double>(divide_up(request.bytes, staging.tile));
+  const std::int64_t tile = Cut(request.kind, request.bytes, cliques.ranks()).tile;
+  const auto tiles = static_cast<double>(divide_up(request.bytes, tile));
   if (tiles > kMostTiles) return {};
   const int shards = has_shards(request.kind) ? cliques.ranks() - 1 : 1;
   return Plan{.enqueue = enqueue,

@@ -27,7 +27,7 @@ struct AfterCopiesKernel {
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     const Context& context = arguments.context;
     const auto has_stopped = [&](int rank) { return load_relaxed(arguments.stopped_words[rank]) >> 32 != 0; };
-    bool is_sound = !has_stopped(context.rank);
+    bool is_sound = context.is_healthy() && !has_stopped(context.rank);
     for (int rank = 0; is_sound && rank < context.ranks; ++rank) {
       is_sound = !has_stopped(rank);
       // An abort reaches a peer's watchdog only when that peer waits.

@@ -5,7 +5,6 @@
 #include "protocols/attendance.hpp"
 #include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
-#include "protocols/resources/stream_barrier.hpp"
 #include "protocols/transfer_table.hpp"
 
 namespace tutti {
@@ -87,7 +86,6 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   shared.eager_credits = theirs.take(kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords);
   shared.rings = theirs.take(ring_sets * (neighbours - 1) * ring_bytes);
   shared.lasting = theirs.used();
-  shared.stream_barrier = theirs.take(sizeof(StreamBarrier::Words));
   shared.packets = theirs.take(packet_levels * packet_bytes);
   shared.eager = theirs.take(std::max(mailboxes.offset(levels_in_host, 0), line_eager_bytes));
   shared.staged = theirs.take(staged.box_offset(levels_in_host, 0));

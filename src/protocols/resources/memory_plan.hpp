@@ -54,7 +54,6 @@ struct MemoryPlan {
     std::size_t eager_credits = 0;
     std::size_t rings = 0;    ///< [set][other neighbour]
     std::size_t lasting = 0;  ///< What lies before this may hold something between calls.
-    std::size_t stream_barrier = 0;
     std::size_t packets = 0;  ///< [level]
     std::size_t eager = 0;    ///< The EagerMesh's inbox, or else the mailboxes.
     std::size_t staged = 0;   ///< [level][other]

@@ -27,15 +27,6 @@ std::unique_ptr<Multicast> open_multicast(const Resources& resources, const Faul
                          is_one_clique ? MulticastMesh::inbox_bytes(resources.plan.limit.count) : 0, fault);
 }
 
-StreamBarrier open_stream_barrier(const Resources& resources) {
-  std::vector<StreamBarrier::Words*> members;
-  if (!resources.plan.has_levels && resources.control.size() > 1 && resources.memory.place() == Place::Host)
-    for (const int rank : resources.topology.neighbours)
-      members.push_back(
-          reinterpret_cast<StreamBarrier::Words*>(resources.memory.of(rank) + resources.plan.shared.stream_barrier));
-  return {std::move(members), resources.control.rank()};
-}
-
 }  // namespace
 
 Resources::Resources(Control& control, const std::shared_ptr<Device>& device, const Settings& settings, Fault& fault)
@@ -46,7 +37,6 @@ Resources::Resources(Control& control, const std::shared_ptr<Device>& device, co
       plan(topology, hierarchy),
       workspace(std::make_shared<Workspace>(device, plan, control.rank(), control.size())),
       memory(control, *device, topology, plan.shared.bytes, fault),
-      stream_barrier(open_stream_barrier(*this)),
       remote(topology.hosts > 1 ? std::make_unique<RemoteMemory>(control, *device, settings, topology, plan,
                                                                  memory.has_peer_access_everywhere(), fault)
                                 : nullptr),
@@ -55,8 +45,8 @@ Resources::Resources(Control& control, const std::shared_ptr<Device>& device, co
       multicast(open_multicast(*this, fault)) {}
 
 void Resources::stop_waits() const noexcept {
+  if (copy_staging) copy_staging->barrier().stop();  // First, since a full queue of them could hold up a call to CUDA.
   workspace->stop_kernels();
-  stream_barrier.stop();
 }
 
 MulticastUses Resources::multicast_uses() const {

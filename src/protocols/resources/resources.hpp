@@ -1,7 +1,7 @@
 // Everything through which one rank reaches the others.
 #pragma once
+#include "protocols/resources/copy_staging.hpp"
 #include "protocols/resources/remote_memory.hpp"
-#include "protocols/resources/stream_barrier.hpp"
 #include "protocols/resources/workspace.hpp"
 #include "transport/memory/multicast.hpp"
 #include "transport/memory/peer_memory.hpp"
@@ -43,12 +43,12 @@ struct Resources {
   const MemoryPlan plan;
   const std::shared_ptr<Workspace> workspace;
   PeerMemory memory;
-  const StreamBarrier stream_barrier;          ///< Only for one clique that meets in host memory.
   const std::unique_ptr<RemoteMemory> remote;  ///< Null on one host.
   const bool lines;                            ///< Neighbours exchange line packets.
   /// Each run of so many ranks shares a host or an NVLink domain.
   const int team_size;
   const std::unique_ptr<Multicast> multicast;  ///< Of that team. Null unless a setting asks for it, and it works.
+  std::unique_ptr<CopyStaging> copy_staging;   ///< Null unless agree_on_copy_engines has made it.
 };
 
 }  // namespace tutti

@@ -28,7 +28,6 @@ void StreamBarrier::leave(Launcher& launcher) const {
 }
 
 void StreamBarrier::stop() const {
-  if (!exists()) return;
   const auto set_high_half = [](std::uint64_t& word) { std::atomic_ref(half_of(&word, 1)).store(1); };
   Words& words = *members_[rank_];
   set_high_half(words.rounds[rank_]);
@@ -37,7 +36,6 @@ void StreamBarrier::stop() const {
 }
 
 void StreamBarrier::report_waits(const AbortHandle& watch) const {
-  if (!exists()) return;
   for (const Set set : {&Words::rounds, &Words::exits}) {
     const std::uint64_t* const words = members_[rank_]->*set;
     for (int member = 0; member < std::ssize(members_); ++member)

@@ -22,16 +22,13 @@ class StreamBarrier {
     std::uint64_t exits[kMaxPeers];
   };
 
-  /// `members` is empty for a communicator that has no such barrier.
   StreamBarrier(std::vector<Words*> members, int rank) : members_(std::move(members)), rank_(rank) {}
-
-  bool exists() const { return !members_.empty(); }
 
   void meet(Launcher& launcher, std::uint32_t round) const;
   /// After at least one round. Each set of words is cleared while the peers are held up by the other.
   void leave(Launcher& launcher) const;
 
-  /// Ends this rank's waits, now and until the memory is zeroed. Safe from any thread, as is the next.
+  /// Ends this rank's waits, now and for good. Safe from any thread, as is the next.
   void stop() const;
   /// Notes whom the stream is waiting for, as a kernel would.
   void report_waits(const AbortHandle& watch) const;

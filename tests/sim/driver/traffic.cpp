@@ -62,6 +62,8 @@ bool travel(Home home, std::size_t bytes, Access access) {
     return true;
   }
   (access == Access::Store ? counts()[gpu][end] : counts()[end][gpu]).fetch_add(bytes, std::memory_order_relaxed);
+  if (!home.on_gpu && access == Access::Store && bytes > 4096 && machine().has_defect("slow-host-stores", gpu))
+    usleep(bytes / 16);
   if (!home.on_gpu) return true;
   if (machine().gpus[gpu].host != machine().gpus[end].host)
     return access != Access::Store || !machine().has_defect("fabric-stores-vanish", gpu);
