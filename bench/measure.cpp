@@ -13,7 +13,7 @@ int choose_calls(const Cell& cell, int ranks, double microseconds_a_call) {
   constexpr double kBytesInBatch = 1 << 30;
   constexpr double kFewestCalls = 20;
   constexpr double kMostCalls = 256;
-  constexpr double kLongestBatchMicroseconds = 20'000;
+  constexpr double kLongestBatchMicroseconds = 10'000;
   const double by_size =
       std::clamp(kBytesInBatch / static_cast<double>(cell.bytes * ranks + 1), kFewestCalls, kMostCalls);
   return static_cast<int>(std::clamp(kLongestBatchMicroseconds / (microseconds_a_call + 1), 1.0, by_size));

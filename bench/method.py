@@ -138,9 +138,9 @@ def tuner(setup: Setup) -> list[Run]:
     return [Run({"tutti": str(setup.tutti)} | profiled | forced, ranks, sizes) for ranks in RANKS]
 
 
-def through_host_memory(libraries: dict[str, str]) -> list[Run]:
+def through_host_memory(libraries: dict[str, str], sizes: tuple[int, ...] = PCIE_SIZES) -> list[Run]:
     flags = ("-O", ",".join(PCIE_OPERATIONS))
-    return [Run(libraries, ranks, PCIE_SIZES, flags, environment={"NCCL_P2P_DISABLE": "1"}) for ranks in RANKS]
+    return [Run(libraries, ranks, sizes, flags, environment={"NCCL_P2P_DISABLE": "1"}) for ranks in RANKS]
 
 
 def pcie(setup: Setup) -> list[Run]:
@@ -154,8 +154,14 @@ def pcie(setup: Setup) -> list[Run]:
 
 
 def pcie_tuner(setup: Setup) -> list[Run]:
-    forced = {name: forcing(setup, name) for name in ALGORITHMS if not name.startswith("line")}
-    return through_host_memory({"tutti": str(setup.tutti)} | forced)
+    """Packets send twice the bytes, so they are not tried from 1 MiB."""
+
+    def without(*protocols: str) -> dict[str, str]:
+        forced = {name: forcing(setup, name) for name in ALGORITHMS if not name.startswith(protocols)}
+        return {"tutti": str(setup.tutti)} | forced
+
+    small = through_host_memory(without("line"), PCIE_SIZES[:3])
+    return small + through_host_memory(without("line", "packet"), PCIE_SIZES[3:])
 
 
 def host(setup: Setup) -> list[Run]:

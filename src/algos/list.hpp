@@ -34,6 +34,7 @@
   OWN(nvls,      "nvls",      true) \
   OWN(tree,      "tree",      false) \
   OWN(pairs,     "pairs",     true) \
+  OWN(rails,     "rails",     true) \
   OWN(one_sided, "one-sided", false)
 
 #define TUTTI_OWN_ROW(id, name, is_tunable) Algorithm{name, ProtocolKind::Staged, is_tunable},

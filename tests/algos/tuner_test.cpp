@@ -182,7 +182,8 @@ class EveryPlan : public testing::Test {
 TEST_F(EveryPlan, InOneCliqueFitsTheBlockCapAndThePlannedMemory) {
   each_single_clique([&](const Topology& topology) { try_out(topology); });
   for (const Algorithm& algorithm : kAlgorithms) {
-    const bool needs_levels = algorithm.name == "levels" || algorithm.name == "multitree" || algorithm.name == "pairs";
+    const bool needs_levels = algorithm.name == "levels" || algorithm.name == "multitree" ||
+                              algorithm.name == "pairs" || algorithm.name == "rails";
     EXPECT_TRUE(!algorithm.is_tunable || chosen_.contains(algorithm.name) != needs_levels) << algorithm.name;
   }
 }
@@ -200,8 +201,8 @@ TEST_F(EveryPlan, AcrossLevelsFitsThemToo) {
       }
     }
   }
-  for (const char* name : {"levels", "multitree", "pairs", "tree", "direct", "packet-one-shot", "packet-two-shot",
-                           "line-one-shot", "line-two-shot", "staged-one-shot", "staged-two-shot"})
+  for (const char* name : {"levels", "multitree", "pairs", "rails", "tree", "direct", "packet-one-shot",
+                           "packet-two-shot", "line-one-shot", "line-two-shot", "staged-one-shot", "staged-two-shot"})
     EXPECT_TRUE(chosen_.contains(name)) << name;
 }
 
@@ -215,6 +216,17 @@ TEST(Tuner, GivesAClusterPacketsForSmallCallsAndLargeMessagesForLargeOnes) {
     for (const Kind kind : {Kind::AllReduce, Kind::ReduceScatter, Kind::Reduce, Kind::AllGather, Kind::Broadcast})
       EXPECT_EQ(choice(kind, 1 << 30), "multitree") << hosts << " hosts, kind " << static_cast<int>(kind);
   }
+}
+
+TEST(Tuner, GivesTwoSmallHostsLevelsSinceTheirMessagesAreLargeAlready) {
+  const Imagined job(equal_hosts(2, 2), true, LinkClass::NvLink);
+  EXPECT_EQ(job.tuner("").choose({Kind::AllReduce, 256 << 20}).algorithm->name, "levels");
+}
+
+TEST(Tuner, SendsAClustersSmallAllToAllAlongRails) {
+  const Imagined job(equal_hosts(75, 8), true, LinkClass::NvLink);
+  EXPECT_EQ(job.tuner("").choose({Kind::AllToAll, 8}).algorithm->name, "rails");
+  EXPECT_EQ(job.tuner("").choose({Kind::AllToAll, 64 << 10}).algorithm->name, "pairs");
 }
 
 TEST(Tuner, KeepsLargeMessagesUnderACapOnBlocks) {

@@ -76,8 +76,8 @@ TEST(Graphs, AGroupOfSmallCollectivesIsOneKernel) {
       tuttiChoice_t choice{""};
       if (call.kind != Kind::Shift)
         NCCL_OK(tuttiCommExplain(rank.comm, name(call.kind), call.count, call.type, &choice));
-      return call.kind == Kind::Shift || choice.algorithm == "tree"s ||
-             choice.algorithm == "pairs"s;  // Those are sends.
+      return call.kind == Kind::Shift || choice.algorithm == "tree"s || choice.algorithm == "pairs"s ||
+             choice.algorithm == "rails"s;  // Those are sends.
     });
     Batch batch(rank, calls);
     const Graph& graph = rank.capture([&] { grouped([&] { batch.enqueue_all(); }); });

@@ -42,6 +42,23 @@ TEST(Layouts, MoreHostsThanOneLevelHolds) { make_every_call(Layout::even(11, 11)
 
 TEST(Layouts, AHostWithMoreRanksThanOneLevelHolds) { make_every_call({{0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}}); }
 
+TEST(Layouts, AnAllToAllAlongRailsMovesEveryByte) {
+  for (const Layout& layout : {Layout::even(4, 2), Layout::even(9, 3), Layout::even(18, 9)}) {
+    restart_clock();
+    Job(layout, several_channels({{"TUTTI_ALGO", "rails"}})).run([](Rank& rank) {
+      Calls calls;
+      for (const std::size_t count : {1, 449, 5'001, 32 << 10}) {
+        tuttiChoice_t choice{};
+        NCCL_OK(tuttiCommExplain(rank.comm, "AlltoAll", count, ncclUint8, &choice));
+        EXPECT_STREQ(choice.algorithm, "rails");
+        calls.push_back(varied({.kind = Kind::AlltoAll, .count = count, .type = ncclUint8}, calls.size()));
+        calls.push_back({.kind = Kind::Gather, .count = 100, .root = 1});  // It keeps its parts in the same place.
+      }
+      verify(rank, calls);
+    });
+  }
+}
+
 class ForcedAcrossLevels : public testing::TestWithParam<std::string> {
  protected:
   /// Small calls of every kind, and ones that keep several tiles in flight on each channel. The host's packets carry

@@ -115,7 +115,8 @@ std::vector<std::string> forcible_names() {
   std::vector<std::string> names;
   for (const Algorithm& algorithm : kAlgorithms)
     if (algorithm.is_tunable && algorithm.name != "direct" && algorithm.name != "levels" && algorithm.name != "pairs" &&
-        algorithm.name != "multitree" && algorithm.name != "copy-engine" && !algorithm.uses_switch())
+        algorithm.name != "rails" && algorithm.name != "multitree" && algorithm.name != "copy-engine" &&
+        !algorithm.uses_switch())
       names.emplace_back(algorithm.name);
   return names;
 }

@@ -13,7 +13,8 @@ constexpr int kLargestCpuSlot = 64 << 10;  // Small enough to stay in a core's c
 constexpr int kMostChannelsWithLevels = 16;
 /// On more than 8 hosts, trees take all calls of more tiles than this. It keeps a rank within 128 MiB on up to 512.
 constexpr int kMostDeepChannels = 2;
-constexpr int kLargestCarry = 128 << 10;  // Network boxes are locked in memory, which takes time.
+/// Each tile costs a block tens of microseconds, but network boxes are locked in memory, which takes time too.
+constexpr int kLargestCarry = 256 << 10;
 /// A network message has a fixed cost, so a small call takes fewer owners rather than slices smaller than this.
 constexpr int kLeastNetworkSlice = 4 << 10;
 /// Above this, a top clique of more than two saves more in bytes by taking two shots than one shot saves in time.
