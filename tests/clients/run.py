@@ -33,7 +33,7 @@ SCRIPTS = {
     "cupy": ("cupy_client.py", 2, {}),
     "ctypes": ("ctypes_client.py", 3, {}),
 }
-CLIENTS = [*SCRIPTS, "ddp", "nccl-tests", "decode", "overlap"]
+CLIENTS = [*SCRIPTS, "ddp", "nccl-tests", "decode", "decode_over_pcie", "overlap"]
 
 
 class Mode(typing.NamedTuple):
@@ -175,7 +175,7 @@ class Clients:
         """Runs a script under each of `contenders`, whose names start with their library's."""
         results = []
         for name, variables in contenders.items():
-            if name.startswith("NCCL") and not self.options.nccl:
+            if not variables["LD_PRELOAD"]:
                 continue
             ended = self.launcher.run_ranks(f"{client} on {name}", [sys.executable, HERE / file], ranks, variables)
             found = [*reported_checks(client, ended.logs), ending(client, name, ended, name.startswith("Tutti"))]
@@ -188,6 +188,11 @@ class Clients:
         tuned = {"NCCL_SYM_NOWIN_ENABLE": 1, "NCCL_MIN_CTAS": blocks, "NCCL_MIN_P2P_NCHANNELS": blocks}
         contenders = {"Tutti": ours, "NCCL": theirs, "NCCL_tuned": theirs | tuned}
         return self.timings("decode", "decode_step.py", ranks, contenders)
+
+    def decode_over_pcie(self):
+        contenders = {"Tutti": self.variables(self.options.library, 32) | {"NCCL_P2P_DISABLE": 1}}
+        contenders |= {f"NCCL_on_{blocks}": self.variables(self.options.nccl_without_p2p, blocks) for blocks in (8, 2)}
+        return self.timings("decode over PCIe", "decode_step.py", 4, contenders)
 
     def overlap(self):
         ours = self.variables(self.options.library, 32) | {"NCCL_P2P_DISABLE": 1}
@@ -208,7 +213,11 @@ class Clients:
         with concurrent.futures.ThreadPoolExecutor(max(1, self.options.slots // 2)) as pool:
             results = [result for found in pool.map(lambda task: task(), self.tasks()) for result in found]
         # A timing needs the GPU to itself.
-        timings = [timing for timing in (self.decode, self.overlap) if timing.__name__ in self.options.only]
+        timings = [
+            timing
+            for timing in (self.decode, self.decode_over_pcie, self.overlap)
+            if timing.__name__ in self.options.only
+        ]
         return results + [result for timing in timings for result in timing()]
 
 
@@ -244,6 +253,7 @@ def parse_options():
     add = parser.add_argument
     add("library", type=existing_file, help="Tutti's libnccl.so.2")
     add("--nccl", type=existing_file, help="a real NCCL, 2.30 or later, to compare with")
+    add("--nccl-without-p2p", type=existing_file, help="one that takes host memory between the ranks of one GPU")
     add("--nccl-tests", type=perf_programs, default=[], metavar="FOLDER", help="nccl-tests, built with MPI=1")
     add("--relinked", type=perf_programs, default=[], metavar="FOLDER", help="the same, linked with Tutti")
     add("--only", nargs="+", choices=CLIENTS, default=CLIENTS if has_gpu() else ["ctypes"])
