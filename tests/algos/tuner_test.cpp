@@ -227,6 +227,11 @@ TEST(Tuner, SendsAClustersSmallAllToAllAlongRails) {
   const Imagined job(equal_hosts(75, 8), true, LinkClass::NvLink);
   EXPECT_EQ(job.tuner("").choose({Kind::AllToAll, 8}).algorithm->name, "rails");
   EXPECT_EQ(job.tuner("").choose({Kind::AllToAll, 64 << 10}).algorithm->name, "pairs");
+
+  Imagined small(equal_hosts(2, 4), true, LinkClass::NvLink);
+  small.costs.network.message = 18;  // As on TCP.
+  EXPECT_EQ(small.tuner("").choose({Kind::AllToAll, 128}).algorithm->name, "rails");
+  EXPECT_NE(small.tuner("").choose({Kind::AllToAll, 2048}).algorithm->name, "rails");
 }
 
 TEST(Tuner, KeepsLargeMessagesUnderACapOnBlocks) {

@@ -1,6 +1,7 @@
 // What every simulated machine must do. test_machines.py runs this program on each.
 #include <numeric>
 
+#include "../progress/order.hpp"
 #include "machine_fixture.hpp"
 
 namespace tutti::test {
@@ -33,6 +34,12 @@ TEST_F(Machine, EveryKernelEndsWithOneBlockResident) {
     do_everything(rank);
     send_to_all_peers_at_once(rank, 16 * kMiB / rank.size());
   });
+}
+
+TEST_F(Machine, AMixedGroupEndsWithTwoBlocksResident) {
+  sim::limit_resident_blocks(2);
+  for (const int hosts : {1, 2})
+    Job(Layout::even(2, hosts), {{"NCCL_MAX_CTAS", "6"}}).run([](Rank& rank) { mix_in_every_order(rank, kMiB); });
 }
 
 TEST_F(Machine, AFaultEndsNoKernelBeforeAProgramThatPollsHasAskedAgain) {

@@ -68,6 +68,10 @@ def test_a_program_that_polls_for_errors_sees_a_fault_before_its_kernels_end(run
     run(Machine("gh200"), "machine-tests", "*.AFaultEndsNoKernel*:*.FinalizeEnds*")
 
 
+def test_a_group_of_sends_and_collectives_needs_room_for_two_blocks(run):
+    run(Machine("gh200"), "machine-tests", "*.AMixedGroupEnds*")
+
+
 def test_counters_wrap_with_the_blocks_and_warps_of_a_gpu(run):
     run(Machine("h100"), "../comm/engine-tests")
 

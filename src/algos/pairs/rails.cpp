@@ -6,8 +6,10 @@
 namespace tutti {
 namespace {
 
-/// A larger shard is worth a message of its own.
 constexpr std::int64_t kLargestShard = 32 << 10;
+
+/// Between two hosts on the test GPU, shards of 2 KiB lost more than the 3 messages that they saved.
+constexpr std::int64_t kShardWorthAMessage = 512;
 
 /// One rank's transfers. In between, its rail's shards lie by host, then by sender.
 class Steps {
@@ -79,6 +81,7 @@ std::optional<Plan> plan_rails(const PlanRequest& request, const Cliques& clique
   if (request.kind != Kind::AllToAll || !has_rails || !fits) return {};
 
   const auto bytes = static_cast<double>(request.bytes);
+  const std::int64_t messages = hosts - 1 + request.bytes / kShardWorthAMessage;
   const Blocks blocks = memory.limit.capped(request.max_blocks);
   return Plan{.enqueue = enqueue,
               .prepare = connect,
@@ -89,7 +92,7 @@ std::optional<Plan> plan_rails(const PlanRequest& request, const Cliques& clique
                        .blocks = blocks.count,
                        .link_bytes = bytes * (ranks - hosts),
                        .network_bytes = bytes * (ranks - width),
-                       .network_messages = hosts - 1.0,
+                       .network_messages = static_cast<double>(messages),
                        .block_bytes = 2 * bytes * ranks}};
 }
 
