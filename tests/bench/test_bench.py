@@ -143,7 +143,8 @@ def test_the_manuals_commands_parse():
         done = subprocess.run(
             [BENCH, "-l", "/absent.so", *shlex.split(flags, comments=True)], capture_output=True, text=True, check=False
         )
-        assert "cannot load the library" in done.stderr, flags
+        expected = "need at least as many processes" if "--hosts" in flags else "cannot load the library"
+        assert expected in done.stderr, flags
 
 
 @needs_mpi

@@ -63,7 +63,14 @@ def test_it_runs_every_algorithm_and_path_on_several_numbers_of_ranks(tutti):
     traced = {
         event["args"].get("algorithm") for event in json.loads(Path("trace.json").read_text()) if event["ph"] == "X"
     }
-    assert len(algorithms) > 1 and set(algorithms) - traced == {"nvls"}  # tests/sim has the switch.
+    # tests/sim has the switch, and the next test has rails.
+    assert len(algorithms) > 1 and set(algorithms) - traced == {"nvls", "rails"}
+
+
+def test_it_runs_rails_between_hosts_of_several_ranks(tutti):
+    on_two_hosts = 'NCCL_HOSTID=host$((RANK / 2)) exec "$@"'
+    tutti("run", "-n", 4, "--", "sh", "-c", on_two_hosts, "sh", COMMAND, *UNHURRIED, "--only", "rails")
+    assert re.search(r"\n  rails +ok", report())
 
 
 def test_one_wrong_bit_fails_its_case_alone(faulty):

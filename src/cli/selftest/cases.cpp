@@ -83,6 +83,7 @@ bench::Environment TestCase::settings() const {
   if (algorithm == nullptr) return {};
   bench::Environment forcing{{"TUTTI_ALGO", std::string(algorithm->name)}};
   if (algorithm->protocol == ProtocolKind::Packet) forcing["NCCL_PROTO"] = "^LL128";  // Lines would take their place.
+  if (algorithm->name == "copy-engine") forcing["NCCL_P2P_DISABLE"] = "1";
   if (algorithm->uses_switch()) forcing.insert({{"TUTTI_SWITCH_REDUCE", "1"}, {"TUTTI_MULTICAST", "1"}});
   return forcing;
 }
