@@ -66,19 +66,18 @@ void RmaProxy::submit(int peer, const RmaOperation& operation, std::function<voi
   entry->second.unsent.push_back({operation, std::move(on_done), direct});
 }
 
-void RmaProxy::write(StagedRmaClient::RemoteAddress target, const std::byte* source, std::size_t bytes,
-                     std::function<void()> on_landed) {
+void RmaProxy::start(std::shared_ptr<BulkWrite> write) {
+  const auto [peer, region, offset] = write->target;
   const auto held = lock();
-  submit(target.peer, {.kind = RmaOperation::Kind::Write, .remote = {target.region, target.offset}, .bytes = bytes},
-         std::move(on_landed));
-  busy_peers_.at(target.peer).unsent.back().source = source;
+  submit(peer, {.kind = RmaOperation::Kind::Write, .remote = {region, offset}, .bytes = write->bytes});
+  busy_peers_.at(peer).unsent.back().write = std::move(write);
   wakeup_.notify_one();
 }
 
 void RmaProxy::cancel() {
   const auto held = lock();
   for (auto& [rank, peer] : busy_peers_)
-    std::erase_if(peer.unsent, [](const Queued& queued) { return queued.source != nullptr; });
+    std::erase_if(peer.unsent, [](const Queued& queued) { return queued.write != nullptr; });
 }
 
 /// Without the lock, since the thread may hold that while it waits for the caller's. A wake-up that is missed costs a
@@ -135,14 +134,16 @@ bool RmaProxy::send_to(int rank) {
   Peer& peer = busy_peers_.at(rank);
   int turns = 0;
   for (; turns < kMessagesInATurn && !peer.unsent.empty(); ++turns) {
-    auto& [operation, on_done, direct, source] = peer.unsent.front();
+    auto& [operation, on_done, direct, write] = peer.unsent.front();
     if (direct)
       rings_.put(rank, direct->source, operation.local.offset, direct->target, operation.remote.offset,
                  std::exchange(operation.bytes, 0));
     else if (!send_piece(rank, peer.unsent.front()))
       break;
     if (has_payload(operation) && operation.bytes > 0) continue;
-    if (operation.kind == RmaOperation::Kind::Get || operation.kind == RmaOperation::Kind::Write)
+    if (write)
+      peer.writes.push_back(std::move(write));
+    else if (operation.kind == RmaOperation::Kind::Get)
       peer.gets.push_back(std::move(on_done));
     else if (on_done)
       peer.leaving.emplace_back(rings_.last_ticket(rank), std::move(on_done));
@@ -153,7 +154,7 @@ bool RmaProxy::send_to(int rank) {
     peer.leaving.pop_front();
   }
 
-  if (peer.unsent.empty() && peer.leaving.empty() && peer.gets.empty())
+  if (peer.unsent.empty() && peer.leaving.empty() && peer.gets.empty() && peer.writes.empty())
     busy_peers_.erase(rank);
   else if (turns > 0)
     peer.last_progress = Clock::now();
@@ -172,8 +173,8 @@ bool RmaProxy::send_piece(int rank, Queued& queued) {
     const auto read = [&](const std::byte* source, bool /*on_host*/ = false) {
       rma_.device.copy(message->room.data(), source, piece.bytes);
     };
-    if (queued.source != nullptr)
-      read(queued.source + piece.local.offset);
+    if (queued.write)
+      read(queued.write->source + piece.local.offset);
     else
       rma_.staged.server().access(piece.local.region, piece.local.offset, piece.bytes, read);
     operation.local.offset += piece.bytes;
@@ -210,17 +211,17 @@ std::size_t RmaProxy::apply(int rank, const RmaOperation& operation, std::span<c
         operation.remote.region, operation.remote.offset, operation.bytes,
         [&](std::byte* target, bool) { copy_to_target(rma_.device, target, source, operation.bytes); });
   };
-  const auto asker = busy_peers_.find(rank);
   using enum RmaOperation::Kind;
   if (operation.kind == Put && operation.bytes <= payload.size()) {
     write(payload.data());
     return operation.bytes;
   }
   if (operation.kind == Write && operation.bytes <= payload.size()) {
-    rma_.staged.server().access(
+    // Memory never comes back, so if the last piece finds it, all did.
+    const bool has_landed = rma_.staged.server().try_access(
         operation.remote.region, operation.remote.offset, operation.bytes,
         [&](std::byte* target, bool) { copy_to_target(rma_.device, target, payload.data(), operation.bytes); });
-    if (operation.value != 0) submit(rank, {GetDone});
+    if (operation.value != 0) submit(rank, {.kind = WriteDone, .value = has_landed ? 1U : 0U});
     return operation.bytes;
   }
   if (operation.kind == PutValue && operation.bytes <= kWordBytes) {
@@ -231,14 +232,27 @@ std::size_t RmaProxy::apply(int rank, const RmaOperation& operation, std::span<c
   } else if (operation.kind == Get) {
     submit(rank, {Put, operation.remote, operation.local, operation.bytes});
     submit(rank, {GetDone});
-  } else if (operation.kind == GetDone && asker != busy_peers_.end() && !asker->second.gets.empty()) {
-    asker->second.gets.front()();
-    asker->second.gets.pop_front();
-    asker->second.last_progress = Clock::now();
-  } else {
+  } else if (!finish(rank, operation)) {
     fail(ncclRemoteError, "its message is garbled");
   }
   return 0;
+}
+
+bool RmaProxy::finish(int rank, const RmaOperation& answer) {
+  const auto found = busy_peers_.find(rank);
+  if (found == busy_peers_.end()) return false;
+  Peer& peer = found->second;
+  if (answer.kind == RmaOperation::Kind::GetDone && !peer.gets.empty()) {
+    peer.gets.front()();
+    peer.gets.pop_front();
+  } else if (answer.kind == RmaOperation::Kind::WriteDone && !peer.writes.empty()) {
+    peer.writes.front()->state = answer.value != 0 ? BulkWrite::State::Landed : BulkWrite::State::Refused;
+    peer.writes.pop_front();
+  } else {
+    return false;
+  }
+  peer.last_progress = Clock::now();
+  return true;
 }
 
 /// Only this thread adds to this rank's words, so on a GPU two copies will do. Each copy of a put has ended by now.

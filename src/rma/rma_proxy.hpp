@@ -23,8 +23,9 @@ struct RmaOperation {
     PutValue,  ///< Of the first `bytes` of `value`.
     Add,       ///< To a 64-bit word.
     Get,
-    GetDone,  ///< Follows the put that answers a get, or answers the last piece of a write.
-    Write,    ///< A put that is awaited, so its memory must still be there. `value` is set in its last piece.
+    GetDone,    ///< Follows the put that answers a get.
+    Write,      ///< A put that is awaited, so its memory must still be there. `value` is set in its last piece.
+    WriteDone,  ///< Answers that piece. `value` is set if the memory was there.
   };
 
   /// Within one rank's registered memory.
@@ -46,8 +47,8 @@ class RmaProxy final : public StagedRmaClient::BulkPath {
   explicit RmaProxy(Primitives& primitives);
   ~RmaProxy() override;
 
-  void write(StagedRmaClient::RemoteAddress target, const std::byte* source, std::size_t bytes,
-             std::function<void()> on_landed) override;
+  using BulkWrite = StagedRmaClient::BulkWrite;
+  void start(std::shared_ptr<BulkWrite> write) override;
   void cancel() override;
   void wake() override;
 
@@ -84,13 +85,14 @@ class RmaProxy final : public StagedRmaClient::BulkPath {
     RmaOperation operation;
     std::function<void()> on_done;
     std::optional<NetRegions> direct;
-    const std::byte* source = nullptr;  ///< Of a put, in place of its local region.
+    std::shared_ptr<BulkWrite> write;  ///< Its source takes the place of the local region.
   };
 
   struct Peer {
     std::deque<Queued> unsent;
     std::deque<std::pair<MessageRings::Ticket, std::function<void()>>> leaving;
-    std::deque<std::function<void()>> gets;  ///< Answers come in order.
+    std::deque<std::function<void()>> gets;         ///< Answers come in order.
+    std::deque<std::shared_ptr<BulkWrite>> writes;  ///< So do these.
     Clock::time_point last_progress;
   };
 
@@ -102,6 +104,8 @@ class RmaProxy final : public StagedRmaClient::BulkPath {
   bool receive_from(int rank);
   /// Returns the size of the message's payload.
   std::size_t apply(int rank, const RmaOperation& operation, std::span<const std::byte> payload);
+  /// Returns false if nothing here was waiting for that answer.
+  bool finish(int rank, const RmaOperation& answer);
   void add_to(RmaOperation::Address word, std::uint64_t value);
   void raise(const Error& error);
 

@@ -1,7 +1,8 @@
 #include "rma/staged_client.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
-#include <future>
 
 #include "base/log.hpp"
 #include "base/thread.hpp"
@@ -10,8 +11,15 @@
 namespace tutti {
 namespace {
 
-/// A bulk write takes a request and a round trip of its own. Up to this size, the request alone can carry the data.
+using namespace std::chrono_literals;
+
+/// A bulk write may take a request, and takes a round trip of its own. Up to this size, the request alone can carry the
+/// data.
 constexpr std::size_t kLargestInRequest = 128 << 10;
+constexpr std::chrono::nanoseconds kShortestNap = 10us;
+/// Covers the launch between two puts of a stream. Even the shortest nap lasts several times as long as that.
+constexpr auto kSpinAfterRequest = 200us;
+constexpr auto kNapInLongWrite = 100us;
 
 }  // namespace
 
@@ -22,7 +30,8 @@ StagedRmaClient::StagedRmaClient(Resources& resources, Launcher& launcher, Fault
       backlog_word_(resources.workspace->backlog_word()),
       fault_(fault),
       bounce_buffer_(device_, control_.size()),
-      server_(device_, control_.rank(), control_.size(), [this](int rank) { return control_.describe(rank); }) {
+      server_(device_, control_.rank(), control_.size(), [this](int rank) { return control_.describe(rank); }),
+      last_landings_(control_.size()) {
   control_.serve(Topic::Rma, [this](int from, const Bytes& request) {
     if (BulkPath* const path = bulk_path_) path->wake();
     return server_.answer(from, request);
@@ -49,18 +58,32 @@ void StagedRmaClient::write(RemoteAddress target, const std::byte* source, std::
 }
 
 void StagedRmaClient::write_in_bulk(BulkPath& path, RemoteAddress target, const std::byte* source, std::size_t bytes) {
-  // An empty write wakes the peer, and fails if it has let go of the memory.
-  call(Opcode::Write, {target.peer, target.region, target.offset + bytes}, 0);
-  const auto landed = std::make_shared<std::promise<void>>();
-  const std::future<void> landing = landed->get_future();
-  path.write(target, source, bytes, [landed] { landed->set_value(); });
-  while (landing.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
-    if (!fault_.raised() && !stopping_) continue;
-    path.cancel();
-    fault_.check();
-    fail(ncclInvalidUsage, "the communicator has been destroyed");
-  }
+  // The peer's thread naps unless it has just had work. An empty write wakes it.
+  std::atomic<Clock::time_point>& last_landing = last_landings_[target.peer];
+  if (nap_after(Clock::now() - last_landing.load()) > 0ns)
+    call(Opcode::Write, {target.peer, target.region, target.offset + bytes}, 0);
+  const auto write = std::make_shared<BulkWrite>(target, source, bytes);
+  path.start(write);
+  await(path, *write);
+  last_landing = Clock::now();
+  if (write->state == BulkWrite::State::Refused) server_.fail_as_gone(target.peer);
   if (!has_written_in_bulk_.exchange(true)) log::info("large puts are staged through host memory and the network");
+}
+
+/// It polls, because the link is idle from the landing until this thread has noticed.
+void StagedRmaClient::await(BulkPath& path, const BulkWrite& write) {
+  const Clock::time_point start = Clock::now();
+  while (write.state == BulkWrite::State::Moving) {
+    if (fault_.raised() || stopping_) {
+      path.cancel();
+      fault_.check();
+      fail(ncclInvalidUsage, "the communicator has been destroyed");
+    }
+    if (nap_after(Clock::now() - start) == 0ns)
+      sched_yield();
+    else
+      std::this_thread::sleep_for(kNapInLongWrite);
+  }
 }
 
 void StagedRmaClient::read(std::byte* target, RemoteAddress source, std::size_t bytes) {
@@ -113,7 +136,6 @@ void StagedRmaClient::wake() {
 }
 
 void StagedRmaClient::serve_kernels() {
-  constexpr std::chrono::nanoseconds kShortestNap = std::chrono::microseconds(10);
   std::unique_lock lock(mutex_);
   Backoff backoff;
   backoff.note_work(Clock::now());
@@ -128,12 +150,17 @@ void StagedRmaClient::serve_kernels() {
         taken->receipt.finish();
         woken_ = true;
       }
-      if (std::exchange(woken_, false))
-        backoff.note_work(Clock::now());
-      else if (counts_backlog_ && launcher_.has_backlog())
-        wakeup_.wait_for(lock, kShortestNap);
-      else
-        wakeup_.wait_for(lock, std::max(kShortestNap, backoff.nap(Clock::now())));
+      const Clock::time_point now = Clock::now();
+      if (std::exchange(woken_, false)) {
+        backoff.note_work(now);
+      } else if (backoff.idle(now) < kSpinAfterRequest) {
+        lock.unlock();
+        sched_yield();
+        lock.lock();
+      } else {
+        const bool expects_more = counts_backlog_ && launcher_.has_backlog();
+        wakeup_.wait_for(lock, expects_more ? kShortestNap : std::max(kShortestNap, backoff.nap(now)));
+      }
     }
   } catch (...) {
     fault_.raise(current_error());  // The watchdog then stops the kernel that is waiting for this request.

@@ -6,6 +6,7 @@
 #include <thread>
 #include <tutti/relay.hpp>
 
+#include "base/clock.hpp"
 #include "protocols/resources/resources.hpp"
 #include "rma/staged_server.hpp"
 #include "transport/net/request_ring.hpp"
@@ -26,13 +27,21 @@ class StagedRmaClient {
     std::uint64_t offset;
   };
 
+  struct BulkWrite {
+    enum class State : std::uint8_t { Moving, Landed, Refused };
+
+    RemoteAddress target;
+    const std::byte* source;
+    std::size_t bytes;
+    std::atomic<State> state = State::Moving;  ///< Refused if the peer has let go of the memory.
+  };
+
   /// A faster way to write, whose far end is a thread that naps.
   class BulkPath {
    public:
     virtual ~BulkPath() = default;
-    /// Calls `on_landed` from any thread, unless a fault comes first.
-    virtual void write(RemoteAddress target, const std::byte* source, std::size_t bytes,
-                       std::function<void()> on_landed) = 0;
+    /// Sets the write's state from any thread, unless a fault comes first.
+    virtual void start(std::shared_ptr<BulkWrite> write) = 0;
     /// Once it returns, no write's source is read any more.
     virtual void cancel() = 0;
     /// Ends this rank's nap. It must not block.
@@ -65,6 +74,7 @@ class StagedRmaClient {
 
   Bytes call(Opcode opcode, RemoteAddress address, std::size_t bytes, const Bytes& payload = {});
   void write_in_bulk(BulkPath& path, RemoteAddress target, const std::byte* source, std::size_t bytes);
+  void await(BulkPath& path, const BulkWrite& write);
   void serve_kernels();
 
   Control& control_;
@@ -75,6 +85,7 @@ class StagedRmaClient {
   BounceBuffer bounce_buffer_;
   StagedRmaServer server_;
   std::atomic<BulkPath*> bulk_path_ = nullptr;
+  std::vector<std::atomic<Clock::time_point>> last_landings_;  // Of bulk writes, by peer.
   std::atomic<bool> has_written_in_bulk_ = false;
   std::atomic<bool> stopping_ = false;  // Set with the lock held.
 

@@ -93,16 +93,33 @@ void StagedRmaServer::access_if_registered(std::uint64_t region, std::uint64_t o
   use(at, on_host);
 }
 
+bool StagedRmaServer::try_access(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes, const Use& use) {
+  const std::lock_guard lock(mutex_);
+  if (find(region) == nullptr) return false;
+  const auto [at, on_host] = locate(region, offset, bytes);
+  use(at, on_host);
+  return true;
+}
+
+void StagedRmaServer::fail_as_gone(int owner) const {
+  fail(ncclInvalidUsage, "{} has freed or deregistered that memory", describe_(owner));
+}
+
+const StagedRmaServer::Registration* StagedRmaServer::find(std::uint64_t region) const {
+  const auto found = registrations_.find(region);
+  if (found == registrations_.end()) return nullptr;
+  const Registration& registration = found->second;
+  return device_.allocation_id(registration.memory.data()) == registration.allocation_id ? &registration : nullptr;
+}
+
 StagedRmaServer::Located StagedRmaServer::locate(std::uint64_t region, std::uint64_t offset,
                                                  std::uint64_t bytes) const {
-  const auto found = registrations_.find(region);
-  if (found == registrations_.end() ||
-      device_.allocation_id(found->second.memory.data()) != found->second.allocation_id)
-    fail(ncclInvalidUsage, "{} has freed or deregistered that memory", describe_(rank_));
-  const std::span<std::byte> memory = found->second.memory;
+  const Registration* const registration = find(region);
+  if (registration == nullptr) fail_as_gone(rank_);
+  const std::span<std::byte> memory = registration->memory;
   if (!lies_within(offset, bytes, memory.size()))
     fail(ncclInvalidArgument, "{} bytes at offset {} lie outside memory of {} bytes", bytes, offset, memory.size());
-  return {memory.data() + offset, found->second.on_host};
+  return {memory.data() + offset, registration->on_host};
 }
 
 std::optional<Bytes> StagedRmaServer::take_message(int peer) {

@@ -59,6 +59,9 @@ class StagedRmaServer {
   void access(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes, const Use& use);
   /// The same, but it does nothing if the region has been deregistered.
   void access_if_registered(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes, const Use& use);
+  /// The same, but it returns false if the region has been deregistered or freed.
+  bool try_access(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes, const Use& use);
+  [[noreturn]] void fail_as_gone(int owner) const;
 
   Bytes answer(int from, std::string_view request);
   std::optional<Bytes> take_message(int peer);
@@ -74,6 +77,8 @@ class StagedRmaServer {
     std::byte* at;
     bool on_host;
   };
+  /// Null if it has been deregistered or freed.
+  const Registration* find(std::uint64_t region) const;
   Located locate(std::uint64_t region, std::uint64_t offset, std::uint64_t bytes) const;
 
   Device& device_;

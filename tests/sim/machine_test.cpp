@@ -1,6 +1,7 @@
 // What every simulated machine must do. test_machines.py runs this program on each.
 #include <numeric>
 
+#include "../bootstrap/expectations.hpp"
 #include "../progress/order.hpp"
 #include "machine_fixture.hpp"
 
@@ -95,6 +96,38 @@ TEST_F(Machine, PutsToTheWindowOfAHostWithoutGpuDirect) {
       }
     };
     in_a_window(rank, put, 12 * kMiB);
+  });
+}
+
+// The puts follow each other closely, so none asks the peer first whether its memory is still there.
+TEST_F(Machine, AStagedPutToADeregisteredWindowIsAnError) {
+  constexpr std::size_t kWords = 256 * kKiB / sizeof(int);
+  int completed = 0;
+  Job(Layout::even(2, 2)).run([&](Rank& rank) {
+    ncclWindow_t window = register_window(rank, kWindowBytes);
+    const auto data = rank.array(std::vector<int>(kWords));
+    const auto put = [&](int value) {
+      rank.write(Array<int>{data.data + kWords - 1, 1}, std::vector{value});
+      NCCL_OK(ncclPutSignal(data.data, kWords, ncclInt32, 1, window, 0, 0, 0, 0, rank.comm, rank.stream));
+      device().wait(rank.stream);
+      return async_error(rank.comm) == ncclSuccess;
+    };
+    rank.barrier();
+    if (rank.index == 0) {
+      while (put(completed + 1) && !time_is_up()) ++completed;
+      EXPECT_EQ(async_error(rank.comm), ncclInvalidUsage);
+      EXPECT_TRUE(mentions(ncclGetLastError(rank.comm), {"rank 1", "has freed or deregistered that memory"}));
+    } else {
+      ncclWaitSignalDesc_t signals{3, 0, 0, 0};
+      NCCL_OK(ncclWaitSignal(1, &signals, rank.comm, rank.stream));
+      device().wait(rank.stream);
+      NCCL_OK(ncclCommWindowDeregister(rank.comm, window));
+    }
+    rank.barrier();
+    if (rank.index == 1) {
+      EXPECT_EQ(rank.read(data).back(), completed);
+    }
+    NCCL_OK(ncclCommAbort(std::exchange(rank.comm, nullptr)));
   });
 }
 

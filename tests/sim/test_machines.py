@@ -64,6 +64,10 @@ def test_large_puts_to_another_host_take_the_data_path(run):
     assert output.count("large puts are staged through host memory and the network") == 2
 
 
+def test_a_put_to_another_host_fails_once_the_window_is_gone(run):
+    run(Machine("h100"), "machine-tests", "*.AStagedPutToADeregistered*")
+
+
 def test_a_program_that_polls_for_errors_sees_a_fault_before_its_kernels_end(run):
     run(Machine("gh200"), "machine-tests", "*.AFaultEndsNoKernel*:*.FinalizeEnds*")
 
