@@ -62,7 +62,7 @@ void StagedRmaClient::write_in_bulk(BulkPath& path, RemoteAddress target, const 
   std::atomic<Clock::time_point>& last_landing = last_landings_[target.peer];
   if (nap_after(Clock::now() - last_landing.load()) > 0ns)
     call(Opcode::Write, {target.peer, target.region, target.offset + bytes}, 0);
-  const auto write = std::make_shared<BulkWrite>(target, source, bytes);
+  const std::shared_ptr<BulkWrite> write(new BulkWrite{target, source, bytes});
   path.start(write);
   await(path, *write);
   last_landing = Clock::now();
