@@ -34,7 +34,6 @@ class TcpEnd {
   }
 
   bool is_established() const { return info().tcpi_state == kEstablished; }
-  bool has_received_data() const { return info().tcpi_data_segs_in > 0; }
   std::uint64_t bytes_received() const { return info().tcpi_bytes_received; }
 
   void cut(Cut how) const {

@@ -26,9 +26,40 @@ Peers start_hosts(double heartbeat_seconds = 30, std::size_t bytes = 4 << 20, in
   return start_peers(plans);
 }
 
+/// The first `ranks` ranks have links to so many others that those to each other get a keepalive only every 4 s.
+Peers start_with_slow_keepalives(int ranks) {
+  constexpr int kOthers = 96;
+  static_assert(keepalive_seconds_of(kOthers) == 4);
+  Peers peers = start_peers(std::vector<Peer::Plan>(ranks + kOthers, {.bytes = 4096}));
+  for (int rank = 0; rank < ranks; ++rank)
+    for (int other = ranks; other < ranks + kOthers; ++other) peers[rank]->route_to(other);
+  return peers;
+}
+
+void cut_those_that_received(std::uint64_t bytes, Cut how) {
+  for (const test::TcpEnd& end : test::tcp_ends())
+    if (end.bytes_received() >= bytes) end.cut(how);
+}
+
 void cut_all(Cut how) {
   for (const test::TcpEnd& end : test::tcp_ends()) end.cut(how);
 }
+
+/// From the moment of a fault until the end of the test's scope. --gtest_output shows how long that was.
+class Pause {
+ public:
+  Pause() = default;
+  Pause(const Pause&) = delete;
+  Pause& operator=(const Pause&) = delete;
+  ~Pause() {
+    const auto milliseconds = static_cast<int>((Clock::now() - start_) / 1ms);
+    testing::Test::RecordProperty("pause_ms", milliseconds);
+    EXPECT_LT(milliseconds, 2000);
+  }
+
+ private:
+  Clock::time_point start_ = Clock::now();
+};
 
 TEST(Heal, AResetLinkCarriesOnWithOneWarningThatNamesIt) {
   const CapturedStderr printed;
@@ -66,9 +97,37 @@ TEST(Heal, ConnectionsThatFallSilentAreReplaced) {
   Stream stream(peers);
   stream.run_once();
   cut_all(Cut::Blackhole);
-  stream.run_once();
-  stream.run_once();
+  {
+    const Pause pause;
+    stream.run_once();
+    stream.run_once();
+  }
   EXPECT_TRUE(eventually([&] { return times_healed(*peers[0]) == 1; }));
+}
+
+TEST(Heal, SilentLinksThatAreUsedOneAfterAnotherShareOnePause) {
+  const CapturedStderr printed;
+  const Peers peers = start_with_slow_keepalives(3);
+  const std::array routes{peers[0]->route_to(1), peers[1]->route_to(2), peers[2]->route_to(0)};
+  const auto pass_around = [&](std::uint64_t round) {
+    for (std::size_t rank = 0; rank < routes.size(); ++rank)
+      ASSERT_TRUE(transfer(*peers[rank], routes[rank], *peers[(rank + 1) % routes.size()], 1000, round));
+  };
+  pass_around(1);
+  cut_all(Cut::Blackhole);
+  const Pause pause;
+  pass_around(2);
+}
+
+TEST(Heal, ASilentLinkCostsNoSoundOneItsConnection) {
+  const CapturedStderr printed;
+  const Peers peers = start_with_slow_keepalives(2);
+  const RouteId silent = peers[0]->route_to(1);
+  ASSERT_TRUE(transfer(*peers[0], silent, *peers[1], 4096, 1));
+  cut_those_that_received(4096, Cut::Blackhole);
+  ASSERT_TRUE(transfer(*peers[0], silent, *peers[1], 8, 2));
+  std::this_thread::sleep_for(400ms);
+  EXPECT_EQ(printed.count("broke and has been restored"), 1) << printed.text();
 }
 
 TEST(Heal, FlushedDataThatTheReceiverLostUnreadIsSentAgainUnasked) {
@@ -90,15 +149,15 @@ TEST(Heal, AnIdleSenderFindsThatTheFarEndHasGoneThoughItsResetWasLost) {
   const test::PrivateNetwork network;
   if (!network.works()) GTEST_SKIP() << "may not create a network namespace";
   const CapturedStderr printed;
-  const Peers peers = start_peers({{}, {}});
+  const Peers peers = start_with_slow_keepalives(2);
   Peer& sender = *peers[0];
   const RouteId route = sender.network().route({1, 0, 1, 2, /*source_outlasts_delivery=*/true});
-  ASSERT_TRUE(transfer(sender, route, *peers[1], 8, 1));
+  ASSERT_TRUE(transfer(sender, route, *peers[1], 4096, 1));
   std::this_thread::sleep_for(300ms);  // Until TCP has acknowledged it.
   ASSERT_TRUE(network.set_link(false));
-  for (const test::TcpEnd& end : test::tcp_ends())
-    if (end.has_received_data()) end.cut(Cut::Reset);
+  cut_those_that_received(4096, Cut::Reset);
   ASSERT_TRUE(network.set_link(true));
+  const Pause pause;
   EXPECT_TRUE(eventually([&] { return times_healed(sender) == 1; }));
 }
 
@@ -123,6 +182,7 @@ TEST(Heal, AnOutagePastTheHeartbeatIsAnErrorOnlyWhileAFlushWaits) {
   std::this_thread::sleep_for(4s);
   ASSERT_TRUE(network.set_link(true));
   stream.run_once();
+  stream.await_credits();  // Or rank 1 could have something unsent too.
 
   ASSERT_TRUE(network.set_link(false));
   peers[0]->push({.route = peers[0]->route_to(1), .bytes = 32 << 20});

@@ -73,19 +73,29 @@ TEST(Namespaces, ACutLinkIsAnErrorOnBothSides) {
 }
 
 TEST(Namespaces, AnOutageShorterThanTheHeartbeatOnlyDelaysCallsAndASplit) {
+  static constexpr std::chrono::milliseconds kOutage{2500};
   run_in_namespaces(Layout::even(4, 2), {}, [](Rank& rank) {
     const auto with_outage = [&](const std::function<void()>& calls) {
       rank.barrier();
       std::jthread mender;
       if (rank.index == 0) {
         run_command("ip link set wire down");
-        mender = std::jthread([] { run_command("sleep 2.5 && ip link set wire up"); });
+        mender = std::jthread([] {
+          std::this_thread::sleep_for(kOutage);
+          run_command("ip link set wire up");
+        });
       }
       rank.barrier();
       calls();
     };
     make_every_call(rank);
-    with_outage([&] { make_every_call(rank); });
+    with_outage([&] {
+      const auto start = std::chrono::steady_clock::now();
+      verify(rank, {{.count = 10}});
+      const std::chrono::duration<double> pause = std::chrono::steady_clock::now() - start - kOutage;
+      EXPECT_LT(pause.count(), 2) << "seconds after the network's return";
+      make_every_call(rank);
+    });
     with_outage([&] {
       ncclComm_t child = nullptr;
       NCCL_OK(ncclCommSplit(rank.comm, 0, 0, &child, nullptr));

@@ -28,6 +28,8 @@ class Stream {
     run([] { return true; });
   }
 
+  void await_credits() { EXPECT_TRUE(from_.await(0, round_ - 1)); }
+
  private:
   static constexpr std::size_t kSlots = 4;
   static constexpr std::byte kUsed{0xee};

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <system_error>
 
 #include "base/clock.hpp"
@@ -61,6 +62,13 @@ struct Envelope {
 bool becomes_ready(const Descriptor& socket, short events, int milliseconds) {
   pollfd watched{.fd = socket.get(), .events = events};
   return poll(&watched, 1, milliseconds) > 0;
+}
+
+std::optional<tcp_info> info_of(const Descriptor& socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
+  return info;
 }
 
 Moved moved(ssize_t result) {
@@ -153,6 +161,11 @@ void probe_when_idle(const Descriptor& socket, int seconds) {
   try_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+bool is_unanswered(const Descriptor& socket) {
+  const std::optional<tcp_info> info = info_of(socket);
+  return info && (info->tcpi_unacked > 0 || info->tcpi_probes > 0) && info->tcpi_last_ack_recv >= kSilentSeconds * 1000;
+}
+
 std::string describe_socket_end(int error) {
   return error == 0 ? "the connection was closed" : std::generic_category().message(error);
 }
@@ -160,12 +173,11 @@ std::string describe_socket_end(int error) {
 Delivery check_delivery(const Descriptor& socket, double seconds) {
   int queued = 0;
   if (ioctl(socket.get(), SIOCOUTQ, &queued) != 0 || queued == 0) return Delivery::Done;
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return Delivery::Done;
+  const std::optional<tcp_info> info = info_of(socket);
+  if (!info) return Delivery::Done;
   // A stopped process's kernel acknowledges each probe of its full window, which resets both counts.
-  const bool unanswered = info.tcpi_retransmits >= 2 || info.tcpi_probes >= 2;
-  return unanswered && info.tcpi_last_ack_recv >= seconds * 1000 ? Delivery::HostSilent : Delivery::Pending;
+  const bool unanswered = info->tcpi_retransmits >= 2 || info->tcpi_probes >= 2;
+  return unanswered && info->tcpi_last_ack_recv >= seconds * 1000 ? Delivery::HostSilent : Delivery::Pending;
 }
 
 bool has_unsent_bytes(const Descriptor& socket) {

@@ -57,6 +57,10 @@ inline constexpr double kSilentSeconds = 1;
 /// For such a connection: a keepalive after so many idle seconds, which a half-open one answers with a reset.
 void probe_when_idle(const Descriptor& socket, int seconds = 1);
 
+/// Whether something awaits the other host's answer, and it has given none for kSilentSeconds. After
+/// probe_when_idle(socket, 1) that holds of an idle connection too, as a keepalive that is overdue goes at once.
+bool is_unanswered(const Descriptor& socket);
+
 /// For the errno with which a connection ended, or zero if the peer closed it.
 std::string describe_socket_end(int error);
 

@@ -17,6 +17,9 @@ class InboundLinks {
   /// Answers a LinkQuery.
   LinkReport report(int peer, std::uint64_t epoch);
   bool may_deliver(int peer) const;
+  /// Tells senders of connections that have been reset. An idle one would otherwise learn that only from its next
+  /// keepalive, and data that was lost unread would wait as long.
+  void tick(const NetContext& context);
 
  private:
   struct Link {
@@ -26,8 +29,14 @@ class InboundLinks {
     std::unique_ptr<Receiver> probe;
   };
 
+  struct Reset {
+    Clock::time_point at;
+    std::unique_ptr<AsyncRpc> notice;
+  };
+
   Transports& transports_;
   std::map<int, Link> links_;
+  std::map<int, Reset> resets_;  // By sender, until it knows.
 };
 
 }  // namespace tutti

@@ -1,13 +1,20 @@
-// What the sender of a link asks its receiver, over the control plane.
+// What the ends of a link say to each other, over the control plane.
 #pragma once
 #include "transport/bootstrap/frame.hpp"
 
 namespace tutti {
 
-/// "Fence every connection before this epoch. What have you applied?"
+/// Each is answered with a LinkReport.
 struct LinkQuery {
-  Secret secret;  ///< The receiver's.
+  enum class Kind : std::uint64_t {
+    Report,              ///< From the sender: "Fence every connection before this epoch. What have you applied?"
+    ReportAfterSilence,  ///< The same, and: "The last one fell silent, so yours may have too."
+    Reset,               ///< From the receiver: "This epoch's connection has been reset at my end."
+  };
+
+  Secret secret;  ///< Of the rank that is asked.
   std::uint64_t epoch;
+  Kind kind = Kind::Report;
 };
 
 struct LinkReport {

@@ -209,13 +209,25 @@ class Network::State {
   void tick() {
     transports_.chosen->tick();
     const Clock::time_point now = Clock::now();
-    for (auto& [peer, link] : outbound_) link.tick(now);
+    for (auto& [peer, link] : outbound_) {
+      link.tick(now);
+      has_met_silence_ |= link.take_silence();
+    }
+    // Connections fall silent together. If each were found only when its turn came, their pauses would add up.
+    if (std::exchange(has_met_silence_, false))
+      for (auto& [peer, link] : outbound_) link.probe();
+    inbound_->tick(context_);
   }
 
   /// On the control plane's thread.
   LinkReport answer(int from, const LinkQuery& query) {
     if (query.secret != infos_[context_.control.rank()].secret) return {};
     const auto lock = proxy_->lock();
+    if (query.kind == LinkQuery::Kind::Reset) {
+      if (const auto link = outbound_.find(from); link != outbound_.end()) link->second.on_reset(query.epoch);
+      return {};
+    }
+    has_met_silence_ |= query.kind == LinkQuery::Kind::ReportAfterSilence;
     return inbound_->report(from, query.epoch);
   }
 
@@ -235,6 +247,7 @@ class Network::State {
   std::vector<OutboundLink*> busy_;  // So that a pass costs nothing for the peers that are idle.
   std::vector<std::pair<Route, OutboundLink*>> routes_;
   std::unique_ptr<DataListener> data_listener_;
+  bool has_met_silence_ = false;  // On a link to or from this rank, since the last tick.
   bool is_shut_down_ = false;
 };
 

@@ -6,6 +6,13 @@
 #include "transport/bootstrap/socket.hpp"
 
 namespace tutti {
+namespace {
+
+/// Hasty, but it applies only to a connection that has been quiet for a second while another was silent. A wrong guess
+/// costs a new connection.
+constexpr auto kProbeAnswered = std::chrono::milliseconds(90);
+
+}  // namespace
 
 OutboundConnection::OutboundConnection(const NetContext& context, Dial dial, std::function<void()> changed)
     : context_(context), dial_(std::move(dial)), changed_(std::move(changed)) {
@@ -37,9 +44,10 @@ void OutboundConnection::send_whole(const void* message, std::size_t size) {
 }
 
 void OutboundConnection::end(int error) {
+  const bool fell_silent = is_open() && error == ETIMEDOUT;
   state_ = State::Ended;
   socket_.reset();
-  dial_.on_break({context_.interface, describe_socket_end(error)});
+  dial_.on_break({context_.interface, describe_socket_end(error), fell_silent});
 }
 
 void OutboundConnection::tick() {
@@ -51,7 +59,21 @@ void OutboundConnection::tick() {
     undelivered_ = delivery != Delivery::Done;
     silent = delivery == Delivery::HostSilent;
   }
-  if (silent) end(ETIMEDOUT);
+  if (silent || has_failed_probe()) end(ETIMEDOUT);
+}
+
+void OutboundConnection::probe() {
+  if (!is_open() || probed_at_) return;
+  probe_when_idle(socket(), 1);
+  probed_at_ = Clock::now();
+}
+
+bool OutboundConnection::has_failed_probe() {
+  if (!is_open() || !probed_at_ || Clock::now() - *probed_at_ < kProbeAnswered) return false;
+  probed_at_.reset();
+  if (is_unanswered(socket())) return true;
+  probe_when_idle(socket(), dial_.keepalive_seconds);
+  return false;
 }
 
 }  // namespace tutti

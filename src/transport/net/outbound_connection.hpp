@@ -30,10 +30,13 @@ class OutboundConnection {
   void end(int error);
 
   void tick();
+  /// As Sender::probe.
+  void probe();
 
  private:
   enum class State { Connecting, Open, Ended };
   void on_events(std::uint32_t events);
+  bool has_failed_probe();
 
   const NetContext& context_;
   Dial dial_;
@@ -41,6 +44,7 @@ class OutboundConnection {
   State state_ = State::Connecting;
   Clock::time_point started_ = Clock::now();
   bool undelivered_ = false;
+  std::optional<Clock::time_point> probed_at_;
   std::optional<Proxy::Socket> socket_;
 };
 

@@ -89,6 +89,14 @@ void OutboundLink::tick(Clock::time_point now) {
   }
 }
 
+void OutboundLink::on_reset(std::uint64_t epoch) {
+  if (sender_ && epoch == epoch_) on_break({sender_->devices(), "the connection was reset at the peer's end"});
+}
+
+void OutboundLink::probe() {
+  if (sender_ && !is_broken_) sender_->probe();
+}
+
 bool OutboundLink::check_delivered() {
   is_hurried_ = !queue_.empty();
   if (is_hurried_) make_busy();
@@ -126,6 +134,7 @@ void OutboundLink::connect() {
 }
 
 void OutboundLink::on_break(Breakage breakage) {
+  fell_silent_ |= breakage.fell_silent;
   if (!incident_) incident_ = std::move(breakage);
   is_broken_ = true;
   make_busy();
@@ -143,7 +152,8 @@ void OutboundLink::ask(bool directly) {
   const Clock::time_point now = Clock::now();
   directly |= now < overlay_fails_until_;
   query_ = {directly ? context_.control.open_rpc(peer_) : context_.control.open_overlay_rpc(peer_), now, directly};
-  query_->rpc->ask(Topic::Network, to_bytes(LinkQuery{context_.infos[peer_].secret, epoch_}));
+  const LinkQuery::Kind kind = fell_silent_ ? LinkQuery::Kind::ReportAfterSilence : LinkQuery::Kind::Report;
+  query_->rpc->ask(Topic::Network, to_bytes(LinkQuery{context_.infos[peer_].secret, epoch_, kind}));
   make_busy();
 }
 
@@ -184,6 +194,7 @@ void OutboundLink::resume(std::uint64_t applied) {
     throw context_.link_error(peer_, transports_.chosen->describe(),
                               "signals that the peer's adapter acknowledged have been lost");
   queue_.confirm(applied);
+  has_replaced_silent_ |= std::exchange(fell_silent_, false);
   const Clock::time_point now = Clock::now();
   if (queue_.first() != first_at_connect_) attempts_ = 0;
   if (attempts_++ == 0) first_attempt_ = now;

@@ -26,6 +26,13 @@ class OutboundLink {
   bool settle();
   void tick(Clock::time_point now);
 
+  /// The receiver says that it has lost that connection.
+  void on_reset(std::uint64_t epoch);
+  /// Whether it has replaced a silent connection since the last call.
+  bool take_silence() { return std::exchange(has_replaced_silent_, false); }
+  /// As Sender::probe.
+  void probe();
+
   /// Whether the peer has all that was submitted, or has left. Asking makes the link find out soon.
   bool check_delivered();
   bool has_been_used() const { return queue_.end() != 0; }
@@ -63,6 +70,8 @@ class OutboundLink {
   std::uint64_t epoch_ = 0;
   std::unique_ptr<Sender> sender_;  // Null from a break until the peer has reported.
   bool is_broken_ = false;          // It has said so, and is about to be destroyed.
+  bool fell_silent_ = false;        // The last connection did, and the peer has yet to hear of it.
+  bool has_replaced_silent_ = false;
   bool is_on_fallback_ = false;
   bool is_moving_ = false;  // To a better path, once nothing depends on a replay.
   bool peer_is_gone_ = false;

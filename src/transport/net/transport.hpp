@@ -31,6 +31,7 @@ struct NetContext {
 struct Breakage {
   std::string device;  ///< The local one.
   std::string cause;
+  bool fell_silent = false;  ///< It was open, and then the other host stopped answering.
 };
 
 /// What a new connection is for.
@@ -70,6 +71,8 @@ class Sender {
   virtual bool progress() = 0;
   /// Runs ten times a second, for time limits.
   virtual void tick() = 0;
+  /// Another connection has fallen silent, so find out by the next ticks whether this one has.
+  virtual void probe() {}
 };
 
 /// The receiving end of one connection.
@@ -83,6 +86,8 @@ class Receiver {
   virtual std::uint64_t applied() const = 0;
   /// After this the connection writes nothing more, and applied() is final.
   virtual void fence() = 0;
+  /// `callback` runs if the connection ends by an error of which the sender may know nothing.
+  virtual void call_on_reset(const std::function<void()>& /*callback*/) {}
   /// Takes a further socket of a connection that has several.
   virtual void add_stream(const DataHello& /*hello*/, Descriptor /*socket*/) {}
 };

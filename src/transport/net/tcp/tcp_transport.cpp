@@ -104,6 +104,7 @@ class TcpSender final : public Sender {
     return has_unsent() || std::ranges::any_of(connections_, holds_bytes);
   }
   void tick() override { std::ranges::for_each(connections_, &OutboundConnection::tick); }
+  void probe() override { std::ranges::for_each(connections_, &OutboundConnection::probe); }
 
   bool progress() override {
     if (!has_unsent() || !is_open() || !has_room_) return false;
@@ -168,6 +169,7 @@ class TcpReceiver final : public Receiver {
 
   bool may_deliver() const override { return socket_.has_value(); }
   std::uint64_t applied() const override { return first_ + reader_.frames_applied(); }
+  void call_on_reset(const std::function<void()>& callback) override { on_reset_ = callback; }
   void fence() override {
     socket_.reset();
     streams_.clear();
@@ -215,7 +217,9 @@ class TcpReceiver final : public Receiver {
     msghdr message{.msg_iov = &pieces[first], .msg_iovlen = pieces.size() - first};
     const ssize_t result = recvmsg(socket_->descriptor().get(), &message, MSG_DONTWAIT);
     if (result <= 0) {
-      if (result == 0 || (errno != EAGAIN && errno != EINTR)) fence();
+      const bool was_reset = result < 0 && errno != EAGAIN && errno != EINTR;
+      if (result == 0 || was_reset) fence();
+      if (was_reset && on_reset_) on_reset_();
       return false;
     }
     const auto bytes = static_cast<std::size_t>(result);
@@ -234,6 +238,7 @@ class TcpReceiver final : public Receiver {
   Striping striping_;
   std::vector<Stream> streams_;
   std::optional<Proxy::Socket> socket_;  // The stream whose turn it is.
+  std::function<void()> on_reset_;
 };
 
 class TcpTransport : public Transport {
