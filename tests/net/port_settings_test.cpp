@@ -3,6 +3,7 @@
 
 #include "base/settings_table.hpp"
 #include "expectations.hpp"
+#include "fake_verbs.hpp"
 #include "transport/net/verbs/discovery.hpp"
 
 namespace tutti {
@@ -58,41 +59,32 @@ TEST(Gids, AWishThatCannotBeMetIsPassedOverAndAnIndexWins) {
   EXPECT_EQ(gid_for("NCCL_IB_ADDR_FAMILY=AF_INET6\nNCCL_IB_GID_INDEX=2"), 2);
 }
 
-/// While it lives, ports claim the partitions below, and the index that each queue pair asks for is noted. The real
-/// ports have only the first.
-class Partitions {
- public:
-  Partitions() {
-    VerbsLibrary partitioned = real();
-    partitioned.query_port = [](ibv_context* context, std::uint8_t port, ibv_port_attr* attributes) {
-      const int error = real().query_port(context, port, attributes);
-      attributes->pkey_tbl_len = kKeys.size();
-      return error;
-    };
-    partitioned.query_pkey = [](ibv_context* /*context*/, std::uint8_t /*port*/, int index, __be16* key) {
-      *key = htobe16(kKeys.at(index));
-      return 0;
-    };
-    partitioned.modify_qp = [](ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
-      if ((mask & IBV_QP_PKEY_INDEX) != 0) last_asked = std::exchange(attributes->pkey_index, 0);
-      return real().modify_qp(pair, attributes, mask);
-    };
-    const_cast<VerbsLibrary&>(verbs()) = partitioned;
-  }
-  Partitions(const Partitions&) = delete;
-  Partitions& operator=(const Partitions&) = delete;
-  ~Partitions() { const_cast<VerbsLibrary&>(verbs()) = real(); }
+TEST(Gids, InfiniBandTakesTheOneWithAFloatingLidIfThereIsOne) {
+  std::vector<Gid> table{{0, {0xfe, 0xc0, 0, 0, 0, 0, 0, 1}}, {1, {0xfe, 0xc0, 0, 0, 0, 0, 0, 1}}};
+  EXPECT_EQ(choose_gid(table, LinkLayer::InfiniBand, {.ib_gid_index = 1}).value().index, 0);
+  table[1].bytes[4] = 0x80;
+  EXPECT_EQ(choose_gid(table, LinkLayer::InfiniBand, {.ib_gid_index = 0}).value().index, 1);
+}
 
-  static inline std::atomic<int> last_asked = -1;
+constexpr std::array<std::uint16_t, 4> kKeys{0xffff, 0x0005, 0x8005, 0x0007};
+std::atomic<int> last_partition_asked = -1;
 
- private:
-  static constexpr std::array<std::uint16_t, 4> kKeys{0xffff, 0x0005, 0x8005, 0x0007};
-
-  static const VerbsLibrary& real() {
-    static const VerbsLibrary library = verbs();
-    return library;
-  }
-};
+/// Ports claim those keys, and the index that each queue pair asks for is noted. The real ports have only the first.
+void add_partitions(VerbsLibrary& library) {
+  library.query_port = [](ibv_context* context, std::uint8_t port, ibv_port_attr* attributes) {
+    const int error = FakeVerbs::real().query_port(context, port, attributes);
+    attributes->pkey_tbl_len = kKeys.size();
+    return error;
+  };
+  library.query_pkey = [](ibv_context* /*context*/, std::uint8_t /*port*/, int index, __be16* key) {
+    *key = htobe16(kKeys.at(index));
+    return 0;
+  };
+  library.modify_qp = [](ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
+    if ((mask & IBV_QP_PKEY_INDEX) != 0) last_partition_asked = std::exchange(attributes->pkey_index, 0);
+    return FakeVerbs::real().modify_qp(pair, attributes, mask);
+  };
+}
 
 Peer::Plan in_partition(int index, std::optional<int> key) {
   Peer::Plan plan{verbs_settings("rxe0")};
@@ -102,12 +94,12 @@ Peer::Plan in_partition(int index, std::optional<int> key) {
 }
 
 TEST(SoftRocePartitions, QueuePairsJoinTheOneNamedByKeyOrElseByIndex) {
-  const Partitions partitions;
+  const FakeVerbs partitioned(add_partitions);
   for (const auto& [plan, index] :
        {std::pair(in_partition(1, {}), 1), std::pair(in_partition(1, 0x5), 2), std::pair(in_partition(1, 0x8007), 3)}) {
     const Peers peers = start_peers({plan, plan});
     EXPECT_TRUE(transfer(*peers[0], peers[0]->route_to(1), *peers[1], 8, 1));
-    EXPECT_EQ(Partitions::last_asked, index);
+    EXPECT_EQ(last_partition_asked, index);
   }
 }
 

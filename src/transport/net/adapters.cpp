@@ -67,12 +67,14 @@ bool hca_allows(std::string_view filter, std::string_view name, int port) {
 }
 
 std::optional<Gid> choose_gid(std::span<const Gid> table, LinkLayer link_layer, const Settings& settings) {
-  auto chosen = table.begin();
-  // Job scripts set NCCL_IB_GID_INDEX on InfiniBand clusters too, where LIDs make it needless.
-  if (link_layer == LinkLayer::Roce && settings.ib_gid_index)
-    chosen = std::ranges::find(table, *settings.ib_gid_index, &Gid::index);
-  else if (link_layer == LinkLayer::Roce)
-    chosen = std::ranges::max_element(table, {}, preference);
+  if (table.empty()) return std::nullopt;
+  // Job scripts set NCCL_IB_GID_INDEX on InfiniBand clusters too, where NCCL ignores it.
+  if (link_layer != LinkLayer::Roce) {
+    const auto routable = std::ranges::find_if(table.subspan(1), &Gid::floating_lid);
+    return routable != table.end() ? *routable : table.front();
+  }
+  const auto chosen = settings.ib_gid_index ? std::ranges::find(table, *settings.ib_gid_index, &Gid::index)
+                                            : std::ranges::max_element(table, {}, preference);
   return chosen == table.end() ? std::nullopt : std::optional(*chosen);
 }
 

@@ -25,6 +25,10 @@ struct Gid {
   bool roce_v2 = false;
 
   bool is_ipv4() const;
+  /// On InfiniBand, the prefix ends with the port's floating LID (FLID) and then the number of its subnet. Routers
+  /// forward by the FLID, which is zero where the subnet manager has given none.
+  std::uint16_t floating_lid() const { return static_cast<std::uint16_t>(bytes[4] << 8 | bytes[5]); }
+  std::uint16_t subnet() const { return static_cast<std::uint16_t>(bytes[6] << 8 | bytes[7]); }
 };
 
 /// One port of an adapter.
@@ -63,6 +67,7 @@ void number_rails(std::vector<Adapter>& adapters, std::string_view filter);
 bool hca_allows(std::string_view filter, std::string_view name, int port);
 
 /// The entry at NCCL_IB_GID_INDEX. Without one, RoCE takes v2 over v1, then IPv4, then a routable IPv6 address.
+/// InfiniBand takes the next after the port's own that has an FLID, if there is one.
 std::optional<Gid> choose_gid(std::span<const Gid> table, LinkLayer link_layer, const Settings& settings);
 
 /// The usable adapters nearest to `gpu`, and of those the fastest. All GPUs of a host get one link layer: that with the

@@ -35,8 +35,7 @@ void query_port(OpenPort& open, const Adapter& adapter) {
 
 std::vector<Gid> read_gids(const OpenPort& open, const Adapter& adapter) {
   std::vector<Gid> table;
-  const int entries = adapter.link_layer == LinkLayer::Roce ? open.attributes.gid_tbl_len : 1;
-  for (int index = 0; index < entries; ++index) {
+  for (int index = 0; index < open.attributes.gid_tbl_len; ++index) {
     ibv_gid entry{};
     if (verbs().query_gid(open.context.get(), adapter.port, index, &entry) != 0) continue;
     if (entry.global.interface_id == 0) continue;  // An empty slot.
@@ -66,8 +65,9 @@ std::string examine(OpenPort& open, Adapter& adapter, const Settings& settings) 
   adapter.is_idle_by_choice = open.attributes.state != IBV_PORT_ACTIVE;
   if (adapter.is_idle_by_choice) return "the port is down";
   adapter.megabits = megabits_of(open.attributes);
-  const std::optional<Gid> gid =
-      choose_gid(preferred_gids(read_gids(open, adapter), settings), adapter.link_layer, settings);
+  std::vector<Gid> table = read_gids(open, adapter);
+  if (adapter.link_layer == LinkLayer::Roce) table = preferred_gids(std::move(table), settings);
+  const std::optional<Gid> gid = choose_gid(table, adapter.link_layer, settings);
   if (!gid) return settings.ib_gid_index ? "it has no address at NCCL_IB_GID_INDEX" : "it has no address";
   adapter.gid = *gid;
   if (!find_partition(open, adapter, settings))

@@ -10,8 +10,11 @@ ibv_ah_attr path_to(const Endpoint& remote, const Adapter& adapter, const ibv_po
   path.port_num = static_cast<std::uint8_t>(adapter.port);
   path.sl = static_cast<std::uint8_t>(settings.ib_service_level);
   if (adapter.link_layer == LinkLayer::InfiniBand) {
-    path.dlid = remote.lid;
-    if ((port.flags & IBV_QPF_GRH_REQUIRED) == 0) return path;  // Virtual functions may need the global header too.
+    const Gid far{.bytes = remote.gid};
+    const bool is_routed = far.subnet() != adapter.gid.subnet();
+    path.dlid = is_routed && far.floating_lid() != 0 ? far.floating_lid() : remote.lid;
+    // Virtual functions may need the global header within a subnet too.
+    if (!is_routed && (port.flags & IBV_QPF_GRH_REQUIRED) == 0) return path;
   }
   path.is_global = 1;
   std::ranges::copy(remote.gid, path.grh.dgid.raw);

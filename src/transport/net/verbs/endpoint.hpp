@@ -16,7 +16,8 @@ struct Endpoint {
   VendorOptions ece;
 };
 
-/// The way from `adapter` to `remote`: by LID within an InfiniBand subnet, and by GID on RoCE.
+/// The way from `adapter` to `remote`: by LID within an InfiniBand subnet, by FLID and GID between subnets, and by GID
+/// on RoCE.
 ibv_ah_attr path_to(const Endpoint& remote, const Adapter& adapter, const ibv_port_attr& port,
                     const Settings& settings);
 

@@ -5,7 +5,8 @@ have_verbs = cxx.has_header_symbol('infiniband/verbs.h', 'IBV_QPF_GRH_REQUIRED')
 if have_verbs
   core_sources += files(
     'dialer.cpp', 'discovery.cpp', 'endpoint.cpp', 'gpu_loopback.cpp', 'library.cpp', 'queue_pair.cpp', 'rail.cpp',
-    'rail_crossing.cpp', 'rail_group.cpp', 'receiver.cpp', 'sender.cpp', 'verbs_transport.cpp')
+    'rail_crossing.cpp', 'rail_group.cpp', 'receive_queue.cpp', 'receiver.cpp', 'sender.cpp', 'signal_buffers.cpp',
+    'signal_self_test.cpp', 'verbs_transport.cpp')
 else
   core_sources += files('absent.cpp')
 endif

@@ -12,21 +12,34 @@ int allowed_depth(const Rail& rail, int depth) { return std::min(depth, rail.por
 
 }  // namespace
 
-QueuePair::QueuePair(const Rail& rail, CompletionQueue& completions, int depth, int owner)
+QueuePair::QueuePair(const Rail& rail, CompletionQueue& completions, int depth, int owner, int receives)
     : rail_(rail), id_(static_cast<std::uint64_t>(owner) << 32), budget_(allowed_depth(rail, depth), completions.room) {
+  depth = allowed_depth(rail, depth);
+  receives = allowed_depth(rail, receives);
   ibv_qp_init_attr attributes{.send_cq = completions.queue.get(),
                               .recv_cq = completions.queue.get(),
                               .srq = rail.receives(),
-                              .cap = {.max_send_wr = static_cast<std::uint32_t>(allowed_depth(rail, depth)),
+                              .cap = {.max_send_wr = static_cast<std::uint32_t>(depth),
                                       .max_send_sge = 1,
                                       .max_inline_data = sizeof(SignalMessage)},
                               .qp_type = IBV_QPT_RC};
+  if (rail.is_basic()) {
+    attributes.cap.max_recv_wr = std::max(receives, 1);
+    attributes.cap.max_recv_sge = 1;
+    attributes.cap.max_inline_data = 0;
+    send_buffers_.emplace(rail.domain(), rail.name(), depth);
+    const auto post = [this](ibv_recv_wr* request, ibv_recv_wr** refused) {
+      return ibv_post_recv(pair_.get(), request, refused);
+    };
+    if (receives > 0) receive_queue_.emplace(rail.domain(), rail.name(), receives, completions.room, post);
+  }
   pair_ = own(verbs().create_qp(rail.domain(), &attributes), rail.name(), "create a queue pair");
   modify({.qp_state = IBV_QPS_INIT,
           .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
           .pkey_index = static_cast<std::uint16_t>(rail.partition()),
           .port_num = static_cast<std::uint8_t>(rail.adapter().port)},
          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+  if (receive_queue_) receive_queue_->post_all();
 }
 
 Endpoint QueuePair::endpoint() const {
@@ -79,9 +92,21 @@ void QueuePair::read(KeyedAddress from, KeyedAddress to, std::uint32_t bytes) {
 }
 
 void QueuePair::send(const SignalMessage& message) {
+  const std::uint64_t number = budget_.posted();
   Staged& staged = stage(IBV_WR_SEND, {}, {}, sizeof message);
-  staged.request.send_flags = IBV_SEND_INLINE;
-  staged.message = message;
+  if (send_buffers_) {
+    const std::size_t index = number % send_buffers_->size();  // The budget says that its last request is complete.
+    (*send_buffers_)[index] = message;
+    staged.local = send_buffers_->entry(index);
+  } else {
+    staged.request.send_flags = IBV_SEND_INLINE;
+    staged.message = message;
+  }
+}
+
+SignalMessage QueuePair::take_signal(const ibv_wc& completion) {
+  // A pair that has failed would only flush the buffer again.
+  return completion.status == IBV_WC_SUCCESS ? receive_queue_.value().take(completion) : SignalMessage{};
 }
 
 QueuePair::Staged& QueuePair::stage(ibv_wr_opcode opcode, KeyedAddress local, KeyedAddress remote,

@@ -18,8 +18,11 @@ class QueuePair {
  public:
   static constexpr int kDeepest = 256;
 
-  /// Holds up to `depth` requests. Its completions report `owner`.
-  QueuePair(const Rail& rail, CompletionQueue& completions, int depth, int owner);
+  /// Holds up to `depth` requests. Its completions report `owner`. On a basic adapter it has buffers for `receives`
+  /// signal messages.
+  QueuePair(const Rail& rail, CompletionQueue& completions, int depth, int owner, int receives = 0);
+  QueuePair(const QueuePair&) = delete;
+  QueuePair& operator=(const QueuePair&) = delete;
 
   const Rail& rail() const { return rail_; }
   Endpoint endpoint() const;
@@ -43,6 +46,8 @@ class QueuePair {
   static int owner_of(const ibv_wc& completion) { return static_cast<int>(completion.wr_id >> 32); }
   /// Takes a successful completion of this queue pair's.
   void complete(const ibv_wc& completion) { budget_.complete(static_cast<std::uint32_t>(completion.wr_id)); }
+  /// On a basic adapter, as ReceiveQueue::take.
+  SignalMessage take_signal(const ibv_wc& completion);
 
  private:
   struct Staged {
@@ -56,6 +61,8 @@ class QueuePair {
   const Rail& rail_;
   std::uint64_t id_;  // The owner above bit 32. A batch's last request adds the batch's length.
   SendBudget budget_;
+  std::optional<SignalBuffers> send_buffers_;  // These two only on a basic adapter.
+  std::optional<ReceiveQueue> receive_queue_;
   Owned<ibv_qp> pair_;
   std::vector<Staged> staged_;
 };

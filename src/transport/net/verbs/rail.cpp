@@ -9,7 +9,9 @@
 namespace tutti {
 namespace {
 
-constexpr int kReceives = 512;  // A sender that finds none posted is made to try again, so this limits only speed.
+constexpr int kReceives = 512;
+constexpr int kCompletions = 4096;
+constexpr int kCompletionsIfBasic = 65536;  // Each peer's receives take entries.
 
 constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 /// IBV_ACCESS_RELAXED_ORDERING, which older headers lack and older adapters ignore. It is safe for payloads, since a
@@ -23,22 +25,32 @@ int required_partition(const OpenPort& port, const Adapter& adapter, const Setti
 
 }  // namespace
 
-Rail::Rail(const Adapter& adapter, Device& device, const Settings& settings)
+Rail::Rail(const Adapter& adapter, const Settings& settings)
     : adapter_(adapter),
       name_(label(adapter)),
       port_(open_port(adapter)),
       partition_(required_partition(port_, adapter, settings)),
       payload_access_(settings.ib_relaxed_ordering ? kRelaxedOrdering : 0),
-      domain_(own(verbs().alloc_pd(port_.context.get()), name_, "allocate a protection domain")),
-      completions_(make_completion_queue(kCompletions)),
-      signal_buffers_(device.allocate(kReceives * sizeof(SignalMessage), Place::Host)),
-      signal_buffers_key_(register_memory(*signal_buffers_)) {
-  const int receives = std::min({kReceives, port_.limits.max_srq_wr, static_cast<int>(completions_.room / 2)});
-  ibv_srq_init_attr attributes{.attr = {.max_wr = static_cast<std::uint32_t>(receives), .max_sge = 1}};
-  receives_ = own(verbs().create_srq(domain(), &attributes), name_, "create a shared receive queue");
-  completions_.room -= receives;
-  for (int slot = 0; slot < receives; ++slot) post_receive(kReceiveBit | static_cast<std::uint64_t>(slot));
+      domain_(own(verbs().alloc_pd(port_.context.get()), name_, "allocate a protection domain")) {
+  open_queues();
   if (fcntl(port_.context->async_fd, F_SETFL, O_NONBLOCK) != 0) fail_errno("cannot read the events of {}", name_);
+}
+
+void Rail::open_queues() {
+  const int depth = std::min({kReceives, port_.limits.max_srq_wr, port_.limits.max_cqe / 2});
+  ibv_srq_init_attr attributes{.attr = {.max_wr = static_cast<std::uint32_t>(depth), .max_sge = 1}};
+  if (depth > 0) {
+    ibv_srq* const made = verbs().create_srq(domain(), &attributes);
+    // The kernel's driver may have what the installed provider lacks.
+    if (made != nullptr || (errno != EOPNOTSUPP && errno != ENOSYS))
+      receives_ = own(made, name_, "create a shared receive queue");
+  }
+  completions_ = make_completion_queue(is_basic() ? kCompletionsIfBasic : kCompletions);
+  if (is_basic()) return;
+  const auto post = [this](ibv_recv_wr* request, ibv_recv_wr** refused) {
+    return ibv_post_srq_recv(receives(), request, refused);
+  };
+  receive_queue_.emplace(domain(), name_, depth, completions_.room, post).post_all();
 }
 
 bool Rail::take_port_failure() {
@@ -66,7 +78,7 @@ void Rail::retire() {
 CompletionQueue Rail::make_completion_queue(int wanted) const {
   const int entries = std::min(wanted, port_.limits.max_cqe);
   return {own(verbs().create_cq(port_.context.get(), entries, nullptr, nullptr, 0), name_, "create a completion queue"),
-          static_cast<std::uint64_t>(entries)};
+          static_cast<std::uint64_t>(entries), static_cast<std::uint64_t>(entries)};
 }
 
 Owned<ibv_mr> Rail::register_memory(const Memory& memory, int optional_access) const {
@@ -85,23 +97,6 @@ std::span<const ibv_wc> Rail::poll(const CompletionQueue& from, std::span<ibv_wc
   const int count = ibv_poll_cq(from.queue.get(), static_cast<int>(into.size()), into.data());
   if (count < 0) fail(ncclSystemError, "cannot poll a completion queue on {}", name_);
   return into.first(count);
-}
-
-SignalMessage Rail::take_signal(const ibv_wc& completion) {
-  const SignalMessage message = *signal_at(completion.wr_id);
-  post_receive(completion.wr_id);
-  return message;
-}
-
-SignalMessage* Rail::signal_at(std::uint64_t id) const {
-  return reinterpret_cast<SignalMessage*>(signal_buffers_->data()) + (id & ~kReceiveBit);
-}
-
-void Rail::post_receive(std::uint64_t id) {
-  ibv_sge buffer{reinterpret_cast<std::uintptr_t>(signal_at(id)), sizeof(SignalMessage), signal_buffers_key_->lkey};
-  ibv_recv_wr request{.wr_id = id, .sg_list = &buffer, .num_sge = 1};
-  ibv_recv_wr* refused = nullptr;
-  check_verbs(ibv_post_srq_recv(receives(), &request, &refused), name_, "post a receive");
 }
 
 }  // namespace tutti

@@ -2,24 +2,25 @@
 #pragma once
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "transport/net/verbs/discovery.hpp"
-#include "transport/net/verbs/signal_message.hpp"
+#include "transport/net/verbs/receive_queue.hpp"
 
 namespace tutti {
 
 struct CompletionQueue {
   Owned<ibv_cq> queue;
+  std::uint64_t size = 0;
   std::uint64_t room = 0;  ///< Entries that no request may yet claim.
 };
 
 class Rail {
  public:
-  static constexpr int kCompletions = 4096;
   static constexpr int kCompletionsPerPoll = 32;
 
-  Rail(const Adapter& adapter, Device& device, const Settings& settings);
+  Rail(const Adapter& adapter, const Settings& settings);
 
   const Adapter& adapter() const { return adapter_; }
   const std::string& name() const { return name_; }
@@ -37,6 +38,9 @@ class Rail {
   /// All of the rank's links share these two, so that one poll serves any number of peers.
   CompletionQueue& completions() { return completions_; }
   ibv_srq* receives() const { return receives_.get(); }
+  /// A *basic* adapter has no shared receive queue, and may not send inline either, as mana does not. Each of its queue
+  /// pairs has buffers of its own for both.
+  bool is_basic() const { return !receives_; }
 
   /// With as many of the `wanted` entries as the adapter allows.
   CompletionQueue make_completion_queue(int wanted) const;
@@ -53,16 +57,11 @@ class Rail {
   /// Fills the start of `into`, and returns that part.
   std::span<const ibv_wc> poll(const CompletionQueue& from, std::span<ibv_wc> into) const;
 
-  /// A failed completion has no valid opcode, so its id tells whether it was a receive.
-  static bool is_receive(const ibv_wc& completion) { return (completion.wr_id & kReceiveBit) != 0; }
-
-  /// Returns the signal message that a receive brought, and posts its buffer again.
-  SignalMessage take_signal(const ibv_wc& completion);
+  /// As ReceiveQueue::take, unless it is basic.
+  SignalMessage take_signal(const ibv_wc& completion) { return receive_queue_.value().take(completion); }
 
  private:
-  static constexpr std::uint64_t kReceiveBit = std::uint64_t{1} << 63;
-  SignalMessage* signal_at(std::uint64_t id) const;
-  void post_receive(std::uint64_t id);
+  void open_queues();
 
   Adapter adapter_;
   std::string name_;
@@ -71,8 +70,7 @@ class Rail {
   int payload_access_;
   Owned<ibv_pd> domain_;
   CompletionQueue completions_;
-  std::unique_ptr<Memory> signal_buffers_;
-  Owned<ibv_mr> signal_buffers_key_;
+  std::optional<ReceiveQueue> receive_queue_;
   Owned<ibv_srq> receives_;
   std::map<RegionId, Owned<ibv_mr>> registrations_;
   bool is_up_ = true;

@@ -3,12 +3,22 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "transport/net/verbs/signal_self_test.hpp"
 
 namespace tutti {
+namespace {
+
+std::unique_ptr<Rail> open_rail(const Adapter& adapter, const Settings& settings) {
+  auto rail = std::make_unique<Rail>(adapter, settings);
+  if (rail->is_basic()) test_signals(*rail, settings);
+  return rail;
+}
+
+}  // namespace
 
 RailGroup::RailGroup(Device& device, const RailChoice& choice, const Settings& settings)
     : device_(device), own_{.primaries = choice.primaries.size()} {
-  for (const Adapter& adapter : choice.primaries) rails_.push_back(std::make_unique<Rail>(adapter, device, settings));
+  for (const Adapter& adapter : choice.primaries) rails_.push_back(open_rail(adapter, settings));
   has_gpudirect_ = choice.try_gpudirect &&
                    std::ranges::all_of(rails_, [&](const auto& rail) { return open_gpu_loopback(*rail, settings); });
   if (choice.spare) add_spare(*choice.spare, settings);
@@ -33,7 +43,7 @@ bool RailGroup::open_gpu_loopback(const Rail& rail, const Settings& settings) {
 
 void RailGroup::add_spare(const Adapter& adapter, const Settings& settings) {
   try {
-    rails_.push_back(std::make_unique<Rail>(adapter, device_, settings));
+    rails_.push_back(open_rail(adapter, settings));
   } catch (const Error& error) {
     return log::warn("there is no spare adapter: {}", error.what());
   }
@@ -44,7 +54,7 @@ void RailGroup::add_spare(const Adapter& adapter, const Settings& settings) {
 void RailGroup::borrow(const Adapter& adapter, const NetContext& context) {
   if (std::ranges::find(rails_, label(adapter), &Rail::name) != rails_.end()) return;
   try {
-    auto rail = std::make_unique<Rail>(adapter, device_, context.settings);
+    auto rail = open_rail(adapter, context.settings);
     if (has_gpudirect_) {
       const std::unique_ptr<Memory> scratch = device_.allocate(kGpuLoopbackBytes, Place::Device);
       const GpuLoopback self_test(*rail, device_, *scratch, context.settings);
@@ -111,13 +121,13 @@ int RailGroup::add(User& user) {
   return next_id_++;
 }
 
-void RailGroup::receive_from(std::size_t rail, std::uint32_t queue_pair, User& user) {
-  receivers_[{rail, queue_pair}] = &user;
+void RailGroup::receive_from(std::size_t rail, QueuePair& pair, User& user) {
+  receivers_[{rail, pair.number()}] = {&pair, &user};
 }
 
 void RailGroup::remove(int id) {
   const User* const user = users_.extract(id).mapped();
-  std::erase_if(receivers_, [user](const auto& entry) { return entry.second == user; });
+  std::erase_if(receivers_, [user](const auto& entry) { return entry.second.user == user; });
 }
 
 bool RailGroup::poll() {
@@ -129,7 +139,9 @@ bool RailGroup::poll() {
 
 void RailGroup::drain() {
   // Other peers may keep the queues from ever being empty, but none holds more than this.
-  for (int polls = 0; polls < Rail::kCompletions / Rail::kCompletionsPerPoll && poll(); ++polls) continue;
+  std::uint64_t most = 0;
+  for (const auto& rail : rails_) most = std::max(most, rail->completions().size);
+  for (std::uint64_t taken = 0; taken < most && poll(); taken += Rail::kCompletionsPerPoll) continue;
   if (gpu_scratch_) flush_gpu_slowly();
 }
 
@@ -140,20 +152,27 @@ bool RailGroup::poll(std::size_t index) {
   bool data_arrived = false;
   signalled_.clear();
   for (const ibv_wc& completion : completions) {
-    if (Rail::is_receive(completion)) {
-      const SignalMessage message = rail.take_signal(completion);
-      const auto receiver = receivers_.find({index, completion.qp_num});
-      if (receiver == receivers_.end()) continue;
-      signalled_.emplace_back(receiver->second)->on_signal(completion, message);
-      data_arrived |= message.follows_data != 0;
-    } else if (const auto user = users_.find(QueuePair::owner_of(completion)); user != users_.end()) {
+    if (ReceiveQueue::is_receive(completion))
+      data_arrived |= on_receive(index, completion);
+    else if (const auto user = users_.find(QueuePair::owner_of(completion)); user != users_.end())
       user->second->on_completion(index, completion);
-    }
   }
   // Every rail flushes behind its own copy of a signal, so none is published before all of its data is visible.
   if (data_arrived && gpu_scratch_) flush_gpu(index);
   for (User* receiver : signalled_) receiver->publish();
   return !completions.empty();
+}
+
+bool RailGroup::on_receive(std::size_t index, const ibv_wc& completion) {
+  Rail& rail = *rails_[index];
+  SignalMessage message;
+  if (!rail.is_basic())
+    message = rail.take_signal(completion);  // Even for a pair that has gone, as all need the buffer.
+  const auto receiver = receivers_.find({index, completion.qp_num});
+  if (receiver == receivers_.end()) return false;
+  if (rail.is_basic()) message = receiver->second.pair->take_signal(completion);
+  signalled_.emplace_back(receiver->second.user)->on_signal(completion, message);
+  return message.follows_data != 0;
 }
 
 void RailGroup::flush_gpu(std::size_t index) {

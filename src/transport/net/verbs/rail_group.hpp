@@ -48,7 +48,7 @@ class RailGroup {
 
   /// Returns the user's id, which is never reused, so that a stale completion finds nobody.
   int add(User& user);
-  void receive_from(std::size_t rail, std::uint32_t queue_pair, User& user);
+  void receive_from(std::size_t rail, QueuePair& pair, User& user);
   void remove(int id);
 
   /// Returns whether anything came.
@@ -61,10 +61,17 @@ class RailGroup {
   void check_ports();
 
  private:
+  struct Receiving {
+    QueuePair* pair;
+    User* user;
+  };
+
   bool open_gpu_loopback(const Rail& rail, const Settings& settings);
   void add_spare(const Adapter& adapter, const Settings& settings);
   bool retire_an_extra(const Error& cause);
   bool poll(std::size_t index);
+  /// Returns whether data came before it.
+  bool on_receive(std::size_t index, const ibv_wc& completion);
   void flush_gpu(std::size_t index);
   void flush_gpu_slowly();
 
@@ -77,7 +84,7 @@ class RailGroup {
 
   std::map<int, User*> users_;
   int next_id_ = 0;
-  std::map<std::pair<std::size_t, std::uint32_t>, User*> receivers_;  // By rail and queue pair.
+  std::map<std::pair<std::size_t, std::uint32_t>, Receiving> receivers_;  // By rail and queue pair.
   std::vector<User*> signalled_;
   bool is_draining_ = false;
 };

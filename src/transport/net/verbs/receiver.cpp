@@ -5,6 +5,15 @@
 #include "base/log.hpp"
 
 namespace tutti {
+namespace {
+
+/// For a basic adapter. Once the peers' receives have half of the completion queue, they leave the rest to sends.
+int receives_within(const CompletionQueue& completions) {
+  constexpr int kReceives = 32;
+  return completions.room > completions.size / 2 + kReceives ? kReceives : 1;
+}
+
+}  // namespace
 
 VerbsReceiver::VerbsReceiver(const NetContext& context, RailGroup& rails, const DataHello& hello, Descriptor socket)
     : context_(context),
@@ -46,8 +55,7 @@ void VerbsReceiver::connect(const KeyRequest& request) {
   pairs_per_rail_ = request.pairs_per_rail;
   for (RailPairs suspects = request.suspects; !try_to_connect(request, suspects);) continue;
   for (std::size_t path = 0; path < kMaxPaths; ++path)
-    if (pairs_[path])
-      rails_.receive_from(chosen_->partner_of(path / pairs_per_rail_).value(), pairs_[path]->number(), *this);
+    if (pairs_[path]) rails_.receive_from(chosen_->partner_of(path / pairs_per_rail_).value(), *pairs_[path], *this);
 }
 
 bool VerbsReceiver::try_to_connect(const KeyRequest& request, RailPairs& suspects) {
@@ -57,7 +65,8 @@ bool VerbsReceiver::try_to_connect(const KeyRequest& request, RailPairs& suspect
     const std::size_t from = path / pairs_per_rail_;
     const std::optional<std::size_t> own = chosen_->partner_of(from);
     if (!own) continue;
-    QueuePair& pair = pairs_[path].emplace(rails_[*own], rails_[*own].completions(), 1, 0);
+    CompletionQueue& completions = rails_[*own].completions();
+    QueuePair& pair = pairs_[path].emplace(rails_[*own], completions, 1, 0, receives_within(completions));
     try {
       pair.connect(request.endpoints[path], context_.settings);
     } catch (const Error& error) {
