@@ -6,7 +6,7 @@
 
 namespace tutti {
 
-/// For a plan whose kernel is a CallKernel over `mesh`.
+/// For a plan whose kernel takes CallArguments with `mesh`.
 template <class Mesh>
 void launch_over(const Mesh& mesh, const PlannedCall& planned, const Connections& connections, Launcher& launcher) {
   const Plan& plan = planned.plan;

@@ -70,7 +70,7 @@ struct Plan {
 
   Load load;
   bool is_eager = false;        ///< Its givers do not wait for its receivers.
-  bool hears_from_all = false;  ///< Its kernel can tell when every peer has started. See PdlTrigger.
+  bool hears_from_all = false;  ///< Its kernel can tell when all whom it needs have started. See PdlTrigger.
   /// It is taken only on request. A graph that holds it needs the staging memory, since copies cannot see a fault.
   bool uses_copy_engines = false;
 

@@ -77,7 +77,7 @@ TEST(Graphs, AGroupOfSmallCollectivesIsOneKernel) {
       if (call.kind != Kind::Shift)
         NCCL_OK(tuttiCommExplain(rank.comm, name(call.kind), call.count, call.type, &choice));
       return call.kind == Kind::Shift || choice.algorithm == "tree"s || choice.algorithm == "pairs"s ||
-             choice.algorithm == "rails"s;  // Those are sends.
+             choice.algorithm == "rails"s || choice.algorithm == "hub"s;  // Those go through rings.
     });
     Batch batch(rank, calls);
     const Graph& graph = rank.capture([&] { grouped([&] { batch.enqueue_all(); }); });

@@ -68,10 +68,13 @@ TEST(Givers, GoOnThroughThreeLevels) {
   });
 }
 
+/// Hosts, and NCCL_PROTO. Each pair has a way of its own to run ahead.
+constexpr std::array kWays{std::pair(1, "LL128"), std::pair(1, "^LL128"), std::pair(2, "LL128")};
+
 TEST(Givers, MayBeTwoLargeCallsOrEightSmallOnesAhead) {
-  for (const int hosts : {1, 2}) {
+  for (const auto& [hosts, protocols] : kWays) {
     for (const char* const blocks : {"1", "3", "16"}) {
-      Job(Layout::even(4, hosts), {{"NCCL_MAX_CTAS", blocks}}).run([](Rank& rank) {
+      Job(Layout::even(4, hosts), {{"NCCL_MAX_CTAS", blocks}, {"NCCL_PROTO", protocols}}).run([](Rank& rank) {
         for (int lap = 0; lap < 3; ++lap) {
           for (const Kind kind : {Kind::Broadcast, Kind::Reduce}) {
             give_first(rank, rank, {.kind = kind, .count = 128 * kKiB / 4, .root = 1}, 2);
@@ -84,8 +87,8 @@ TEST(Givers, MayBeTwoLargeCallsOrEightSmallOnesAhead) {
 }
 
 TEST(Givers, WaitRatherThanOverwriteWhatALateReceiverHasYetToRead) {
-  for (const int hosts : {1, 2}) {
-    Job(Layout::even(4, hosts)).run([](Rank& rank) {
+  for (const auto& [hosts, protocols] : kWays) {
+    Job(Layout::even(4, hosts), {{"NCCL_MAX_CTAS", "16"}, {"NCCL_PROTO", protocols}}).run([](Rank& rank) {
       for (const Kind kind : kRooted) {
         Batch batch(rank, Calls(40, {.kind = kind, .count = 12'000, .root = 2}));
         batch.fill();

@@ -1,16 +1,13 @@
-// Plans the kernel of kernel.hpp.
+// Plans the kernels of this folder.
 #include "algos/clique_launch.hpp"
 #include "algos/clique_plan.hpp"
 #include "algos/hub/kernel.hpp"
 
 namespace tutti {
 
-extern const KernelVariant hub_kernel[];
+extern const KernelVariant hub_kernel[], eager_broadcast_kernel[];
 
 namespace {
-
-/// Two fill one direction of a PCIe 5 link.
-constexpr int kMostBlocks = 6;
 
 // Fitted on the test GPU.
 constexpr double kBookkeeping = 4;
@@ -25,7 +22,7 @@ std::int64_t wanted_slice(Kind kind, int ranks, std::int64_t bytes) {
   const int shortest = kind == Kind::Broadcast   ? 192 << 10
                        : kind == Kind::AllGather ? 32 << 10
                                                  : (48 << 10) / (ranks - 1);
-  return std::max<std::int64_t>(divide_up(bytes, kMostBlocks * tiles) + kRowBytes, shortest);
+  return std::max<std::int64_t>(divide_up(bytes, kPcieBlocks * tiles) + kRowBytes, shortest);
 }
 
 void enqueue(std::span<const PlannedCall> calls, Connections& connections, Launcher& launcher) {
@@ -54,6 +51,28 @@ Load load_of(const PlanRequest& request, const Cliques& cliques, const Load& lai
   return load;
 }
 
+void enqueue_eager(std::span<const PlannedCall> calls, Connections& connections, Launcher& launcher) {
+  launch_over(connections.broadcasts, calls[0], connections, launcher);
+}
+
+/// Eight calls of 32 KiB fit in the rings, or two of the largest.
+std::optional<Plan> plan_eager_broadcast(const PlanRequest& request, const Cliques& cliques) {
+  constexpr int kLeastRows = BroadcastMesh::kRingBytes / 8 / kRowBytes;
+  const int rows = static_cast<int>(divide_up(request.bytes, kRowBytes));
+  const int tile_rows = std::max(divide_up(rows, BroadcastMesh::kChannels), kLeastRows);
+  const int channels = divide_up(rows, tile_rows);
+  const Blocks limit = cliques.memory.limit.capped(request.max_blocks);
+  if (limit.count < channels) return {};
+  return Plan{.enqueue = enqueue_eager,
+              .kernel = eager_broadcast_kernel,
+              .blocks = spread_blocks(channels, limit),
+              .channels = channels,
+              .tile_rows = tile_rows,
+              .load = {.semaphore_hops = 1, .link_bytes = static_cast<double>(request.bytes)},
+              .is_eager = true,
+              .hears_from_all = true};
+}
+
 }  // namespace
 
 std::optional<Plan> plan_hub(const PlanRequest& request, const Cliques& cliques) {
@@ -61,9 +80,11 @@ std::optional<Plan> plan_hub(const PlanRequest& request, const Cliques& cliques)
   const bool is_served =
       kind == Kind::AllReduce || kind == Kind::ReduceScatter || kind == Kind::AllGather || kind == Kind::Broadcast;
   if (!is_served || ranks == 1 || cliques.memory.has_levels) return {};
+  if (is_eager(kind, request.bytes) && !cliques.lines)
+    if (std::optional<Plan> plan = plan_eager_broadcast(request, cliques)) return plan;
 
   PlanRequest capped = request;
-  capped.max_blocks = request.max_blocks > 0 ? std::min(request.max_blocks, kMostBlocks) : kMostBlocks;
+  capped.max_blocks = request.max_blocks > 0 ? std::min(request.max_blocks, kPcieBlocks) : kPcieBlocks;
   const int slices = kind == Kind::AllReduce ? ranks : 1;
   const int room = cliques.memory.staged.slot_bytes(0) / (kind == Kind::AllReduce ? 2 : 1);
   const auto slice_bytes = std::min<std::int64_t>(wanted_slice(kind, ranks, request.bytes / slices), room);

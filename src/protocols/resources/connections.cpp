@@ -72,7 +72,9 @@ StagedMesh connect_staged(Resources& resources, int level, const Members& clique
   return mesh;
 }
 
-HubMesh connect_hubs(const Resources& resources, const StagedMesh& staged) {
+/// `box_offset(other)` is where a member keeps the box that `other` writes.
+template <class BoxOffset>
+HubMesh connect_hubs(const Resources& resources, const StagedMesh& staged, const BoxOffset& box_offset) {
   const PeerMemory& memory = resources.memory;
   const Clique clique = staged.clique;
   HubMesh mesh{staged};
@@ -81,10 +83,24 @@ HubMesh connect_hubs(const Resources& resources, const StagedMesh& staged) {
   mesh.hubs = Others(hubs);
   for (int other = 0; other < clique.ranks - 1; ++other) {
     const int sender = clique.rank_of(other), hub = memory.links().hubs_of(sender)[clique.rank];
-    mesh.shared_inbox[other] = memory.of(hub, memory.place_for(sender)) + resources.plan.shared.staged +
-                               resources.plan.staged.box_offset(0, Clique{hub, clique.ranks}.other_of(sender));
+    mesh.shared_inbox[other] =
+        memory.of(hub, memory.place_for(sender)) + box_offset(Clique{hub, clique.ranks}.other_of(sender));
   }
   return mesh;
+}
+
+BroadcastMesh connect_broadcasts(const Resources& resources, const Members& clique) {
+  const MemoryPlan& plan = resources.plan;
+  const auto offsets = [&](std::size_t other) -> BoxOffsets {
+    return {plan.shared.broadcasts + other * BroadcastMesh::kBoxBytes,
+            plan.shared.broadcast_semaphores + other * BroadcastMesh::kSemaphores * sizeof(std::uint64_t)};
+  };
+  StagedMesh mesh{.clique = clique.clique()};
+  clique.each_other([&](int other, int peer, int place_there) {
+    mesh.connector[other] = resources.neighbour_connector(peer, offsets(other), offsets(place_there));
+  });
+  return {connect_hubs(resources, mesh, [&](int other) { return offsets(other).box; }),
+          resources.workspace->at<BroadcastMesh::Cursor>(plan.local.broadcast_cursors)};
 }
 
 DirectMesh connect_direct(const Resources& resources, const Members& clique) {
@@ -135,7 +151,10 @@ Connections::Connections(Resources& resources, bool lines, Fault& fault)
   direct = connect_direct(resources, cliques[0]);
   if (!resources.plan.has_levels) {
     eager = connect_eager(resources, cliques[0]);
-    hub = connect_hubs(resources, staged);
+    hub = connect_hubs(resources, staged, [&](int other) {
+      return resources.plan.shared.staged + resources.plan.staged.box_offset(0, other);
+    });
+    broadcasts = connect_broadcasts(resources, cliques[0]);
     return;
   }
   const HierarchyView levels = connect_levels(resources, lines, cliques);

@@ -1,8 +1,8 @@
 // A rank's end of every protocol, connected to its peers' memory and ready to be handed to kernels.
 #pragma once
+#include "protocols/broadcast_ring.hpp"
 #include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
-#include "protocols/hub.hpp"
 #include "protocols/resources/mailboxes.hpp"
 #include "protocols/resources/rings.hpp"
 
@@ -18,8 +18,9 @@ struct Connections {
 
   // The clique of level 0.
   PacketMesh packets{};
-  EagerMesh eager{};  ///< Only if that is the whole communicator.
-  HubMesh hub{};      ///< The same.
+  EagerMesh eager{};           ///< Only if that is the whole communicator.
+  HubMesh hub{};               ///< The same.
+  BroadcastMesh broadcasts{};  ///< The same.
   StagedMesh staged{};
   DirectMesh direct{};
 

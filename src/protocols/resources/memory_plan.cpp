@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "protocols/attendance.hpp"
+#include "protocols/broadcast_ring.hpp"
 #include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
 #include "protocols/transfer_table.hpp"
@@ -73,6 +74,8 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   const int levels_in_host = neighbours > kMaxPeers ? hierarchy.levels() : 1;
   const std::size_t line_eager_bytes =
       has_levels ? 0 : (ranks - 1) * EagerMesh::sender_bytes(batch_depth(ProtocolKind::Eager, hierarchy.ranks()));
+  const std::size_t broadcasters = has_levels ? 0 : ranks - 1;
+  const std::size_t mailbox_bytes = mailboxes.offset(levels_in_host, 0);
   packet_levels = topology.hosts == 1 ? hierarchy.levels() : 1;
   packet_bytes = packet_bytes_per_channel(on_gpu ? LinePackets::kWireBytes : NarrowPackets::kWireBytes) *
                  staged.channels() * limit.warps;
@@ -83,11 +86,13 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   shared.ring_semaphores =
       theirs.take(ring_sets * neighbours * ring_channels * RingShape::kSemaphoresPerChannel * kWord);
   shared.mailbox_semaphores = theirs.take(MailboxPlan::kSemaphores * kWord);
+  shared.broadcast_semaphores = theirs.take(broadcasters * BroadcastMesh::kSemaphores * kWord);
   shared.eager_credits = theirs.take(kWord * (kMaxPeers - 1) * EagerMesh::kCreditWords);
   shared.rings = theirs.take(ring_sets * (neighbours - 1) * ring_bytes);
   shared.lasting = theirs.used();
   shared.packets = theirs.take(packet_levels * packet_bytes);
-  shared.eager = theirs.take(std::max(mailboxes.offset(levels_in_host, 0), line_eager_bytes));
+  shared.eager = theirs.take(std::max(mailbox_bytes + broadcasters * BroadcastMesh::kBoxBytes, line_eager_bytes));
+  shared.broadcasts = shared.eager + mailbox_bytes;
   shared.staged = theirs.take(staged.box_offset(levels_in_host, 0));
   shared.bytes = theirs.used();
 
@@ -106,6 +111,8 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   local.table =
       ours.take((queues + bulk_queues) * sizeof(P2pQueue) + listings * kMaxTransfersPerGroup * sizeof(Transfer));
   local.mailbox_cursors = ours.take(sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kMostChannels);
+  if (!has_levels)
+    local.broadcast_cursors = ours.take(sizeof(BroadcastMesh::Cursor) * ranks * BroadcastMesh::kChannels);
   local.collective_table = ours.take(
       std::max<std::size_t>(queues, MailboxPlan::kMostMailboxes) * sizeof(P2pQueue) +
       (MailboxPlan::kMostMailboxes + std::min<std::size_t>(2 * ranks, kMaxTransfersPerGroup)) * sizeof(Transfer));

@@ -51,12 +51,14 @@ struct MemoryPlan {
     std::size_t direct_semaphores = 0;
     std::size_t ring_semaphores = 0;  ///< [set][neighbour][channel]
     std::size_t mailbox_semaphores = 0;
+    std::size_t broadcast_semaphores = 0;  ///< [other]
     std::size_t eager_credits = 0;
-    std::size_t rings = 0;    ///< [set][other neighbour]
-    std::size_t lasting = 0;  ///< What lies before this may hold something between calls.
-    std::size_t packets = 0;  ///< [level]
-    std::size_t eager = 0;    ///< The EagerMesh's inbox, or else the mailboxes.
-    std::size_t staged = 0;   ///< [level][other]
+    std::size_t rings = 0;       ///< [set][other neighbour]
+    std::size_t lasting = 0;     ///< What lies before this may hold something between calls.
+    std::size_t packets = 0;     ///< [level]
+    std::size_t eager = 0;       ///< The EagerMesh's inbox, or else the mailboxes and the next.
+    std::size_t broadcasts = 0;  ///< [other]
+    std::size_t staged = 0;      ///< [level][other]
     std::size_t bytes = 0;
   } shared;
 
@@ -75,6 +77,7 @@ struct MemoryPlan {
     std::size_t neighbour_cursors = 0;  ///< [set][neighbour][direction][channel]
     std::size_t network_cursors = 0;    ///< [ring][direction][channel]
     std::size_t mailbox_cursors = 0;
+    std::size_t broadcast_cursors = 0;
     std::size_t table = 0;
     std::size_t collective_table = 0;
     std::size_t tree_parts = 0;

@@ -18,8 +18,6 @@ constexpr int kMostGpuBlocks = 64;
 /// spends much of each round waiting, or copying within its GPU.
 constexpr double kRateForABlock = 10'000;
 constexpr int kFewestNvlinkBlocks = 8;
-/// Two fill one direction of a PCIe 5 link.
-constexpr int kPcieBlocks = 6;
 /// The host backend runs its channels one after another, so more than one gains nothing.
 constexpr int kDefaultHostBlocks = 1;
 constexpr int kMostHostBlocks = 4;

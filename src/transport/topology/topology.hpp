@@ -9,6 +9,9 @@
 
 namespace tutti {
 
+/// The most that a kernel takes over PCIe. Two fill one direction of a PCIe 5 link.
+inline constexpr int kPcieBlocks = 6;
+
 /// What the NVSwitch may do for a communicator.
 struct MulticastUses {
   bool reduces = false;  ///< TUTTI_SWITCH_REDUCE.
