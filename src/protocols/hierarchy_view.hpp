@@ -40,13 +40,11 @@ TUTTI_HD constexpr int slice_length(int bytes, int owners, int least) {
 /// owner that receives tile n knows that it need not send that result again. By then it is filling tile n + 2.
 /// That is level 1. Above it a tile's result is back within one tile's time, which leaves more to spare.
 struct MultiTreeMesh {
-  /// The most that a rank carries of a tile. Messages then average 100 KB at 4,096 ranks.
-  static constexpr int kTileBytes = 176 << 10;
-
   std::byte* memory;     ///< Carry buffers, [channel][buffer], and then each level's inboxes, [other][buffer].
   std::uint64_t offset;  ///< Of that in the connectors' routes, on every rank.
   std::uint64_t* tiles;  ///< How many each channel has carried.
   int channels;
+  int tile_bytes;  ///< The most that a rank carries of a tile.
 
   /// How many tiles after it starts to fill one a channel starts to drain it.
   TUTTI_HD static constexpr int lag(int top) { return top > 1 ? 4 : 3; }

@@ -14,9 +14,6 @@ namespace tutti {
 ///   channel    |  0  |  1  |  2  |  3  |
 ///   level 1    |  owner 0  |  owner 1  |
 ///   level 2    |  0  |  1  |  0  |  1  |
-///
-/// In every tile each member signals each owner once, and each owner each member, even with no data. Each signal is
-/// also the credit for an earlier tile's buffer. See MultiTreeMesh.
 class Branch {
  public:
   /// `bytes` are what this rank carries of the tile, a multiple of kSliceUnit.
@@ -25,7 +22,7 @@ class Branch {
         level_(view.level[level]),
         channel_(channel),
         bytes_(bytes),
-        share_{0, view.trees.channels * kTileBytes} {
+        share_{0, view.trees.channels * view.trees.tile_bytes} {
     TUTTI_NO_UNROLL
     for (int below = 1; below < level; ++below)
       share_ = share_.cut(view.level[below].clique().rank, view.level[below].tree_slice_bytes);
@@ -51,39 +48,60 @@ class Branch {
     return inbox + buffer + owned_by(owner).begin - whole_slice(owner).begin + at - slice(owner).begin;
   }
 
-  enum Direction { kUp = 1, kDown = 2 };  ///< Their semaphores lie after the staged protocol's.
-
-  /// One thread sends `bytes` between two offsets of the ranks' MultiTreeMesh::memory, after the block has synced.
-  TUTTI_HD ProxyQueue::Ticket post(int other, Direction direction, std::uint64_t number, int source, int target,
-                                   int bytes, const ProxyQueue& proxy, const AbortHandle& watch) const {
-    Connector connector = level_.staged.connector[other];
-    connector.outbox_offset = view_.trees.offset + source;
-    connector.inbox_offset = view_.trees.offset + target;
-    return connector.post({0, static_cast<std::uint64_t>(bytes), semaphore(direction), number + 1}, proxy, watch);
-  }
-
-  TUTTI_HD bool wait(int other, Direction direction, std::uint64_t number, const AbortHandle& watch) const {
-    return level_.staged.connector[other].wait(semaphore(direction), number + 1, watch);
-  }
-
  private:
-  static constexpr int kTileBytes = MultiTreeMesh::kTileBytes;
-
+  TUTTI_HD int tile_bytes() const { return view_.trees.tile_bytes; }
   TUTTI_HD Range whole_slice(int member) const { return share_.cut(member, level_.tree_slice_bytes); }
   TUTTI_HD Range owned_by(int member) const {
-    return whole_slice(member).within({channel_ * kTileBytes, (channel_ + 1) * kTileBytes});
+    return whole_slice(member).within({channel_ * tile_bytes(), (channel_ + 1) * tile_bytes()});
   }
   /// A smaller tile is cut in the same proportions, so no slice of it is longer than the largest tile's.
   TUTTI_HD int scaled(int at) const {
-    return (at - channel_ * kTileBytes) / kSliceUnit * (bytes_ / kSliceUnit) / (kTileBytes / kSliceUnit) * kSliceUnit;
+    return (at - channel_ * tile_bytes()) / kSliceUnit * (bytes_ / kSliceUnit) / (tile_bytes() / kSliceUnit) *
+           kSliceUnit;
   }
-  TUTTI_HD int semaphore(Direction direction) const { return channel_ * StagedMesh::kSemaphoreSpacing + direction; }
 
   const HierarchyView& view_;
   const Level& level_;
   int channel_;
   int bytes_;
   Range share_;  // What the clique has of all the channels' tiles.
+};
+
+/// One channel's links at one level, in one direction.
+///
+/// In every tile each member signals each owner once, and each owner each member, even with no data. Each signal is
+/// also the credit for an earlier tile's buffer. See MultiTreeMesh.
+class BranchLinks {
+ public:
+  enum Direction { kUp = 1, kDown = 2 };  ///< Their semaphores lie after the staged protocol's.
+
+  /// Between two offsets of the ranks' MultiTreeMesh::memory.
+  struct Put {
+    int source;
+    int target;
+    int bytes;
+  };
+
+  TUTTI_HD BranchLinks(const HierarchyView& view, int level, int channel, Direction direction)
+      : view_(view), mesh_(view.level[level].staged), semaphore_(channel * StagedMesh::kSemaphoreSpacing + direction) {}
+
+  /// One thread sends its part of the channel's tile `number`, after the block has synced.
+  TUTTI_HD ProxyQueue::Ticket post(int other, std::uint64_t number, Put put, const ProxyQueue& proxy,
+                                   const AbortHandle& watch) const {
+    Connector connector = mesh_.connector[other];
+    connector.outbox_offset = view_.trees.offset + put.source;
+    connector.inbox_offset = view_.trees.offset + put.target;
+    return connector.post({0, static_cast<std::uint64_t>(put.bytes), semaphore_, number + 1}, proxy, watch);
+  }
+
+  TUTTI_HD bool wait(int other, std::uint64_t number, const AbortHandle& watch) const {
+    return mesh_.connector[other].wait(semaphore_, number + 1, watch);
+  }
+
+ private:
+  const HierarchyView& view_;
+  const StagedMesh& mesh_;
+  int semaphore_;
 };
 
 }  // namespace tutti

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "algos/levels/multitree.hpp"
+#include "algos/levels/hop.hpp"
 #include "algos/plan.hpp"
 #include "layout.hpp"
 

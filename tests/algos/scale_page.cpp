@@ -27,8 +27,8 @@ constexpr const char* kNotes = R"(
 - **Adapter load** is the bytes that a rank sends to other hosts, divided by the least possible on H hosts: 2(H - 1)/H
   times its eighth of the message. Hosts that do not divide into equal cliques raise it.
 - **Message** is the mean size of those that a rank sends to other hosts, and the last column is how many of them fill a
-  400 Gb/s adapter for a second. The first level above the host carries most of the bytes in the largest messages. Where
-  a clique's owners do not divide the 16 channels, there are more: up to 740,000 within 4,096 ranks.
+  400 Gb/s adapter for a second. The first level above the host carries most of the bytes in the largest messages. No count
+  of hosts from 2 to 512 needs more than 500,000.
 
 Ranks form cliques of at most 8, and the cliques form cliques in turn. So 8 times as many hosts add one level: at most 7
 connections and 2 steps. At init each rank reads a short record of every other, and its work grows as N log N at most.

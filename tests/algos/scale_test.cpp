@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <random>
 
@@ -16,7 +15,7 @@ namespace {
 const std::map<int, Scale>& scales() {
   static const std::map<int, Scale> all = [] {
     std::map<int, Scale> by_hosts;
-    for (int hosts = 2; hosts <= 160; ++hosts) by_hosts[hosts] = {};
+    for (int hosts = 2; hosts <= 512; ++hosts) by_hosts[hosts] = {};
     for (const int hosts : kHostCounts) by_hosts[hosts] = {};
     for (auto& [hosts, scale] : by_hosts) scale = model_all_reduce(hosts);
     return by_hosts;
@@ -65,11 +64,9 @@ TEST(Scale, NoAdapterCarriesATenthMoreThanItMust) {
   }
 }
 
-/// Where owners do not divide the channels, some of them have a sliver of one more, which is more messages.
 TEST(Scale, FewMessagesFill50GBASecond) {
   for (const auto& [hosts, scale] : scales()) {
-    const bool is_even = hosts <= 32 || (hosts <= 512 && std::has_single_bit<unsigned>(hosts));
-    EXPECT_LE(50e9 / scale.message_bytes, is_even ? 500'000 : 800'000) << hosts << " hosts";
+    EXPECT_LE(50e9 / scale.message_bytes, hosts <= 512 ? 500'000 : 800'000) << hosts << " hosts";
   }
 }
 

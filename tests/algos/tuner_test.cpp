@@ -6,10 +6,11 @@
 #include <random>
 #include <set>
 
-#include "algos/levels/multitree.hpp"
+#include "algos/levels/hop.hpp"
 #include "algos/two_shot.hpp"
 #include "algos/variants.hpp"
 #include "layout.hpp"
+#include "protocols/broadcast_ring.hpp"
 
 namespace tutti::test {
 namespace {
@@ -56,7 +57,7 @@ const char* broken_slot(const Plan& plan, const Imagined& job, const PlanRequest
 /// The same for a multitree plan's first and last channel.
 const char* broken_tree(const Plan& plan, const Imagined& job, const PlanRequest& request, int rank) {
   const Tiling& tiling = plan.tiling;
-  if (tiling.tile_shards * tiling.slice_bytes > MultiTreeMesh::kTileBytes) return "a tree's carry buffer";
+  if (tiling.tile_shards * tiling.slice_bytes > job.memory.trees.tile_bytes()) return "a tree's carry buffer";
   if (tiling.tile_shards * plan.tile_rows * kRowBytes > job.memory.staged.slot_bytes(0)) return "a piece's slot";
   HierarchyView view = job.hierarchy.view_of(rank);
   job.memory.trees.describe(view);
@@ -113,7 +114,8 @@ const char* broken_limit(const Plan& plan, const Imagined& job, const PlanReques
       return "no variant of the kernel";
   if (memory.has_levels) return broken_limit_across_levels(plan, job, request);
   if (!uses_packets(plan.protocol)) {
-    if (plan.channels != plan.blocks.count) return "a block for each channel";
+    const bool has_spare_block = plan.is_eager && plan.blocks.count == plan.channels + 1;
+    if (plan.channels != plan.blocks.count && !has_spare_block) return "a block for each channel";
     const bool uses_switch = plan.algorithm->uses_switch();
     const bool uses_hubs = plan.algorithm->name == "hub", is_all_reduce = request.kind == Kind::AllReduce;
     const bool has_slices = plan.shape == Shape::TwoShot || ((uses_switch || uses_hubs) && is_all_reduce);
@@ -127,6 +129,10 @@ const char* broken_limit(const Plan& plan, const Imagined& job, const PlanReques
                  : nullptr;
     }
     if (uses_hubs && plan.blocks.count > 6) return "the six blocks that a PCIe link is worth";
+    if (plan.is_eager)
+      return plan.channels > BroadcastMesh::kChannels || 2 * plan.tile_rows * kRowBytes > BroadcastMesh::kRingBytes
+                 ? "half of a broadcast ring"
+                 : nullptr;
     return (uses_hubs && is_all_reduce ? 2 : 1) * plan.tile_rows * kRowBytes > memory.staged.slot_bytes(0)
                ? "a staged slot"
                : nullptr;
@@ -218,8 +224,10 @@ TEST(Tuner, GivesAClusterPacketsForSmallCallsAndLargeMessagesForLargeOnes) {
   }
 }
 
-TEST(Tuner, GivesTwoSmallHostsLevelsSinceTheirMessagesAreLargeAlready) {
-  const Imagined job(equal_hosts(2, 2), true, LinkClass::NvLink);
+TEST(Tuner, GivesTwoSmallHostsTreesOnlyIfTheirBlocksCouldNotKeepUpWithTheNetwork) {
+  Imagined job(equal_hosts(2, 2), true, LinkClass::NvLink);
+  EXPECT_EQ(job.tuner("").choose({Kind::AllReduce, 256 << 20}).algorithm->name, "multitree");
+  job.costs.network.link_rate = 3'000;
   EXPECT_EQ(job.tuner("").choose({Kind::AllReduce, 256 << 20}).algorithm->name, "levels");
 }
 

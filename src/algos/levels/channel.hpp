@@ -2,6 +2,8 @@
 // within a host, and the staged one across the network.
 #pragma once
 #include "algos/levels/exchange.hpp"
+#include "algos/levels/schedule.hpp"
+#include "algos/levels/staged_exchange.hpp"
 
 namespace tutti {
 
@@ -55,9 +57,7 @@ class LevelsChannel {
 
   TUTTI_HD int phases() const { return Schedule::phases(state_.view, call().shape); }
   TUTTI_HD int top_phase() const { return state_.view.top; }
-  TUTTI_HD std::int64_t tiles() const {
-    return state_.call.tiles <= call().channels ? 1 : divide_up(state_.call.tiles - slot_.index, call().channels);
-  }
+  TUTTI_HD std::int64_t tiles() const { return state_.call.tiles_of(slot_.index); }
   /// Packets have too few buffers.
   TUTTI_HD bool may_overlap() const { return !uses_packets(call().protocol); }
 
@@ -94,23 +94,23 @@ class LevelsChannel {
   /// Sends a phase's messages, and waits for nobody.
   TUTTI_HD void start(int number, std::int64_t tile) const {
     const Phase& phase = state_.phases[tile & 1][number];
-    if (phase.is_taken && !phase.is_direct) move<Send>(phase);
+    if (!phase.is_taken || phase.is_direct) return;
+    if (!has_packets(phase)) return send_staged(phase);
+    phase.is_aligned ? send_packets<true>(*this, phase) : send_packets<false>(*this, phase);
   }
 
   /// Receives them. Returns false if the communicator stopped first.
   TUTTI_HD bool finish(int number, std::int64_t tile) const {
-    const Phase& phase = state_.phases[tile & 1][number];
+    Phase& phase = state_.phases[tile & 1][number];
     if (!phase.is_taken) return true;
-    if (!phase.is_direct) return Block::all(move<Receive>(phase));
+    if (!phase.is_direct && !has_packets(phase)) return receive_staged(phase);
+    if (!phase.is_direct)
+      return Block::all(phase.is_aligned ? receive_packets<true>(*this, phase) : receive_packets<false>(*this, phase));
     if (!members_remain(*this)) return false;
     phase.is_aligned ? move_directly<true>(*this, phase) : move_directly<false>(*this, phase);
     Block::sync();
     return members_remain(*this);  // Or what was read may be its poison, which must not reach another host.
   }
-
-  /// The same two for a kernel that has only the staged protocol.
-  TUTTI_HD void start_staged(const Phase& phase) const { move_staged<Send>(phase); }
-  TUTTI_HD bool finish_staged(const Phase& phase) const { return Block::all(move_staged<Receive>(phase)); }
 
  private:
   using Any = UpTo<kMaxPeers>;
@@ -119,26 +119,26 @@ class LevelsChannel {
   TUTTI_HD const Level& level(const Phase& phase) const { return state_.view.level[phase.level]; }
   TUTTI_HD LevelsState::Rounds& rounds(const Phase& phase) const { return state_.rounds[phase.level][slot_.warp]; }
 
-  template <class Format, class Size, bool kAligned>
-  TUTTI_HD Exchange<Format, Size, kAligned, Reducer> exchange(const Phase& phase) const {
+  TUTTI_HD bool has_packets(const Phase& phase) const {
+    return uses_packets(call().protocol) && level(phase).has_packets;
+  }
+
+  template <class Format, bool kAligned>
+  TUTTI_HD Exchange<Format, kAligned, Reducer> exchange(const Phase& phase) const {
     return {phase, state_.view, call(), slot_.warp};
   }
 
-  /// Picks the protocol.
-  template <class Half>
-  TUTTI_HD bool move(const Phase& phase) const {
-    if (uses_packets(call().protocol) && level(phase).has_packets)
-      return phase.is_aligned ? Half::template packets<true>(*this, phase)
-                              : Half::template packets<false>(*this, phase);
-    return move_staged<Half>(phase);
+  TUTTI_HD void send_staged(const Phase& phase) const {
+    const std::uint32_t slot = level(phase).staged.slot(slot_.index, count_round(rounds(phase).sent));
+    StagedExchange<Reducer>(phase, state_.view, call()).send(slot);
+    publish(*this, phase);
   }
 
-  /// Between two members, a warp takes several rows at a time, to have as many loads in flight.
-  template <class Half>
-  TUTTI_HD bool move_staged(const Phase& phase) const {
-    if (!phase.is_aligned) return Half::template staged<Any, false>(*this, phase);
-    return phase.clique.ranks <= 2 ? Half::template staged<UpTo<2>, true>(*this, phase)
-                                   : Half::template staged<Any, true>(*this, phase);
+  TUTTI_HD bool receive_staged(Phase& phase) const {
+    if (!await(*this, phase)) return false;
+    StagedExchange<Reducer>(phase, state_.view, call()).receive();
+    Block::sync();
+    return true;
   }
 
   /// The whole warp calls it.
@@ -152,49 +152,42 @@ class LevelsChannel {
 
   // The rest are out of line, so that each has all the registers, and one copy serves every level.
 
-  struct Send {
-    template <bool kAligned>
-    static TUTTI_HD_COLD bool packets(LevelsChannel self, const Phase& phase) {
-      const auto exchange = self.exchange<PacketFormat, Any, kAligned>(phase);
-      if (!exchange.has_rows()) return true;
-      const std::uint64_t number = count_round(self.rounds(phase).packets);
-      PacketProtocol<PacketFormat, Any> protocol(self.arguments_.context, self.level(phase).packets, self.slot_,
-                                                 {number, true});
-      exchange.send(protocol, protocol.round(number));
-      protocol.save_state();
-      return true;
-    }
+  template <bool kAligned>
+  static TUTTI_HD_COLD void send_packets(LevelsChannel self, const Phase& phase) {
+    const auto exchange = self.exchange<PacketFormat, kAligned>(phase);
+    if (!exchange.has_rows()) return;
+    const std::uint64_t number = count_round(self.rounds(phase).packets);
+    PacketProtocol<PacketFormat, Any> protocol(self.arguments_.context, self.level(phase).packets, self.slot_,
+                                               {number, true});
+    exchange.send(protocol, protocol.round(number));
+    protocol.save_state();
+  }
 
-    template <class Size, bool kAligned>
-    static TUTTI_HD_COLD bool staged(LevelsChannel self, const Phase& phase) {
-      const std::uint64_t number = count_round(self.rounds(phase).sent);
-      StagedProtocol<Size> protocol(self.arguments_.context, self.level(phase).staged, self.slot_, {number, true});
-      self.exchange<PlainRows, Size, kAligned>(phase).send(protocol, protocol.round(number));
-      protocol.publish(protocol.round(number), self.arguments_.proxy, self.state_.tickets[phase.level],
-                       [&](int other) { return phase.source[other].bytes; });
-      protocol.save_state();
-      return true;
-    }
-  };
+  template <bool kAligned>
+  static TUTTI_HD_COLD bool receive_packets(LevelsChannel self, const Phase& phase) {
+    const std::uint64_t number = self.rounds(phase).packets;
+    PacketProtocol<PacketFormat, Any> protocol(self.arguments_.context, self.level(phase).packets, self.slot_,
+                                               {number, true});
+    return self.exchange<PacketFormat, kAligned>(phase).receive(protocol, protocol.round(number));
+  }
 
-  struct Receive {
-    template <bool kAligned>
-    static TUTTI_HD_COLD bool packets(LevelsChannel self, const Phase& phase) {
-      const std::uint64_t number = self.rounds(phase).packets;
-      PacketProtocol<PacketFormat, Any> protocol(self.arguments_.context, self.level(phase).packets, self.slot_,
-                                                 {number, true});
-      return self.exchange<PacketFormat, Any, kAligned>(phase).receive(protocol, protocol.round(number));
-    }
+  static TUTTI_HD_COLD void publish(LevelsChannel self, const Phase& phase) {
+    const std::uint64_t number = self.rounds(phase).sent;
+    const StagedProtocol<Any> protocol(self.arguments_.context, self.level(phase).staged, self.slot_, {number, true});
+    protocol.publish(protocol.round(number), self.arguments_.proxy, self.state_.tickets[phase.level],
+                     [&](int other) { return phase.source[other].bytes; });
+    protocol.save_state();
+  }
 
-    /// A level's rounds are received in the order in which they were sent.
-    template <class Size, bool kAligned>
-    static TUTTI_HD_COLD bool staged(LevelsChannel self, const Phase& phase) {
-      const std::uint64_t number = count_round(self.rounds(phase).received);
-      StagedProtocol<Size> protocol(self.arguments_.context, self.level(phase).staged, self.slot_, {number, true});
-      return protocol.await(protocol.round(number)) &&
-             self.exchange<PlainRows, Size, kAligned>(phase).receive(protocol, protocol.round(number));
-    }
-  };
+  /// A level's rounds are received in the order in which they were sent.
+  static TUTTI_HD_COLD bool await(LevelsChannel self, Phase& phase) {
+    const std::uint64_t number = count_round(self.rounds(phase).received);
+    const StagedMesh& mesh = self.level(phase).staged;
+    for (int other = Block::thread(); other < mesh.clique.ranks - 1; other += Block::threads())
+      phase.inbox[other] = mesh.connector[other].inbox + mesh.slot(self.slot_.index, number);
+    StagedProtocol<Any> protocol(self.arguments_.context, mesh, self.slot_, {number, true});
+    return protocol.await(protocol.round(number));
+  }
 
   /// A member may have given up while this block waited for the network.
   static TUTTI_HD_COLD bool members_remain(LevelsChannel self) {
@@ -203,7 +196,7 @@ class LevelsChannel {
 
   template <bool kAligned>
   static TUTTI_HD_COLD void move_directly(LevelsChannel self, const Phase& phase) {
-    self.exchange<PlainRows, Any, kAligned>(phase).move_directly();
+    self.exchange<PlainRows, kAligned>(phase).move_directly();
   }
 
   const LevelsArguments& arguments_;

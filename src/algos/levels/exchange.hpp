@@ -1,19 +1,19 @@
-// Moves the rows of one Phase through a protocol. The block's warps share them.
+// Moves the rows of one Phase as packets, or between windows. The block's warps share them, a row of each member at a
+// time.
 #pragma once
-#include "algos/levels/schedule.hpp"
-#include "protocols/reducers.hpp"
+#include "algos/levels/phase.hpp"
 
 namespace tutti {
 
-/// `kAligned` is the phase's. Knowing it at compile time leaves the usual case its registers.
-template <class Format, class Size, bool kAligned, class Reducer>
+/// `kAligned` is the phase's.
+template <class Format, bool kAligned, class Reducer>
 class Exchange {
  public:
   TUTTI_HD Exchange(const Phase& phase, const HierarchyView& view, const Call& call, int warp)
       : phase_(phase), view_(view), call_(call), warp_(warp) {}
 
   /// Whether this warp has any rows. The same warp of every member gets the same answer.
-  TUTTI_HD bool has_rows() const { return warp_ < phase_.strips * divide_up(strip_rows(), Batch::kDepth); }
+  TUTTI_HD bool has_rows() const { return warp_ < phase_.strips * phase_.strip_rows<Format>(); }
 
   template <class Protocol>
   TUTTI_HD void send(Protocol& protocol, Round round) const {
@@ -54,38 +54,13 @@ class Exchange {
   }
 
  private:
-  using Batch = tutti::Batch<Size::kWidth>;
-  using Rows = tutti::Rows<Format>;
-
-  /// A few rows of one strip.
-  struct StripStep {
-    Step in_strip;
-    Step in_slot;
-    std::int64_t source_offset;
-    std::int64_t target_offset;
-  };
-
-  TUTTI_HD int strip_rows() const {
-    return static_cast<int>(divide_up<unsigned>(phase_.strip_bytes, Format::kPayloadBytes));
-  }
+  using Batch = tutti::Batch<kMaxPeers>;
 
   template <class Body>
   TUTTI_HD bool each_step(const Body& body) const {
     TUTTI_NO_UNROLL
     for (int step = warp_;; step += Block::warps()) {
-      const int rows = strip_rows();
-      StripStep at{{step * Batch::kDepth}, {step * Batch::kDepth}};
-      if (phase_.has_strips) {
-        const int steps = divide_up(rows, Batch::kDepth), strip = step / steps;
-        if (strip >= phase_.strips) return true;
-        const std::int64_t in_caller = view_.rank_of(phase_.first_shard + strip) * call_.bytes();
-        const int in_carry = strip * phase_.carry_pitch, row = (step - strip * steps) * Batch::kDepth;
-        at = {{row},
-              {strip * rows + row},
-              phase_.is_upward ? in_caller : in_carry,
-              phase_.is_upward ? in_carry : in_caller};
-      }
-      at.in_strip.rows = at.in_slot.rows = rows - at.in_strip.first;
+      const StripStep at = phase_.step<Format>(step, Batch::kDepth, view_, call_);
       if (at.in_strip.rows <= 0) return true;
       Batch batch;
       batch.forget();
@@ -101,19 +76,15 @@ class Exchange {
     return Others::where([&](int other) { return has_bytes_at(parts[other], at); });
   }
 
-  TUTTI_HD static Rows rows_of(const Phase::Part& part, std::int64_t offset) {
-    if constexpr (!kAligned) return {part.at + offset, part.bytes, kMaxSpan, /*stride=*/1};
-    return aligned_rows<Format>(part.at + offset, part.bytes);
+  TUTTI_HD Rows<Format> target(int index, const StripStep& at) const {
+    return phase_.target[index].rows<Format, kAligned>(at.target_offset);
   }
-  TUTTI_HD Rows target(int index, const StripStep& at) const { return rows_of(phase_.target[index], at.target_offset); }
-  TUTTI_HD Reducer reducer() const {
-    return {call_, view_.ranks, {.first = phase_.level == 0, .last = phase_.level == view_.top}};
-  }
+  TUTTI_HD Reducer reducer() const { return {call_, view_.ranks, phase_.stage(view_)}; }
 
   /// Parts lie as if this rank were the last member.
   TUTTI_HD void load(Batch& batch, const StripStep& at, bool own, Others others) const {
     batch.load({Phase::kOwn, kMaxPeers}, own, others, at.in_strip,
-               [&](int index) { return rows_of(phase_.source[index], at.source_offset); });
+               [&](int index) { return phase_.source[index].template rows<Format, kAligned>(at.source_offset); });
     if (phase_.level == 0 && phase_.is_upward) batch.prepare(own, others, at.in_strip, reducer());
   }
 

@@ -7,19 +7,23 @@ extern const KernelVariant multitree_kernel[];
 
 namespace {
 
+/// Of the work of the same call's blocks by `levels`, which copy each network message in and out.
+constexpr double kBlockWork = 0.75;
+
 /// A lap is a tile for each channel. Takes as few as can be, and makes them equal. A tile's shards are whole hosts',
 /// since a host that holds all of a tile is not sent it again.
 Tiling cut(const PlanRequest& request, const Cliques& cliques, int owners) {
   const StagedLayout& layout = cliques.memory.staged;
+  const MultiTreeLayout& trees = cliques.memory.trees;
   const int shards = Tiling::shards(request.kind, cliques.ranks()), run = std::min(shards, cliques.hierarchy.widest(0));
   const std::int64_t whole_slice = round_up(divide_up(request.bytes, owners), kRowBytes);
-  const std::int64_t channel_bytes = divide_up(shards * whole_slice, layout.channels());
-  const std::int64_t tile_bytes = divide_up(channel_bytes, divide_up(channel_bytes, MultiTreeMesh::kTileBytes));
+  const std::int64_t channel_bytes = divide_up(shards * whole_slice, trees.channels());
+  const std::int64_t tile_bytes = divide_up(channel_bytes, divide_up(channel_bytes, trees.tile_bytes()));
 
   const int most_shards = std::min(shards, layout.slot_bytes(0) / kRowBytes);
   const std::int64_t tile_shards = std::clamp<std::int64_t>(tile_bytes / whole_slice, run, most_shards) / run * run;
   const std::int64_t longest = std::min(round_up(divide_up(tile_bytes, tile_shards), kRowBytes),
-                                        MultiTreeMesh::kTileBytes / tile_shards / kRowBytes * kRowBytes);
+                                        trees.tile_bytes() / tile_shards / kRowBytes * kRowBytes);
   const std::int64_t slice = round_up(divide_up(whole_slice, divide_up(whole_slice, longest)), kRowBytes);
   return {static_cast<int>(slice), static_cast<std::uint8_t>(owners), false, static_cast<std::uint16_t>(tile_shards)};
 }
@@ -33,10 +37,12 @@ int piece_rows(const Tiling& tiling, const StagedLayout& layout) {
 /// Adapts the load of the same call by `levels`.
 void adapt_load(Plan& plan, const PlanRequest& request, std::int64_t tiles, const Cliques& cliques) {
   const Hierarchy& hierarchy = cliques.hierarchy;
-  const int all_channels = cliques.memory.staged.channels();
+  const int all_channels = cliques.memory.trees.channels();
   Load& load = plan.load;
   load.blocks = std::min(plan.channels, plan.blocks.count);
   load.tiles = static_cast<double>(divide_up(tiles, all_channels));
+  load.waits = Load::Waits::Hidden;  // Behind the tiles that are in flight.
+  load.block_bytes *= kBlockWork;
   load.network_messages = 0;
   for (int level = 1, channels = all_channels; level < hierarchy.levels(); ++level) {
     const double members = hierarchy.widest(level);
@@ -65,7 +71,7 @@ std::optional<Plan> plan_multitree(const PlanRequest& request, const Cliques& cl
   plan->tiling = cut(request, cliques, plan->tiling.owners);
   plan->tile_rows = piece_rows(plan->tiling, memory.staged);
   const std::int64_t tiles = plan->tiling.tiles(request.kind, cliques.ranks(), request.bytes);
-  plan->channels = static_cast<int>(std::min<std::int64_t>(tiles, memory.staged.channels()));
+  plan->channels = static_cast<int>(std::min<std::int64_t>(tiles, memory.trees.channels()));
   const int turns = divide_up(plan->channels, limit.count);
   plan->blocks = spread_blocks(plan->channels, limit).capped(turns > 1 ? divide_up(plan->channels, turns) : 0);
   plan->enqueue_together = nullptr;

@@ -17,6 +17,8 @@ constexpr std::int64_t kSmallestNetworkTile = 128 << 10;
 /// What working out a tile's phases takes the general kernel. Overlap hides it for all but the first. Fitted on the
 /// test GPU.
 constexpr double kBookkeeping = 10;
+/// Across a network, its blocks move data for about this much of their time. Fitted to the model of an adapter.
+constexpr double kBusyShare = 0.4;
 constexpr std::int64_t kMostRelayedBytes = 256 << 10;
 
 void enqueue(std::span<const PlannedCall> calls, Connections& connections, Launcher& launcher) {
@@ -149,6 +151,7 @@ Load load_of(const Plan& plan, const Problem& problem, std::int64_t tiles, const
   const double through_carry = plan.tiling.is_two_level ? 0 : 2 * (bytes / plan.tiling.owners + above);
   load.memory_bytes = input + output + (direct ? 0 : 2 * in_clique) + 2 * above + through_carry;
   load.block_bytes = leaving_blocks(load.memory_bytes / 2, load.memory_bytes / 2);
+  if (cliques.hosts > 1) load.block_bytes /= kBusyShare;
   return load;
 }
 

@@ -8,9 +8,9 @@
 // That is an all-reduce. The other collectives are the same with most messages left empty: a member sends only what the
 // ranks below it have, and is sent only what they want.
 #pragma once
+#include "algos/levels/phase.hpp"
 #include "algos/levels/tiling.hpp"
 #include "protocols/direct.hpp"
-#include "protocols/hierarchy_view.hpp"
 
 namespace tutti {
 
@@ -20,45 +20,9 @@ struct LevelsCall {
   Tiling tiling;
   int root_position;
   std::int64_t tiles;
-};
 
-/// One tile's exchange within one clique, as one member sees it.
-struct Phase {
-  /// Where a message lies. If it has several strips, one for each shard, this is the first.
-  struct alignas(16) Part {
-    std::byte* at;
-    int bytes;
-  };
-
-  /// Parts lie by other member, and then comes this rank's own.
-  static constexpr int kOwn = kMaxPeers - 1;
-
-  Part source[kMaxPeers];  ///< What each is sent. The own one is what this rank keeps.
-  Part target[kMaxPeers];  ///< Where what each sends goes. A reduction goes to the own one.
-  Clique clique;
-
-  bool is_taken;  ///< The whole clique agrees on this, and on `strips` and `strip_bytes`.
-  bool is_upward;
-  bool reduces;
-  bool same_for_all;  ///< Every member is sent the own source.
-  bool is_direct;     ///< The parts lie in the members' windows: sources on the way up, and targets on the way down.
-  bool is_aligned;    ///< Every part starts and ends at a multiple of kSliceUnit.
-  bool has_strips;    ///< The caller's side of each part is in shards `first_shard` and on.
-  int level;
-  int strips;
-  int strip_bytes;  ///< At most.
-  int first_shard;
-  int carry_pitch;  ///< Between strips in the carry buffer.
-
-  /// Leaves only a piece of each strip of the parts at `index`. Like Schedule::describe, it does the rest with index 0.
-  TUTTI_HD void narrow(int index, int offset, int bytes) {
-    const auto piece_of = [&](Part part) {
-      return Part{part.at + (offset < part.bytes ? offset : 0),
-                  Range{0, part.bytes}.within({offset, offset + bytes}).size()};
-    };
-    source[index] = piece_of(source[index]);
-    target[index] = piece_of(target[index]);
-    if (index == 0) strip_bytes = lesser(strip_bytes, bytes);
+  TUTTI_HD std::int64_t tiles_of(int channel) const {
+    return tiles <= call.channels ? 1 : divide_up(tiles - channel, call.channels);
   }
 };
 

@@ -25,7 +25,7 @@ class Lookout {
   }
 
  private:
-  static constexpr int kLooksInASecond = 400;
+  static constexpr int kLooksInASecond = 125;  // On the test GPU.
 
   std::uint32_t logged_ = 0;
   int quiet_looks_ = 0;

@@ -1,11 +1,27 @@
 #include "protocols/resources/multitree_layout.hpp"
 
 namespace tutti {
+namespace {
 
-MultiTreeLayout::MultiTreeLayout(const Hierarchy& hierarchy, int channels) : channels_(channels), levels_(1) {
+/// Messages then average 100 KB at least, within 4,096 ranks.
+constexpr int kTileBytes = 192 << 10;
+
+/// A channel that two owners share takes twice the messages. So up to an eighth are given up, for larger tiles, if that
+/// leaves each owner of level 1 whole ones.
+int channels_for(const Hierarchy& hierarchy, int most) {
+  const int over = most % hierarchy.owners(1);
+  return over <= most / 8 ? most - over : most;
+}
+
+}  // namespace
+
+MultiTreeLayout::MultiTreeLayout(const Hierarchy& hierarchy, int most_channels)
+    : channels_(channels_for(hierarchy, most_channels)),
+      tile_bytes_(kTileBytes * most_channels / channels_ / kRowBytes * kRowBytes),
+      levels_(1) {
   const int top = hierarchy.levels() - 1;
-  bytes_ = channels * MultiTreeMesh::carry_buffers(top) * MultiTreeMesh::kTileBytes;
-  for (int level = 1, share = channels * MultiTreeMesh::kTileBytes; level <= top; ++level) {
+  bytes_ = channels_ * MultiTreeMesh::carry_buffers(top) * tile_bytes_;
+  for (int level = 1, share = channels_ * tile_bytes_; level <= top; ++level) {
     share = slice_length(share, hierarchy.owners(level), kSliceUnit);
     levels_.push_back({bytes_, share});
     bytes_ += round_up((hierarchy.widest(level) - 1) * MultiTreeMesh::lag(top) * share, kRowBytes);
@@ -14,6 +30,7 @@ MultiTreeLayout::MultiTreeLayout(const Hierarchy& hierarchy, int channels) : cha
 
 void MultiTreeLayout::describe(HierarchyView& view) const {
   view.trees.channels = channels_;
+  view.trees.tile_bytes = tile_bytes_;
   for (int level = 1; exists() && level < view.levels; ++level) {
     view.level[level].tree_inboxes = levels_[level].offset;
     view.level[level].tree_slice_bytes = levels_[level].slice_bytes;

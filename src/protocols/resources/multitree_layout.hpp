@@ -10,9 +10,11 @@ class MultiTreeLayout {
  public:
   /// Of a communicator that does without the protocol.
   MultiTreeLayout() = default;
-  MultiTreeLayout(const Hierarchy& hierarchy, int channels);
+  MultiTreeLayout(const Hierarchy& hierarchy, int most_channels);
 
   bool exists() const { return bytes_ > 0; }
+  int channels() const { return channels_; }
+  int tile_bytes() const { return tile_bytes_; }
   /// The carry buffers come first, and then each level's inboxes.
   std::size_t bytes() const { return bytes_; }
   /// Fills in all but the addresses.
@@ -25,6 +27,7 @@ class MultiTreeLayout {
   };
 
   int channels_ = 0;
+  int tile_bytes_ = 0;
   int bytes_ = 0;
   std::vector<Inboxes> levels_;
 };

@@ -68,7 +68,7 @@ constinit const TransportFactory kPluginFactory{
               .link_rate = 46'000,
               .block_rate = 60'000,
               .memory_rate = 3'000'000,
-              .message = 3},
+              .message = 1},
     .offer = offer,
     .conflict = conflict,
     .survey = survey,
