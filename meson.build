@@ -1,5 +1,5 @@
 project('tutti', 'cpp', version: files('VERSION'), meson_version: '>=1.0',
-        default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'werror=true'])
+        default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'werror=true', 'unity_size=16'])
 
 cxx = meson.get_compiler('cpp')
 fs = import('fs')
@@ -9,6 +9,9 @@ add_project_arguments(
   '-ffp-contract=off',  # A fused multiply-add would change a reduction's bits.
   '-Wno-missing-field-initializers',  # Designated initialisers leave fields at their defaults on purpose.
   language: 'cpp')
+if get_option('b_sanitize') == 'address'  # What is read before it is written then misleads every time.
+  add_project_arguments(cxx.get_supported_arguments('-ftrivial-auto-var-init=pattern'), language: 'cpp')
+endif
 
 public_headers = include_directories('include')
 private_headers = include_directories('src')

@@ -38,12 +38,10 @@ class Branch {
     return owned.size() > 0 ? Range{scaled(owned.begin), scaled(owned.end)} : Range{};
   }
 
-  /// Between the inboxes of two members.
-  TUTTI_HD int inbox_pitch() const { return MultiTreeMesh::lag(view_.top) * level_.tree_slice_bytes; }
-
   /// Where `owner` gets byte `at` of the carry buffer in which `sender` has the channel's tile `number`.
   TUTTI_HD int inbox_offset(int owner, int sender, std::uint64_t number, int at) const {
-    const int inbox = level_.tree_inboxes + Clique{owner, clique().ranks}.other_of(sender) * inbox_pitch();
+    const int pitch = MultiTreeMesh::lag(view_.top) * level_.tree_slice_bytes;
+    const int inbox = level_.tree_inboxes + Clique{owner, clique().ranks}.other_of(sender) * pitch;
     const int buffer = static_cast<int>(number % MultiTreeMesh::lag(view_.top)) * level_.tree_slice_bytes;
     return inbox + buffer + owned_by(owner).begin - whole_slice(owner).begin + at - slice(owner).begin;
   }

@@ -1,6 +1,7 @@
 # Each model, with the defects that must make it fail.
 models = {
   'attendance': ['NO_FLAG', 'NO_LEAVE', 'NO_INHERIT', 'LEAVE_UNCHECKED'],
+  'broadcast_ring': ['NO_FLAG', 'NO_CREDIT', 'ONLY_THE_HUBS_CREDIT'],
   'direct': ['NO_OPENING', 'NO_PARTS', 'NO_CLOSING', 'NO_TAKE_BACK'],
   'eager': ['NO_FLAG', 'NO_CREDIT'],
   'gin_queue': ['NO_CREDIT', 'FIRST_FLAG_ONLY', 'NO_ZEROING', 'CREDIT_OUT_OF_ORDER'],

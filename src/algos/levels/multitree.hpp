@@ -42,7 +42,8 @@ class MultiTree {
   TUTTI_HD const AbortHandle& watch() const { return arguments_.context.watch; }
   TUTTI_HD StagedExchange<Reducer> exchange(const Phase& phase) const { return {phase, view(), state_.call.call}; }
 
-  /// Receives the last tick's piece from the host, and sends this one's.
+  /// Receives the last tick's piece from the host, and sends this one's. A round is signalled only after the one two
+  /// before it has been read, which keeps the staged protocol's four buffers safe.
   TUTTI_HD bool move_piece(HostPhase which, int now) const {
     const StagedMesh& host = view().level[0].staged;
     const int semaphore = channel_ * StagedMesh::kSemaphoreSpacing;

@@ -35,6 +35,12 @@ class StagedExchange {
   TUTTI_HD Reducer reducer() const { return {call_, view_.ranks, phase_.stage(view_)}; }
   TUTTI_HD bool alters_input() const { return phase_.level == 0 && phase_.is_upward && reducer().alters_input(); }
 
+  /// What `other` has sent of a strip of `bytes`, from a step on.
+  TUTTI_HD Rows<PlainRows> arrived(int other, StripStep at, int bytes) const {
+    return aligned_rows<PlainRows>(phase_.inbox[other] + at.in_slot.first * kRowBytes,
+                                   bytes - at.in_strip.first * kRowBytes);
+  }
+
   /// Deals the warps `rows` at a time, of each strip of each of `parts`. Neighbouring warps take different parts.
   template <class Body>
   TUTTI_HD void each_step(unsigned parts, int rows, const Body& body) const {
@@ -63,7 +69,7 @@ class StagedExchange {
         for (int i = 0; i < kRows; ++i)
           if (i < count) self.reducer().prepare(rows[i]);
       }
-      if (phase.same_for_all && !phase.is_upward)
+      if (phase.same_for_all && !phase.is_upward && phase.target[Phase::kOwn].bytes > 0)
         phase.target[Phase::kOwn].rows<PlainRows, kAligned>(at.target_offset).after(at.in_strip.first).store(rows);
       TUTTI_NO_UNROLL
       for (int other = part; other < (phase.same_for_all ? self.others() : part + 1); ++other) {
@@ -83,12 +89,11 @@ class StagedExchange {
       const bool is_own = part == self.others();
       const Phase::Part& target = phase.target[is_own ? Phase::kOwn : part];
       if (target.rows_from(at.in_strip.first) <= 0) return;
-      const Phase::Part source{
-          is_own ? phase.source[Phase::kOwn].at + at.source_offset
-                 : const_cast<std::byte*>(phase.inbox[part]) + (at.in_slot.first - at.in_strip.first) * kRowBytes,
-          target.bytes};
+      const Rows<PlainRows> source =
+          is_own ? phase.source[Phase::kOwn].rows<PlainRows, kAligned>(at.source_offset).after(at.in_strip.first)
+                 : self.arrived(part, at, round_up(target.bytes, kSliceUnit));
       Row rows[kRows]{};
-      source.rows<PlainRows, kAligned>(0).after(at.in_strip.first).load(rows);
+      source.load(rows);
       target.rows<PlainRows, kAligned>(at.target_offset).after(at.in_strip.first).store(rows);
     });
   }
@@ -99,13 +104,14 @@ class StagedExchange {
     self.each_step(1, Batch<kWidth>::kDepth, [&](int /*part*/, StripStep at) {
       const Step step{at.in_strip.first, phase.target[Phase::kOwn].rows_from(at.in_strip.first)};
       if (step.rows <= 0) return;
+      const int bytes = round_up(phase.target[Phase::kOwn].bytes, kSliceUnit);
       Batch<kWidth> batch;
       batch.forget();
       batch.load(phase.clique, /*own=*/true, {}, step,
                  [&](int) { return phase.source[Phase::kOwn].rows<PlainRows, kAligned>(at.source_offset); });
       if (self.alters_input()) batch.prepare(/*own=*/true, {}, step, self.reducer());
       batch.each(phase.clique.all(), step, [&](Row& row, int other, int depth) {
-        PlainRows::read(row, phase.inbox[other] + at.in_slot.first * kRowBytes + depth * kRowBytes);
+        self.arrived(other, at, bytes).after(depth).load(row, std::true_type{});
       });
       batch.reduce(phase.clique, step, self.reducer());
       batch.store_own(step, phase.target[Phase::kOwn].rows<PlainRows, kAligned>(at.target_offset));

@@ -8,12 +8,12 @@ namespace tutti {
 /// Their places in LevelsState::phases, by the tick's parity. What an owner gets in hop h follows, at kHostPhases + h.
 enum HostPhase { kFill, kDrain, kHostPhases };
 
-/// The warps that do a block's serial work. Planning takes that one and those after it.
-enum Role { kWaiter, kSignaller, kPoster, kPlanner };
+/// The warps that do a block's serial work.
+enum Role { kWaiter, kSignaller, kPoster, kPiecePlanner, kStartPlanner, kFinishPlanner };
 
 /// Has one warp call `visit` for each number below `count`.
 template <class Visit>
-TUTTI_HD void in_warp(int warp, int count, const Visit& visit) {
+TUTTI_HD void in_warp(Role warp, int count, const Visit& visit) {
   if (Block::warp() != warp % Block::warps()) return;
   for (int i = Warp::thread(); i < count; i += kWarpThreads) visit(i);
 }
@@ -57,11 +57,11 @@ class TreePlanner {
 
   /// The block must sync before it reads the result. It leaves the last tick's host phases as they are.
   TUTTI_HD void plan(std::int64_t tick) const {
-    in_warp(kPlanner, kHostPhases * kMaxPeers,
+    in_warp(kPiecePlanner, kHostPhases * kMaxPeers,
             [&](int i) { plan_piece(*this, tick, HostPhase(i / kMaxPeers), i % kMaxPeers); });
     const int hops = 2 * view().top;
-    in_warp(kPlanner + 1, hops * kMaxPeers, [&](int i) { plan_start(*this, tick, i / kMaxPeers, i % kMaxPeers); });
-    in_warp(kPlanner + 2, hops * kMaxPeers, [&](int i) { plan_finish(*this, tick, i / kMaxPeers, i % kMaxPeers); });
+    in_warp(kStartPlanner, hops * kMaxPeers, [&](int i) { plan_start(*this, tick, i / kMaxPeers, i % kMaxPeers); });
+    in_warp(kFinishPlanner, hops * kMaxPeers, [&](int i) { plan_finish(*this, tick, i / kMaxPeers, i % kMaxPeers); });
   }
 
   TUTTI_HD void end() const {
@@ -156,11 +156,12 @@ class TreePlanner {
     if (index == Phase::kOwn) {
       const Range slice = receives ? hop.branch.slice(clique.rank) : Range{};
       phase.is_taken = receives;
+      phase.is_upward = phase.is_aligned = true;
+      phase.same_for_all = phase.is_direct = phase.has_strips = false;
+      phase.reduces = reduces(schedule.kind());
       phase.clique = clique;
       phase.level = hop.level;
-      phase.reduces = reduces(schedule.kind());
-      phase.is_aligned = true;
-      phase.has_strips = false;
+      phase.strips = 1;
       phase.strip_bytes = slice.size();
       phase.source[index] = phase.target[index] = {carry + slice.begin, phase.reduces ? slice.size() : 0};
       return;

@@ -56,8 +56,8 @@ struct MemoryPlan {
     std::size_t rings = 0;       ///< [set][other neighbour]
     std::size_t lasting = 0;     ///< What lies before this may hold something between calls.
     std::size_t packets = 0;     ///< [level]
-    std::size_t eager = 0;       ///< The EagerMesh's inbox, or else the mailboxes and the next.
-    std::size_t broadcasts = 0;  ///< [other]
+    std::size_t eager = 0;       ///< With lines, the EagerMesh's inbox. Otherwise the mailboxes,
+    std::size_t broadcasts = 0;  ///< and after them the BroadcastMesh's boxes, [other].
     std::size_t staged = 0;      ///< [level][other]
     std::size_t bytes = 0;
   } shared;
