@@ -7,6 +7,7 @@ core_dependencies = [
   dependency('expat').partial_dependency(includes: true),
 ]
 core_sources = []
+unit_sources = []  # Algorithms and transports repeat each other's private names, so a unity build leaves these apart.
 core_arguments = []
 
 subdir('base')
@@ -23,10 +24,12 @@ subdir('comm')
 # The ordinary build, which has the tests, does without, so every file must still include what it uses.
 precompiles = get_option('tests').disabled() or get_option('b_sanitize') != 'none' or meson.is_cross_build()
 
-core = static_library('tutti-core', core_sources, cpp_args: core_arguments, dependencies: core_dependencies,
-                      include_directories: [public_headers, private_headers],
-                      cpp_pch: precompiles ? 'pch/standard.hpp' : [],
-                      gnu_symbol_visibility: 'inlineshidden', pic: true)
+core_options = {
+  'cpp_args': core_arguments, 'dependencies': core_dependencies, 'include_directories': [public_headers, private_headers],
+  'cpp_pch': precompiles ? 'pch/standard.hpp' : [], 'gnu_symbol_visibility': 'inlineshidden', 'pic': true,
+}
+units = static_library('tutti-units', unit_sources, override_options: ['unity=off'], kwargs: core_options)
+core = static_library('tutti-core', core_sources, link_whole: units, kwargs: core_options)
 
 # Everything below the shim, for the library itself and for tests of its parts.
 core_dep = declare_dependency(link_with: core, compile_args: core_arguments, dependencies: core_dependencies,

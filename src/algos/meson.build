@@ -1,4 +1,4 @@
-core_sources += files(
+unit_sources += files(
   'clique_plan.cpp', 'copy.cpp', 'copy_engine/copy_engine.cpp', 'hub/hub.cpp', 'levels/multitree_plan.cpp',
   'levels/plan.cpp', 'list.cpp', 'nvls/nvls.cpp', 'one_sided.cpp', 'pairs/pairs.cpp', 'pairs/rails.cpp',
   'pairs/transfer_launch.cpp', 'tree/tree.cpp',
@@ -20,4 +20,4 @@ foreach module : ['other_ranks', 'ranks8', 'ranks4', 'ranks2', 'levels', 'transf
                                   command: [embed_parts, '-DSYMBOL=fat_binary_' + module])
   endif
 endforeach
-core_sources += [module_sources, fat_binaries]
+unit_sources += [module_sources, fat_binaries]

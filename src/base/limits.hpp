@@ -1,7 +1,11 @@
 #pragma once
 #include <cstddef>
+#include <cstdint>
 
 namespace tutti {
+
+/// The bytes of a semaphore or a counter.
+inline constexpr std::size_t kWord = sizeof(std::uint64_t);
 
 /// The limit for any buffer. No memory is this large, the call log has room for it, and rounding it up cannot wrap.
 inline constexpr std::size_t kMostBytes = std::size_t{1} << 48;

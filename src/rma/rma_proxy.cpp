@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/thread.hpp"
 #include "transport/net/backoff.hpp"
@@ -19,7 +20,6 @@ static_assert(sizeof(RmaOperation) <= MessageRings::kHeaderBytes);
 constexpr std::chrono::nanoseconds kAlertNap = 20us;
 constexpr auto kWaitWorthReporting = 10ms;
 constexpr int kMessagesInATurn = 8;
-constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
 
 bool has_payload(const RmaOperation& operation) {
   return operation.kind == RmaOperation::Kind::Put || operation.kind == RmaOperation::Kind::Write;
@@ -30,7 +30,7 @@ bool has_payload(const RmaOperation& operation) {
 RmaProxy::RmaProxy(Primitives& primitives)
     : rma_(primitives.rma()),
       rings_(primitives),
-      pinned_word_(rma_.device.allocate(kWordBytes, Place::Host)),
+      pinned_word_(rma_.device.allocate(kWord, Place::Host)),
       thread_(start_thread("tutti-rma-proxy", [this] { run(); })) {}
 
 RmaProxy::~RmaProxy() {
@@ -224,8 +224,8 @@ std::size_t RmaProxy::apply(int rank, const RmaOperation& operation, std::span<c
     if (operation.value != 0) submit(rank, {.kind = WriteDone, .value = has_landed ? 1U : 0U});
     return operation.bytes;
   }
-  if (operation.kind == PutValue && operation.bytes <= kWordBytes) {
-    std::memcpy(pinned_word_->data(), &operation.value, kWordBytes);
+  if (operation.kind == PutValue && operation.bytes <= kWord) {
+    std::memcpy(pinned_word_->data(), &operation.value, kWord);
     write(pinned_word_->data());
   } else if (operation.kind == Add) {
     add_to(operation.remote, operation.value);
@@ -257,16 +257,16 @@ bool RmaProxy::finish(int rank, const RmaOperation& answer) {
 
 /// Only this thread adds to this rank's words, so on a GPU two copies will do. Each copy of a put has ended by now.
 void RmaProxy::add_to(RmaOperation::Address word, std::uint64_t value) {
-  if (word.offset % kWordBytes != 0) fail(ncclInvalidArgument, "a signal at offset {} is misaligned", word.offset);
-  rma_.staged.server().access_if_registered(word.region, word.offset, kWordBytes, [&](std::byte* at, bool on_host) {
+  if (word.offset % kWord != 0) fail(ncclInvalidArgument, "a signal at offset {} is misaligned", word.offset);
+  rma_.staged.server().access_if_registered(word.region, word.offset, kWord, [&](std::byte* at, bool on_host) {
     if (on_host) {
       std::atomic_ref(*reinterpret_cast<std::uint64_t*>(at)).fetch_add(value, std::memory_order_release);
       return;
     }
     auto* const copy = reinterpret_cast<std::uint64_t*>(pinned_word_->data());
-    rma_.device.copy(copy, at, kWordBytes);
+    rma_.device.copy(copy, at, kWord);
     *copy += value;
-    rma_.device.copy(at, copy, kWordBytes);
+    rma_.device.copy(at, copy, kWord);
   });
 }
 

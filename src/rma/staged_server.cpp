@@ -9,8 +9,6 @@ namespace {
 
 using Opcode = StagedRmaHeader::Opcode;
 
-constexpr std::size_t kWord = sizeof(std::uint64_t);
-
 bool is_words(const std::byte* address, std::size_t bytes) {
   return (reinterpret_cast<std::uintptr_t>(address) | bytes) % kWord == 0;
 }

@@ -8,13 +8,12 @@ namespace tutti {
 namespace {
 
 using namespace std::chrono_literals;
-using Stage = HostCall::Stage;
 
 /// Most calls are shorter, and cost no traffic.
 constexpr auto kAskAfter = 200ms;
 constexpr auto kFirstPollWithin = 400ms;
 constexpr auto kAnswerHolds = 1s;
-constexpr auto kEveryoneAnswers = 700ms;
+constexpr auto kRollCallLasts = 700ms;
 constexpr auto kNextRoundAfter = 2s;
 
 }  // namespace
@@ -27,16 +26,16 @@ HostCallMonitor::HostCallMonitor(HostCall call, bool needs_running_peers, const 
       control_(control),
       peers_(peers),
       index_(static_cast<int>(std::ranges::lower_bound(call_.ranks, control.rank()) - call_.ranks.begin())),
-      looks_for_deaths_(call_.stage != Stage::Gather) {
+      looks_for_deaths_(call_.stage != HostCall::Stage::Gather) {
   if (const Clock::duration init = from_seconds(settings.init_seconds);
-      call_.stage == Stage::Rendezvous && !limits_.has_timed_out(init)) {
+      call_.stage == HostCall::Stage::Rendezvous && !limits_.has_timed_out(init)) {
     limits_.timeout = init;
     limits_.timeout_setting = "TUTTI_INIT_SECONDS";
   }
 }
 
 void HostCallMonitor::leave_rendezvous() {
-  call_.stage = Stage::Gather;
+  call_.stage = HostCall::Stage::Gather;
   looks_for_deaths_ = false;
 }
 
@@ -116,7 +115,7 @@ bool HostCallMonitor::advance_status_round(Clock::time_point now) {
   const auto has_answered = [&](int rank) {
     return rank == control_.rank() || answer_since(rank, status_round_->began) != nullptr;
   };
-  return std::ranges::all_of(call_.ranks, has_answered) || now > status_round_->progress_at + kEveryoneAnswers;
+  return std::ranges::all_of(call_.ranks, has_answered) || now > status_round_->progress_at + kRollCallLasts;
 }
 
 std::optional<std::string> HostCallMonitor::diagnosis(Clock::duration waited) const {
@@ -127,7 +126,7 @@ std::optional<std::string> HostCallMonitor::diagnosis(Clock::duration waited) co
     if (answer == nullptr) silent.push_back(rank);
     if (answer == nullptr || answer->state == HostCallState::NotCalled) missing.push_back(rank);
   }
-  if (missing.empty() && call_.stage != Stage::RendezvousWithNewRanks) return std::nullopt;
+  if (missing.empty() && call_.stage != HostCall::Stage::RendezvousWithNewRanks) return std::nullopt;
   return text("Missing: {}, awaited for {:.0f} s by {}{}",
               missing.empty() ? "one or more of the new ranks" : describe_missing(control_, missing),
               std::chrono::duration<double>(waited).count(), describe_waiter(),

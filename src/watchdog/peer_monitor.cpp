@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kQueryInterval = 100ms;
-constexpr auto kPromptAnswer = 500ms;
+constexpr auto kPromptProbe = 500ms;
 constexpr auto kIdleConnection = 1s;
 /// An answer this late may come from a rank that has since made half a History::kPeriod of calls.
 constexpr auto kStaleAnswer = 2s;
@@ -142,7 +142,7 @@ void PeerMonitor::on_disconnect(int rank, DisconnectReason reason, Clock::time_p
 std::size_t PeerMonitor::recent_queries(Clock::time_point now) const {
   const auto is_recent = [&](const auto& entry) {
     const Peer& peer = peers_.at(entry.first);
-    return peer.awaits_answer && now - peer.asked_at < kPromptAnswer;
+    return peer.awaits_answer && now - peer.asked_at < kPromptProbe;
   };
   return static_cast<std::size_t>(std::ranges::count_if(connections_, is_recent) +
                                   std::ranges::count_if(routed_, is_recent));

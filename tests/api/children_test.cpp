@@ -9,7 +9,7 @@ namespace tutti::test {
 namespace {
 
 /// The barrier is for one GPU's sake: a rank that is still mapping memory could wait for another's kernel.
-void use(Rank& rank, ncclComm_t made, const std::vector<int>& members) {
+void use_child(Rank& rank, ncclComm_t made, const std::vector<int>& members) {
   rank.barrier();
   if (std::find(members.begin(), members.end(), rank.index) == members.end()) {
     EXPECT_EQ(made, nullptr);
@@ -37,16 +37,16 @@ TEST(Split, OrdersEachColourByKeyThenByRank) {
   Job(spread(5)).run([](Rank& rank) {
     const int colour = std::array{7, 0, 7, 7, 0}.at(rank.index);
     const int key = std::array{5, 1, -3, 5, 1}.at(rank.index);
-    use(rank, split(rank.comm, colour, key), colour == 7 ? std::vector{2, 0, 3} : std::vector{1, 4});
+    use_child(rank, split(rank.comm, colour, key), colour == 7 ? std::vector{2, 0, 3} : std::vector{1, 4});
     verify(rank, {{.count = 100}});
   });
 }
 
 TEST(Split, GivesNullToRanksWithoutAColour) {
   Job::shared(4).run([](Rank& rank) {
-    use(rank, split(rank.comm, rank.index == 0 || rank.index == 2 ? NCCL_SPLIT_NOCOLOR : 1, 0), {1, 3});
-    use(rank, split(rank.comm, NCCL_SPLIT_NOCOLOR, 0), {});
-    use(rank, split(rank.comm, rank.index, 0), {rank.index});
+    use_child(rank, split(rank.comm, rank.index == 0 || rank.index == 2 ? NCCL_SPLIT_NOCOLOR : 1, 0), {1, 3});
+    use_child(rank, split(rank.comm, NCCL_SPLIT_NOCOLOR, 0), {});
+    use_child(rank, split(rank.comm, rank.index, 0), {rank.index});
   });
 }
 
@@ -55,8 +55,8 @@ TEST(Split, AChildOutlivesItsParentAndSplitsAgain) {
     ncclComm_t child = split(rank.comm, 0, -rank.index);
     rank.barrier();
     NCCL_OK(ncclCommDestroy(std::exchange(rank.comm, nullptr)));
-    use(rank, child, {3, 2, 1, 0});
-    use(rank, split(child, rank.index % 2, 0), rank.index % 2 == 0 ? std::vector{2, 0} : std::vector{3, 1});
+    use_child(rank, child, {3, 2, 1, 0});
+    use_child(rank, split(child, rank.index % 2, 0), rank.index % 2 == 0 ? std::vector{2, 0} : std::vector{3, 1});
   });
 }
 
@@ -66,7 +66,9 @@ TEST(Split, OneThreadSplitsAllRanksInAGroup) {
   grouped([&] {
     for (int rank = 0; rank < 4; ++rank) NCCL_OK(ncclCommSplit(job[rank].comm, rank / 3, 0, &made.at(rank), nullptr));
   });
-  job.run([&](Rank& rank) { use(rank, made.at(rank.index), rank.index < 3 ? std::vector{0, 1, 2} : std::vector{3}); });
+  job.run([&](Rank& rank) {
+    use_child(rank, made.at(rank.index), rank.index < 3 ? std::vector{0, 1, 2} : std::vector{3});
+  });
 }
 
 TEST(Split, AHundredLiveChildrenWorkAndNoneIsDearerThanItsParent) {
@@ -92,11 +94,11 @@ TEST(Split, AHundredLiveChildrenWorkAndNoneIsDearerThanItsParent) {
 
 TEST(Shrink, ClosesTheGapsWithoutTheExcludedRanksHelp) {
   Job(spread(5)).run([](Rank& rank) {
-    use(rank, shrink(rank, {3, 0}, NCCL_SHRINK_DEFAULT), {1, 2, 4});
-    use(rank, shrink(rank, {1}, NCCL_SHRINK_DEFAULT), {0, 2, 3, 4});
+    use_child(rank, shrink(rank, {3, 0}, NCCL_SHRINK_DEFAULT), {1, 2, 4});
+    use_child(rank, shrink(rank, {1}, NCCL_SHRINK_DEFAULT), {0, 2, 3, 4});
     verify(rank, {{.count = 100}});
     // Ranks that missed a shrink must still agree with the others on what comes next.
-    use(rank, split(rank.comm, 0, 0), {0, 1, 2, 3, 4});
+    use_child(rank, split(rank.comm, 0, 0), {0, 1, 2, 3, 4});
   });
 }
 
@@ -111,7 +113,7 @@ TEST(Shrink, CarriesOnAfterARankAborts) {
       if (rank.index != lost) ncclAllReduce(value.data, value.data, 1, ncclInt32, ncclSum, rank.comm, rank.stream);
       std::vector members{0, 1, 2, 3};
       std::erase(members, lost);
-      use(rank, shrink(rank, {lost}, NCCL_SHRINK_ABORT), members);
+      use_child(rank, shrink(rank, {lost}, NCCL_SHRINK_ABORT), members);
       NCCL_OK(ncclCommAbort(std::exchange(rank.comm, nullptr)));
     });
   }
@@ -135,8 +137,8 @@ TEST(Revoke, EndsAWaitingCallAndLeavesTheCommunicatorFitToSplit) {
     rank.barrier();
     EXPECT_EQ(add_up(), ncclInvalidUsage);
     EXPECT_NE(ncclCommFinalize(rank.comm), ncclSuccess);
-    use(rank, split(rank.comm, 0, 0), {0, 1, 2});
-    use(rank, shrink(rank, {1}, NCCL_SHRINK_DEFAULT), {0, 2});
+    use_child(rank, split(rank.comm, 0, 0), {0, 1, 2});
+    use_child(rank, shrink(rank, {1}, NCCL_SHRINK_DEFAULT), {0, 2});
   });
 }
 
@@ -153,7 +155,7 @@ TEST(Grow, AddsRanksAfterTheOldOnes) {
     } else {
       NCCL_OK(ncclCommGrow(nullptr, 5, &id, rank.index, &made, nullptr));
     }
-    use(rank, made, {0, 1, 2, 3, 4});
+    use_child(rank, made, {0, 1, 2, 3, 4});
   });
   old.run([](Rank& rank) { verify(rank, {{.count = 100}}); });
 }

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 constexpr int kUnknownFlag = 0x100;
 
-void use(Rank& rank, ncclComm_t made, const std::vector<int>& members) {
+void try_out(Rank& rank, ncclComm_t made, const std::vector<int>& members) {
   verify(rank, rank.adopt(made, members), {{.count = 100}});
 }
 
@@ -47,7 +47,7 @@ TEST(LifeCycle, AShrinkThatAbortsAWaitingCallLetsTheParentBeFinalized) {
         EXPECT_EQ(async_error(rank.comm), ncclSuccess);
         NCCL_OK(settle(ncclCommFinalize(rank.comm), rank.comm));
         NCCL_OK(ncclCommDestroy(std::exchange(rank.comm, nullptr)));
-        use(rank, made, {0, 1});
+        try_out(rank, made, {0, 1});
       }
       rank.barrier();
     });
@@ -58,7 +58,7 @@ TEST(LifeCycle, AShrinkWithNothingToAbortLeavesTheParentWorking) {
   Job(spread(3)).run([](Rank& rank) {
     verify(rank, {{.count = 100}});
     rank.barrier();
-    if (rank.index != 0) use(rank, without(0, rank.comm, NCCL_SHRINK_ABORT), {1, 2});
+    if (rank.index != 0) try_out(rank, without(0, rank.comm, NCCL_SHRINK_ABORT), {1, 2});
     rank.barrier();
     verify(rank, {{.count = 100}});
     NCCL_OK(ncclCommFinalize(rank.comm));
@@ -74,7 +74,7 @@ TEST(LifeCycle, UnknownFlagsAndRepeatedExclusionsAreIgnored) {
     std::array excluded{2, 0, 2};
     ncclComm_t made = nullptr;
     NCCL_OK(ncclCommShrink(rank.comm, excluded.data(), 3, &made, nullptr, kUnknownFlag));
-    use(rank, made, {1, 3});
+    try_out(rank, made, {1, 3});
   });
 }
 
@@ -176,7 +176,7 @@ TEST(LifeCycle, ARevokeEndsASplitInProgressAndAShrinkCanFollow) {
     EXPECT_EQ(ncclCommSplit(rank.comm, 0, 0, &made, nullptr), ncclInProgress);
     NCCL_OK(settle(ncclCommRevoke(rank.comm, NCCL_REVOKE_DEFAULT), rank.comm));
     EXPECT_EQ(made, nullptr);
-    use(rank, without(2, rank.comm, NCCL_SHRINK_DEFAULT), {0, 1});
+    try_out(rank, without(2, rank.comm, NCCL_SHRINK_DEFAULT), {0, 1});
   });
 }
 

@@ -9,11 +9,11 @@
 namespace tutti::test {
 namespace {
 
-void make_every_call(Rank& rank) { verify(rank, tour(rank.size(), {8, 5000, 300'000, 3 * kMiB})); }
+void make_calls_of_every_size(Rank& rank) { verify(rank, tour(rank.size(), {8, 5000, 300'000, 3 * kMiB})); }
 
 TEST(Processes, MakeEveryCall) {
   run_as_processes(spread(job_sizes({3}).front()), {}, [](Rank& rank) {
-    make_every_call(rank);
+    make_calls_of_every_size(rank);
 
     Batch batch(rank, tour(rank.size(), {2000}));
     const Graph& graph = rank.capture([&] { grouped([&] { batch.enqueue_all(); }); });
@@ -27,7 +27,7 @@ TEST(Processes, MakeEveryCall) {
 
 TEST(Processes, SplitAndUseWindowsWithTheirOwnVisibleDevices) {
   const auto body = [](Rank& rank) {
-    make_every_call(rank);
+    make_calls_of_every_size(rank);
 
     const std::size_t bytes = 8 * kMiB;
     rank.memory = {rank.allocate(bytes, MemoryKind::Library).data.get(), bytes};
@@ -44,7 +44,9 @@ TEST(Processes, SplitAndUseWindowsWithTheirOwnVisibleDevices) {
   run_as_processes(spread(2), {}, body, /*own_devices=*/true);
 }
 
-TEST(Processes, WorkWithoutPeerAccess) { run_as_processes(spread(2), {{"NCCL_P2P_DISABLE", "1"}}, make_every_call); }
+TEST(Processes, WorkWithoutPeerAccess) {
+  run_as_processes(spread(2), {{"NCCL_P2P_DISABLE", "1"}}, make_calls_of_every_size);
+}
 
 TEST(Processes, WhatARankSentArrivesThoughItExitsAtOnceWithoutDestroying) {
   run_as_processes(spread(2), {}, [](Rank& rank) {

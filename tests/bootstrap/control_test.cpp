@@ -9,8 +9,6 @@
 namespace tutti::test {
 namespace {
 
-const Fault kNoFault;
-
 struct Layout {
   int size;
   int hosts;

@@ -8,6 +8,8 @@
 
 namespace tutti::test {
 
+inline const Fault kNoFault;
+
 inline Settings loopback() { return {.socket_ifname = "=lo", .init_seconds = 60}; }
 
 inline testing::AssertionResult is_error(const Error& error, ncclResult_t code,

@@ -10,8 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const Fault kNoFault;
-
 /// Runs one thread for each of `all_args`, and expects all of them to fail alike.
 void expect_all_fail(std::vector<Control::JoinArgs> all_args, ncclResult_t code,
                      const std::vector<std::string>& phrases, const Settings& settings = loopback()) {

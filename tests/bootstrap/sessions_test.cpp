@@ -9,8 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const Fault kNoFault;
-
 void gather_rightly(const std::vector<std::unique_ptr<Control>>& ranks, int round) {
   const int size = static_cast<int>(ranks.size());
   const auto piece = [round](int rank) {

@@ -5,7 +5,7 @@
 namespace tutti::test {
 namespace {
 
-constexpr int kRanks = 4;
+constexpr int kProbers = 4;
 
 struct Defects {
   bool loses_writes = false;  ///< To a peer's device memory.
@@ -75,37 +75,37 @@ void expect_all_failed(const Crew& crew, const std::vector<std::string>& phrases
 
 TEST(Probe, SoundDevicesUseTheirOwnMemoryInSilence) {
   const CapturedStderr captured;
-  Crew crew(kRanks, [](Rank& rank) { spoil(rank, {}); });
-  expect_working_in(crew, std::vector(kRanks, Place::Device));
+  Crew crew(kProbers, [](Rank& rank) { spoil(rank, {}); });
+  expect_working_in(crew, std::vector(kProbers, Place::Device));
   EXPECT_EQ(captured.text(), "");
 }
 
 TEST(Probe, WritesThatVanishGiveOneWarningAndAllRanksUseHostMemory) {
   const CapturedStderr captured;
-  Crew crew(kRanks, [](Rank& rank) { spoil(rank, {.loses_writes = rank.number == 1}); });
-  expect_working_in(crew, std::vector(kRanks, Place::Host));
+  Crew crew(kProbers, [](Rank& rank) { spoil(rank, {.loses_writes = rank.number == 1}); });
+  expect_working_in(crew, std::vector(kProbers, Place::Host));
   EXPECT_TRUE(mentions(captured.text(), {"writes do not arrive", "rank 1", "ACS"}));
   EXPECT_EQ(captured.count("will use host memory"), 1);
 }
 
 TEST(Probe, AMappingThatFailsGivesOneWarningAndAllRanksUseHostMemory) {
   const CapturedStderr captured;
-  Crew crew(kRanks, [](Rank& rank) { spoil(rank, {.refuses_peers = rank.number == 0}); });
-  expect_working_in(crew, std::vector(kRanks, Place::Host));
+  Crew crew(kProbers, [](Rank& rank) { spoil(rank, {.refuses_peers = rank.number == 0}); });
+  expect_working_in(crew, std::vector(kProbers, Place::Host));
   EXPECT_TRUE(mentions(captured.text(), {"rank 0", "peer access is not supported"}));
   EXPECT_EQ(captured.count("will use host memory"), 1);
 }
 
 TEST(Probe, TheWarningGivesTheCauseWhicheverRankCannotMap) {
   const CapturedStderr captured;
-  const Crew crew(kRanks, [](Rank& rank) { spoil(rank, {.refuses_peers = rank.number == 2}); });
+  const Crew crew(kProbers, [](Rank& rank) { spoil(rank, {.refuses_peers = rank.number == 2}); });
   EXPECT_TRUE(crew.has_met());
   EXPECT_TRUE(mentions(captured.text(), {"rank 2", "peer access is not supported"}));
 }
 
 TEST(Probe, OtherHostsKeepTheirDeviceMemory) {
   const CapturedStderr captured;
-  Crew crew(kRanks, [](Rank& rank) {
+  Crew crew(kProbers, [](Rank& rank) {
     put_on_two_hosts(rank);
     spoil(rank, {.loses_writes = rank.number == 3});
   });
@@ -116,7 +116,7 @@ TEST(Probe, OtherHostsKeepTheirDeviceMemory) {
 /// On the host backend that setting sends everything over the network, and nothing is probed.
 TEST(Probe, WithoutSharedMemoryAllRanksFailAndSayWhy) {
   for (const bool refuses : {false, true}) {
-    const Crew crew(kRanks, [&](Rank& rank) {
+    const Crew crew(kProbers, [&](Rank& rank) {
       const bool faulty = rank.number == 1;
       rank.settings.shm_disable = true;
       spoil(rank, {.loses_writes = faulty && !refuses, .refuses_peers = faulty && refuses, .poses_as_gpu = true});
@@ -131,7 +131,7 @@ TEST(LockableMemory, RunningOutOnOneRankIsAnErrorOnAllThatSaysWhatWasNeeded) {
   for (const bool two_hosts : {false, true}) {
     for (int locks = 0; !HasFailure(); ++locks) {
       SCOPED_TRACE(text("{} hosts, {} locks", two_hosts ? 2 : 1, locks));
-      Crew crew(kRanks, [&](Rank& rank) {
+      Crew crew(kProbers, [&](Rank& rank) {
         if (two_hosts) put_on_two_hosts(rank);
         rank.settings.p2p_disable = true;
         if (rank.number == 2) spoil(rank, {.locks_left = locks});

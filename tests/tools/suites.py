@@ -1,4 +1,4 @@
-"""Lists parts of a Meson build for ./dev: suites.py sanitized|gpu|sources FOLDER."""
+"""Lists parts of a Meson build for ./dev: suites.py sanitized|gpu|sources FOLDER, or targets FOLDER TEST..."""
 
 import json
 import sys
@@ -21,6 +21,16 @@ def gpu(folder):
     return "".join(sorted({f"{test['cmd'][0]}\n" for test, suites in tests_of(folder) if "gpu" in suites}))
 
 
+def targets(folder, *wanted):
+    """What Ninja must build for some tests, each given by its name or as --suite=NAME."""
+    ids = set()
+    for test, suites in tests_of(folder):
+        if {test["name"], *(f"--suite={suite}" for suite in suites)} & set(wanted):
+            ids.update(test["depends"])
+    needed = [one for one in json.loads((folder / "meson-info/intro-targets.json").read_text()) if one["id"] in ids]
+    return "".join(f"{Path(file).relative_to(folder.resolve())}\n" for one in needed for file in one["filename"])
+
+
 def sources(folder):
     """The project's own C++ files that the build compiles, largest first so that the cores finish together."""
     commands = json.loads((folder / "compile_commands.json").read_text())
@@ -30,5 +40,5 @@ def sources(folder):
 
 
 if __name__ == "__main__":
-    listing = {"sanitized": sanitized, "gpu": gpu, "sources": sources}[sys.argv[1]]
-    sys.stdout.write(listing(Path(sys.argv[2])))
+    listing = {"sanitized": sanitized, "gpu": gpu, "targets": targets, "sources": sources}[sys.argv[1]]
+    sys.stdout.write(listing(Path(sys.argv[2]), *sys.argv[3:]))

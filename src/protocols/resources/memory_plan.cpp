@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.hpp"
 #include "protocols/attendance.hpp"
 #include "protocols/broadcast_ring.hpp"
 #include "protocols/direct.hpp"
@@ -17,7 +18,6 @@ constexpr std::size_t kRingBudget = 14 << 20;
 
 constexpr int kHostRingChannels = 16;
 constexpr int kPlainPieceRows = 32;
-constexpr std::size_t kWord = sizeof(std::uint64_t);
 
 constexpr std::size_t ring_bytes_per_channel(int piece_rows) {
   return std::size_t{RingShape::kPieces} * piece_rows * kRowBytes;

@@ -1,9 +1,10 @@
 #include "protocols/resources/remote_memory.hpp"
 
+#include "base/limits.hpp"
+
 namespace tutti {
 namespace {
 
-constexpr std::size_t kWord = sizeof(std::uint64_t);
 constexpr std::size_t kGpuPage = 2 << 20;
 
 }  // namespace

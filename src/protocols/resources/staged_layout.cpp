@@ -6,7 +6,7 @@ namespace tutti {
 namespace {
 
 /// For level 0's inboxes and the carry buffers.
-constexpr std::size_t kBudget = 24 << 20;
+constexpr std::size_t kStagedBudget = 24 << 20;
 constexpr int kLargestGpuSlot = 512 << 10;
 constexpr int kLargestCpuSlot = 64 << 10;  // Small enough to stay in a core's cache.
 
@@ -34,7 +34,7 @@ StagedLayout::StagedLayout(const Hierarchy& hierarchy, int hosts, Blocks limit, 
   const int slots = channels_ * (StagedMesh::kBuffers * (hierarchy.widest(0) - 1) + carries);
   const int largest = top() > 0 ? kLargestCarry : limit.warps > 1 ? kLargestGpuSlot : kLargestCpuSlot;
   const int unit = kRowBytes * (top() > 0 ? kMaxWarpsPerBlock : 1);  // Keeps all warps busy to the end of a phase.
-  levels_[0].slot_bytes = std::min<int>(kBudget / std::max(slots, 1), largest) / unit * unit;
+  levels_[0].slot_bytes = std::min<int>(kStagedBudget / std::max(slots, 1), largest) / unit * unit;
   size_upper_slots();
 }
 

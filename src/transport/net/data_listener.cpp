@@ -9,7 +9,7 @@ namespace tutti {
 namespace {
 
 /// How many connections may be silent at once, beyond one for each rank.
-constexpr std::size_t kMaxUnauthenticated = 32;
+constexpr std::size_t kSpareUnauthenticated = 32;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ bool DataListener::has_pending_accept() const { return is_ready(listener_.descri
 void DataListener::accept() {
   Descriptor socket = accept_from(listener_.descriptor());
   if (!socket) return;
-  if (pending_.size() >= kMaxUnauthenticated + options_.ranks) pending_.pop_front();
+  if (pending_.size() >= kSpareUnauthenticated + options_.ranks) pending_.pop_front();
   const auto pending = pending_.emplace(pending_.end());
   pending->socket.emplace(proxy_, std::move(socket), EPOLLIN, fault_,
                           [this, pending](std::uint32_t) { read_hello(pending); });

@@ -9,9 +9,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Clock::duration kShortestPause = 1ms;
-constexpr Clock::duration kLongestPause = 200ms;
-constexpr auto kOverlayAnswers = 500ms;
+constexpr Clock::duration kShortestQueryPause = 1ms;
+constexpr Clock::duration kLongestQueryPause = 200ms;
+constexpr auto kOverlayReports = 500ms;
 constexpr auto kOverlayRecovers = 10s;
 constexpr int kLeastAttempts = 3;
 /// The pause after a refused query doubles each time. The second refusal is proof, and the rest only check it.
@@ -79,7 +79,7 @@ void OutboundLink::tick(Clock::time_point now) {
       make_busy();
     }
   }
-  if (query_ && !query_->is_direct && now - query_->asked_at > kOverlayAnswers) {
+  if (query_ && !query_->is_direct && now - query_->asked_at > kOverlayReports) {
     overlay_fails_until_ = now + kOverlayRecovers;
     ask(true);
   } else if (!query_ && sender_ && !is_active && queue_.has_copies()) {
@@ -174,7 +174,7 @@ void OutboundLink::collect_report() {
     if (!sender_ && queue_.has_unreleased()) throw broken();  // Otherwise nobody is waiting here.
   }
   const bool has_news = queue_.first() != first;
-  pause_ = has_news ? Clock::duration::zero() : std::clamp(2 * pause_, kShortestPause, kLongestPause);
+  pause_ = has_news ? Clock::duration::zero() : std::clamp(2 * pause_, kShortestQueryPause, kLongestQueryPause);
   next_query_ = Clock::now() + pause_;
 }
 

@@ -1,1 +1,1 @@
-core_sources += files('factory.cpp', 'frame.cpp', 'tcp_transport.cpp')
+unit_sources += files('factory.cpp', 'frame.cpp', 'tcp_transport.cpp')
