@@ -63,8 +63,8 @@ class Rounds {
     for (std::int64_t at = 0; at < call_.bytes(); at += cut_.tile) {
       copy(at == 0 ? own_shard() : inward(at - cut_.tile), outward(at));
       barrier.meet(launcher_, ++round);
-      if (at + cut_.tile >= call_.bytes()) copy(inward(at), {});
     }
+    if (round > 0) copy(inward((round - 1) * cut_.tile), {});
     Blocks().launch(launcher_, after_copies_kernel, &arguments);
     barrier.leave(launcher_);
   }
