@@ -1,7 +1,7 @@
 unit_sources += files(
-  'clique_plan.cpp', 'copy.cpp', 'copy_engine/copy_engine.cpp', 'hub/hub.cpp', 'levels/multitree_plan.cpp',
-  'levels/plan.cpp', 'list.cpp', 'nvls/nvls.cpp', 'one_sided.cpp', 'pairs/pairs.cpp', 'pairs/rails.cpp',
-  'pairs/transfer_launch.cpp', 'tree/tree.cpp',
+  'clique_plan.cpp', 'copy.cpp', 'copy_engine/copy_engine.cpp', 'copy_engine/transfers.cpp', 'hub/hub.cpp',
+  'levels/multitree_plan.cpp', 'levels/plan.cpp', 'list.cpp', 'nvls/nvls.cpp', 'one_sided.cpp', 'pairs/pairs.cpp',
+  'pairs/rails.cpp', 'pairs/transfer_launch.cpp', 'tree/tree.cpp',
 )
 
 module_sources = []

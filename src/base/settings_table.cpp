@@ -217,7 +217,8 @@ std::vector<Setting> make_table() {
        {"anything", "", apply_cta_policy},
        "ZERO, or 2, is the same as TUTTI_COPY_ENGINES=1. The rest is ignored. Overrides `config.CTAPolicy`."},
       {"TUTTI_COPY_ENGINES", integer(&S::copy_engines, 0, 1),
-       "Whether large copying collectives through host memory use the copy engines. Unset, they do where init finds "
+       "Whether large copying collectives, sends and receives through host memory use the copy engines. Unset, they do "
+       "where init finds "
        "kernels' stores slow."},
       {"NCCL_GRAPH_MIXING_SUPPORT", if_unset("config.graphUsageMode decides", nccl_flag(&S::graph_mixing, AreIgnored)),
        "With 0, a captured call adds no event nodes, and the program must order its graphs and other calls itself. "

@@ -61,7 +61,7 @@ Engine::Engine(std::unique_ptr<Control> control, std::shared_ptr<Device> device,
         .in_flight = [this](int rank) { return resources_->remote && resources_->remote->network().may_deliver(rank); },
         .polls = device_->info().backend == Backend::Cuda ? std::move(polls) : nullptr};
     if (const CopyStaging* const staging = resources_->copy_staging.get())
-      subject.report_stream_waits = [staging, watch = context.watch] { staging->barrier().report_waits(watch); };
+      subject.report_stream_waits = [staging, watch = context.watch] { staging->report_waits(watch); };
     watchdog_ = std::make_unique<Watchdog>(std::move(subject), *control_, settings, *fault_);
     listing_.emplace(*control_, settings, [this, name = settings.communicator_name] {
       return RankReport{.name = name,
@@ -155,7 +155,9 @@ bool Engine::may_use_more_streams() const {
 /// So does one whose copies would go on after the communicator's end.
 std::shared_ptr<void> Engine::needed_by_graphs(const PlannedSubmission& planned) {
   const auto copies = [](const PlannedCall& one) { return one.plan.uses_copy_engines; };
-  if (!graph_mixing_ || std::ranges::any_of(planned.collectives(), copies)) return shared_from_this();
+  if (!graph_mixing_ || std::ranges::any_of(planned.collectives(), copies) ||
+      std::ranges::any_of(planned.transfers(), copies))
+    return shared_from_this();
   return resources_->workspace;
 }
 

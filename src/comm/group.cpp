@@ -187,6 +187,7 @@ void Group::submit_excess_in_turns(std::vector<Part>& parts) {
 
 void Group::submit(std::vector<Part>& parts) {
   if (parts.size() > 1) {
+    for (Part& part : parts) part.submission.is_whole_group = false;
     fork_shared_streams(parts);
     submit_excess_in_turns(parts);
   }

@@ -17,6 +17,7 @@ PlannedSubmission::PlannedSubmission(Planner& planner, const Windows& windows, c
   transfers_.reserve(submission.transfers.size());
   for (const Work& work : submission.collectives) collectives_.push_back(plan_call(planner, windows, work));
   for (const Work& work : submission.transfers) transfers_.push_back(plan_call(planner, windows, work));
+  if (submission.group_has_only_transfers()) planner.offer_to_engines(transfers_);
   for (std::size_t i = 0; i < one_sided_.size(); ++i) {
     const OneSidedArguments& arguments = one_sided_[i];
     const Work work{{.signature = {arguments.bytes, submission.one_sided[i].peer, Kind::OneSided}}};

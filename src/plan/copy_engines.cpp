@@ -68,8 +68,9 @@ CopyEngines agree_on_copy_engines(Resources& resources, const Settings& settings
   if (std::ranges::count(votes, to_bytes(Unavailable)) > 0) return Unavailable;
   const bool are_preferred = 2 * std::ranges::count(votes, to_bytes(Preferred)) > std::ssize(votes);
   const Topology& topology = resources.topology;
-  if (are_preferred || topology.has_profile || algorithm_named("copy-engine")->answers_to(topology.algorithm))
-    resources.copy_staging = CopyStaging::open(resources.control, resources.device, fault);
+  const bool are_wanted = are_preferred || algorithm_named("copy-engine")->answers_to(topology.algorithm);
+  if (are_wanted || topology.has_profile)
+    resources.copy_staging = CopyStaging::open(resources.control, resources.device, /*with_fifos=*/are_wanted, fault);
   return !resources.copy_staging ? Unavailable : are_preferred ? Preferred : OnRequest;
 }
 

@@ -1,4 +1,4 @@
-// Whether a communicator leaves its large copying collectives to the copy engines.
+// Whether a communicator leaves its large copying collectives, sends and receives to the copy engines.
 #pragma once
 #include "protocols/resources/resources.hpp"
 

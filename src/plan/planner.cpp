@@ -1,5 +1,6 @@
 #include "plan/planner.hpp"
 
+#include "algos/copy_engine/transfers.hpp"
 #include "algos/pairs/transfer_launch.hpp"
 
 namespace tutti {
@@ -86,6 +87,10 @@ Plan Planner::plan(const Work& work, Buffers buffers, bool in_multicast) const {
   const bool prefers_engines =
       copy_engines_ == CopyEngines::Preferred && !wanted.algorithm && request.bytes > kLargestCopyByKernel;
   return tuner_.choose(request, prefers_engines ? kCopyEngine : wanted.algorithm);
+}
+
+void Planner::offer_to_engines(std::span<PlannedCall> transfers) const {
+  tutti::offer_to_engines(transfers, connections_);
 }
 
 void Planner::prepare(std::span<const PlannedCall> calls) {

@@ -21,6 +21,8 @@ class Planner {
 
   /// Safe from any thread, and launches nothing. See PlanRequest for `in_multicast`.
   Plan plan(const Work& work, Buffers buffers, bool in_multicast = false) const;
+  /// For sends and receives that are all that their group holds. The copy engines take them over if they can.
+  void offer_to_engines(std::span<PlannedCall> transfers) const;
 
   /// Does whatever can fail or wait for a peer, so that enqueue() cannot stop half way.
   void prepare(std::span<const PlannedCall> calls);

@@ -9,7 +9,8 @@ struct Transfer {
   const std::byte* source;  ///< For a send to oneself: `data` is its receive's buffer.
   std::int64_t bytes;
   Type type;
-  std::int32_t piece_bytes;
+  bool takes_fifo;           ///< Its ring's queue then only logs it.
+  std::int32_t piece_bytes;  ///< Or its tiles' in a FIFO.
 };
 
 /// Where a task stands, in device memory. Only `position` and `memo` last from one table to the next.
@@ -29,8 +30,9 @@ struct P2pQueue {
   Cursor* cursors;  ///< One a channel.
   RingShape shape;
   Direction direction;
-  bool is_logged_elsewhere;  ///< By a queue with no tasks, which has the transfers of two rings in their order.
+  bool is_logged_elsewhere;  ///< By a queue that has all of the pair's transfers one way, in their order.
   std::uint16_t tasks;       ///< The channels that its longest transfer reaches.
+  bool is_fifo;  ///< The connector's outbox is a Fifo. It shares its transfers with the queue of the pair's ring.
   std::int32_t first_transfer;
   std::int32_t transfers;
 };

@@ -34,10 +34,10 @@ harness_dep = declare_dependency(
 
 api_tests = executable(
   'api-tests',
-  files('arguments_test.cpp', 'children_test.cpp', 'collectives_test.cpp', 'copy_engine_test.cpp', 'graphs_test.cpp',
-        'groups_test.cpp', 'init_test.cpp', 'large_test.cpp', 'layouts_test.cpp', 'life_cycle_test.cpp',
-        'memory_test.cpp', 'multitree_test.cpp', 'numerics_test.cpp', 'processes_test.cpp', 'send_recv_test.cpp',
-        'stress_test.cpp', 'tuning_test.cpp', 'windows_test.cpp'),
+  files('arguments_test.cpp', 'children_test.cpp', 'collectives_test.cpp', 'copy_engine_test.cpp',
+        'copy_engine_sends_test.cpp', 'graphs_test.cpp', 'groups_test.cpp', 'init_test.cpp', 'large_test.cpp',
+        'layouts_test.cpp', 'life_cycle_test.cpp', 'memory_test.cpp', 'multitree_test.cpp', 'numerics_test.cpp',
+        'processes_test.cpp', 'send_recv_test.cpp', 'stress_test.cpp', 'tuning_test.cpp', 'windows_test.cpp'),
   dependencies: harness_dep, include_directories: private_headers,  # For the list of algorithms.
   override_options: ['optimization=0'])  # The work is in the harness, and GoogleTest's macros are slow to optimise.
 

@@ -4,6 +4,7 @@ models = {
   'broadcast_ring': ['NO_FLAG', 'NO_CREDIT', 'ONLY_THE_HUBS_CREDIT'],
   'direct': ['NO_OPENING', 'NO_PARTS', 'NO_CLOSING', 'NO_TAKE_BACK'],
   'eager': ['NO_FLAG', 'NO_CREDIT'],
+  'fifo': ['NO_FLAG', 'NO_CREDIT', 'CLEAR_LAST', 'NO_LOOK', 'MARK_LAST', 'ALWAYS_UNMARK', 'ANY_STOP_SPOILS'],
   'gin_queue': ['NO_CREDIT', 'FIRST_FLAG_ONLY', 'NO_ZEROING', 'CREDIT_OUT_OF_ORDER'],
   'line': ['NO_FLAG', 'NO_CREDIT', 'ONE_FLAG_A_ROW', 'STORE_SPLITS', 'LOAD_SPLITS'],
   'multitree': ['NO_FLAG', 'FEWER_CARRIES', 'FEWER_INBOXES'],

@@ -33,6 +33,8 @@ sim_programs = [
              override_options: unoptimised),
   executable('api-tests', objects: api_tests.extract_all_objects(recursive: false), dependencies: sim_runtime,
              override_options: unoptimised),
+  executable('fault-tests', objects: fault_tests.extract_all_objects(recursive: false), dependencies: sim_runtime,
+             override_options: unoptimised),
   executable('device-api-tests', 'multimem_test.cpp', objects: device_api_tests.extract_all_objects(recursive: false),
              dependencies: sim_runtime, override_options: unoptimised),
   executable('tutti', 'bench_gpu.cpp', 'runtime.cpp', objects: tutti_command.extract_all_objects(recursive: false),

@@ -54,6 +54,20 @@ def test_copy_engines_serve_machines_that_use_host_memory(run, machine):
     run(Machine(machine), "api-tests", "*CopyEngine*")
 
 
+def test_sends_beside_copy_engines_end_with_one_block_resident(run):
+    run(Machine("geforce4", one_gpu_a_process=True), "machine-tests", "*.EveryKernelEnds*", TUTTI_COPY_ENGINES="1")
+
+
+def test_the_waits_of_copy_engines_end_on_a_fault(run):
+    run(Machine("geforce2"), "fault-tests", "*CopyEngine*")
+
+
+def test_copy_engines_carry_sends_between_bridged_pairs_and_kernels_within_them(run):
+    _, traffic = run(Machine("bridged"), "api-tests", "CopyEngineSends.CarryALongPipeline")
+    assert min(traffic[0, 1], traffic[2, 3]) >= 120 << 20
+    assert traffic[1, "cpu0"] + traffic["cpu0", 2] < 1 << 20
+
+
 def test_init_chooses_copy_engines_where_kernels_store_slowly(run):
     machine = Machine("geforce2", defects=["slow-host-stores"])
     variables = {"NCCL_DEBUG": "INFO", "TUTTI_COPY_ENGINES": ""}

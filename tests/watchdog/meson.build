@@ -3,8 +3,8 @@ test('watchdog', executable('watchdog-test', 'error_polls_test.cpp', 'history_te
 
 if is_variable('harness_dep')
   fault_tests = executable(
-    'fault-tests', 'aftermath_test.cpp', 'copy_engine_test.cpp', 'departure_test.cpp', 'heal_test.cpp',
-    'host_calls_test.cpp', 'init_faults_test.cpp', 'mismatch_test.cpp', 'resources_test.cpp',
+    'fault-tests', 'aftermath_test.cpp', 'copy_engine_test.cpp', 'copy_engine_sends_test.cpp', 'departure_test.cpp',
+    'heal_test.cpp', 'host_calls_test.cpp', 'init_faults_test.cpp', 'mismatch_test.cpp', 'resources_test.cpp',
     dependencies: harness_dep, override_options: ['optimization=0'])
   test('faults', fault_tests, suite: 'gpu', timeout: 600)
   test('a million small calls', fault_tests, args: ['--calls=1000000', '--gtest_filter=Leaks.NoneInManySmallCalls'],

@@ -1,10 +1,12 @@
 // The warp that runs before a call's copies, and the one that runs after them. Neither waits for a healthy peer.
 #pragma once
+#include "protocols/fifo.hpp"
 #include "protocols/poison.hpp"
 
 namespace tutti {
 
-extern const KernelVariant before_copies_kernel[], after_copies_kernel[];
+extern const KernelVariant before_copies_kernel[], after_copies_kernel[], before_message_kernel[],
+    after_message_kernel[];
 
 struct CopiesArguments {
   Context context;
@@ -34,6 +36,40 @@ struct AfterCopiesKernel {
       for (SpinWait spin; !is_sound && spin.keep_waiting(context.watch, rank);) continue;
     }
     if (!Warp::all(is_sound)) poison(context, grid.warp_group(), &arguments.call, 1);
+  }
+};
+
+/// For a send or a receive.
+struct MessageArguments {
+  Context context;
+  Call call;
+  Fifo::End* ours;
+  const Fifo::End* theirs;
+};
+
+struct BeforeMessageKernel {
+  using Arguments = MessageArguments;
+
+  TUTTI_HD static void run(const Grid& /*grid*/, const Arguments& arguments) {
+    record(arguments.context, arguments.call.signature);
+    if (Warp::thread() == 0) store_flag(arguments.ours->state, 0, true);
+  }
+};
+
+struct AfterMessageKernel {
+  using Arguments = MessageArguments;
+
+  TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
+    const Context& context = arguments.context;
+    const Signature& message = arguments.call.signature;
+    const bool kept_its_turns = Warp::all(!arguments.ours->has_stopped());
+    if (kept_its_turns && Warp::thread() == 0) store_flag(arguments.ours->state, 0, false);
+
+    bool is_sound = kept_its_turns && context.is_healthy();
+    // As above, only a wait makes the watchdog ask the peer.
+    for (SpinWait spin; is_sound && arguments.theirs->is_spoiled();)
+      is_sound = spin.keep_waiting(context.watch, message.peer);
+    if (!Warp::all(is_sound)) poison(context, grid.warp_group(), &arguments.call, message.kind == Kind::Recv ? 1 : 0);
   }
 };
 

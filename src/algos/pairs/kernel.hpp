@@ -2,12 +2,14 @@
 // turns among its tasks and never blocks on one, so a group of any size completes on any number of warps.
 #pragma once
 #include "protocols/attendance.hpp"
+#include "protocols/fifo.hpp"
 #include "protocols/poison.hpp"
 #include "protocols/transfer_table.hpp"
 
 namespace tutti {
 
-extern const KernelVariant transfers_kernel[], line_transfers_kernel[], gate_kernel[], upload_kernel[];
+extern const KernelVariant transfers_kernel[], line_transfers_kernel[], fifo_transfers_kernel[];
+extern const KernelVariant gate_kernel[], upload_kernel[];
 
 /// Where there is room for one block only, the pass beside a group's collectives would keep them out for ever. This
 /// tells it to give way if they show no sign of running, by being logged or by waiting for a peer.
@@ -31,8 +33,10 @@ class Lookout {
   int quiet_looks_ = 0;
 };
 
-/// `kAnyRing` is false in the kernel for launches whose rings all carry line packets, which needs fewer registers.
-template <bool kAnyRing>
+/// What a launch's transfers go through. A kernel for less needs fewer registers.
+enum class Paths : std::uint8_t { LineRings, Rings, RingsAndFifos };
+
+template <Paths kPaths>
 class TransferKernel {
  public:
   using Arguments = TransferArguments;
@@ -51,6 +55,9 @@ class TransferKernel {
   }
 
  private:
+  static constexpr bool kAnyRing = kPaths != Paths::LineRings;
+  static constexpr bool kFifos = kPaths == Paths::RingsAndFifos;
+
   /// The later ones win when the turns of several tasks are summed up.
   enum class Turn : std::uint8_t { Finished, HeldUp, Moved, Stopped };
 
@@ -157,6 +164,9 @@ class TransferKernel {
         copy_rows(copies[i].data, copies[i].source, copies[i].bytes, channel, queue.tasks);
       return Turn::Finished;
     }
+    if constexpr (kFifos) {
+      if (queue.is_fifo) return advance_in_fifo(grid, arguments, queue, channel, manner);
+    }
     const bool sends = queue.direction == Direction::Send;
     if constexpr (kAnyRing) {
       if (!queue.shape.lines) {
@@ -190,7 +200,7 @@ class TransferKernel {
       data = transfers[index].data;
       bytes = transfers[index].bytes;
       piece = left_in_piece = transfers[index].piece_bytes;
-      offset = channel * piece;
+      offset = kFifos && transfers[index].takes_fifo ? bytes : channel * piece;
     };
     begin_transfer();
 
@@ -234,6 +244,41 @@ class TransferKernel {
     if (index < count) return turn;
     // A warp with other tasks starts those before it waits for the proxy.
     return must_flush(queue, sends) && !manner.holds_on ? Turn::Moved : flush(arguments, queue, sends, *saved);
+  }
+
+  /// The same through a FIFO. If the peer's engines have run on after a fault, the task stays held up, so that the
+  /// watchdog asks that peer.
+  TUTTI_HD static Turn advance_in_fifo(const Grid& grid, const Arguments& arguments, const P2pQueue& queue, int channel,
+                                       Manner manner) {
+    if (!is_healthy(grid, arguments)) return Turn::Stopped;
+    const FifoChannel fifo(*reinterpret_cast<Fifo*>(queue.connector.outbox), queue.direction == Direction::Send,
+                           channel);
+    const Transfer* const transfers = arguments.transfers_of(queue);
+    Cursor* const saved = queue.cursors + channel;
+    int index = manner.from_start ? 0 : saved->transfer;
+    std::int64_t offset = manner.from_start ? 0 : saved->offset;
+
+    Turn turn = Turn::HeldUp;
+    for (SpinWait spin; turn != Turn::Finished;) {
+      const Transfer* const transfer = index < queue.transfers ? transfers + index : nullptr;
+      if (transfer != nullptr && (!transfer->takes_fifo || offset >= transfer->bytes)) {
+        ++index;
+        offset = 0;
+      } else if (transfer != nullptr && fifo.try_move(transfer->data, transfer->bytes, transfer->piece_bytes, offset)) {
+        offset += transfer->piece_bytes;
+        turn = Turn::Moved;
+        spin = {};
+      } else if (transfer == nullptr && fifo.peer_is_sound()) {
+        turn = Turn::Finished;
+      } else if (!manner.holds_on || spin.should_check_abort()) {
+        break;
+      }
+    }
+
+    Warp::sync();
+    if (Warp::thread() == 0) *saved = {.offset = offset, .transfer = index};
+    Warp::sync();
+    return turn;
   }
 
   /// A rank may exit as soon as its kernel ends, so what it has sent must be on its way by then.

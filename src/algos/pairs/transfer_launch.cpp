@@ -78,7 +78,7 @@ void TransferLaunch::add_one_way(std::span<const Call* const> calls, RingSet set
   const Direction direction = calls[0]->signature.kind == Kind::Send ? Direction::Send : Direction::Receive;
   const auto transfer_of = [&](const Call* call) {
     return Transfer{direction == Direction::Send ? const_cast<std::byte*>(call->send) : call->recv, nullptr,
-                    call->bytes(), call->signature.type};
+                    call->bytes(), call->signature.type, rings.takes_fifo(call->signature)};
   };
   const auto takes = [&](RingSet one) {
     return [&rings, set, one](const Call* call) { return rings.set_for(call->signature, set) == one; };
@@ -100,16 +100,30 @@ void TransferLaunch::add_one_way(std::span<const Call* const> calls, RingSet set
     for (const Call* call : calls)
       if (takes(one)(call)) add(ring, transfer_of(call));
   }
+  if (std::ranges::any_of(calls, [&](const Call* call) { return rings.takes_fifo(call->signature); })) add_fifo_queue();
+}
+
+void TransferLaunch::add_fifo_queue() {
+  const P2pQueue& ring = queues_.back();
+  P2pQueue fifo = connections_.rings.fifo_queue(ring.connector.peer, ring.direction);
+  fifo.is_logged_elsewhere = true;
+  fifo.first_transfer = ring.first_transfer;
+  fifo.transfers = ring.transfers;
+  queues_.push_back(fifo);
 }
 
 void TransferLaunch::add(const P2pQueue& ring, Transfer transfer) {
   if (queues_.empty() || queues_.back().cursors != ring.cursors)
     queues_.emplace_back(ring).first_transfer = static_cast<std::int32_t>(transfers_.size());
   P2pQueue& queue = queues_.back();
-  if (transfer.piece_bytes == 0) transfer.piece_bytes = queue.shape.piece_bytes(transfer.bytes);
-  const auto pieces =
-      std::clamp<std::int64_t>(divide_up(transfer.bytes, transfer.piece_bytes), 1, queue.shape.channels);
-  queue.tasks = std::max(queue.tasks, static_cast<std::uint16_t>(pieces));
+  if (transfer.takes_fifo) {
+    transfer.piece_bytes = Fifos::tile_bytes(transfer.bytes);
+  } else {
+    if (transfer.piece_bytes == 0) transfer.piece_bytes = queue.shape.piece_bytes(transfer.bytes);
+    const auto pieces =
+        std::clamp<std::int64_t>(divide_up(transfer.bytes, transfer.piece_bytes), 1, queue.shape.channels);
+    queue.tasks = std::max(queue.tasks, static_cast<std::uint16_t>(pieces));
+  }
   ++queue.transfers;
   transfers_.push_back(transfer);
 }
@@ -201,6 +215,7 @@ void TransferLaunch::launch_pass(Pass pass, Launcher& launcher) const {
 }
 
 Kernel TransferLaunch::kernel() const {
+  if (std::ranges::any_of(queues_, &P2pQueue::is_fifo)) return fifo_transfers_kernel;
   const bool only_lines = std::ranges::all_of(queues_, [](const P2pQueue& queue) { return queue.shape.lines; });
   return only_lines ? line_transfers_kernel : transfers_kernel;
 }

@@ -41,6 +41,8 @@ class TransferLaunch {
  private:
   /// Sends to one peer, or receives from one.
   void add_one_way(std::span<const Call* const> calls, RingSet set);
+  /// Those of the last queue's transfers that take the pair's FIFO.
+  void add_fifo_queue();
   void lay_out(Launcher& launcher);
   void upload(std::span<const std::byte> bytes, std::byte* to, Launcher& launcher) const;
   TransferArguments arguments_for(Pass pass) const;

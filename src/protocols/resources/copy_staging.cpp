@@ -1,46 +1,66 @@
 #include "protocols/resources/copy_staging.hpp"
 
-#include <algorithm>
-
 #include "base/log.hpp"
+#include "transport/bootstrap/together.hpp"
 
 namespace tutti {
 namespace {
 
-/// They follow each rank's data.
-std::vector<StreamBarrier::Words*> words_in(const SharedRegion& region, int ranks) {
-  std::vector<StreamBarrier::Words*> words(ranks);
-  for (int rank = 0; rank < ranks; ++rank)
-    words[rank] = reinterpret_cast<StreamBarrier::Words*>(region.of(rank).data() + CopyStaging::kBytes);
-  return words;
+// What follows each rank's data.
+constexpr std::size_t kBarrierAt = CopyStaging::kBytes;
+constexpr std::size_t kBacklogAt = kBarrierAt + sizeof(StreamBarrier::Words);
+constexpr std::size_t kFifosAt = round_up(kBacklogAt + sizeof(std::uint64_t), alignof(Fifo));
+
+template <class T>
+std::vector<T*> in_each(const SharedRegion& region, int ranks, std::size_t offset) {
+  std::vector<T*> places(ranks);
+  for (int rank = 0; rank < ranks; ++rank) places[rank] = reinterpret_cast<T*>(region.of(rank).data() + offset);
+  return places;
 }
 
 }  // namespace
 
-std::unique_ptr<CopyStaging> CopyStaging::open(Control& control, Device& device, const Fault& fault) {
-  std::optional<Error> trouble;
-  const auto is_well_everywhere = [&] {
-    if (trouble) log::alert_once(text("kernels take the place of the copy engines: {}", trouble->what()));
-    return std::ranges::none_of(control.all_gather(to_bytes(trouble.has_value()), fault), from_bytes<bool>);
+std::unique_ptr<CopyStaging> CopyStaging::open(Control& control, Device& device, bool with_fifos, const Fault& fault) {
+  const auto goes_well = [&](const auto& step) {
+    const std::string trouble = first_trouble(control, fault, step);
+    if (!trouble.empty()) log::alert_once(text("kernels take the place of the copy engines: {}", trouble));
+    return trouble.empty();
   };
   std::unique_ptr<Region> own;
-  try {
-    own = std::make_unique<Region>(control, device, kBytes + sizeof(StreamBarrier::Words), Place::Host);
+  const auto allocate = [&] {
+    const std::size_t bytes = kFifosAt + (with_fifos ? Fifos::bytes(control.size()) : 0);
+    own = std::make_unique<Region>(control, device, bytes, Place::Host);
     own->publish();
-  } catch (const Error& error) {
-    trouble = error;
-  }
-  if (!is_well_everywhere()) return nullptr;
+  };
+  if (!goes_well(allocate)) return nullptr;
 
   SharedRegion region(control, std::move(own), fault);
-  for (int rank = 0; rank < control.size() && !trouble; ++rank)
-    if (rank != control.rank()) trouble = region.of(rank).map(control, device, fault);
-  if (!is_well_everywhere()) return nullptr;
+  const auto map_peers = [&] {
+    for (int rank = 0; rank < control.size(); ++rank) {
+      if (rank == control.rank()) continue;
+      if (const std::optional<Error> error = region.of(rank).map(control, device, fault)) throw Error(*error);
+    }
+  };
+  if (!goes_well(map_peers)) return nullptr;
   region.own()->withdraw();
-  return std::make_unique<CopyStaging>(std::move(region), control);
+  return std::make_unique<CopyStaging>(std::move(region), control, with_fifos);
 }
 
-CopyStaging::CopyStaging(SharedRegion region, const Control& control)
-    : region_(std::move(region)), barrier_(words_in(region_, control.size()), control.rank()) {}
+CopyStaging::CopyStaging(SharedRegion region, const Control& control, bool with_fifos)
+    : region_(std::move(region)),
+      barrier_(in_each<StreamBarrier::Words>(region_, control.size(), kBarrierAt), control.rank()),
+      backlog_(reinterpret_cast<std::uint64_t*>(of(control.rank()) + kBacklogAt)) {
+  if (with_fifos) fifos_.emplace(in_each<Fifo>(region_, control.size(), kFifosAt), control.rank());
+}
+
+void CopyStaging::stop() const {
+  barrier_.stop();
+  if (fifos_) fifos_->stop();
+}
+
+void CopyStaging::report_waits(const AbortHandle& watch) const {
+  barrier_.report_waits(watch);
+  if (fifos_) fifos_->report_waits(watch);
+}
 
 }  // namespace tutti

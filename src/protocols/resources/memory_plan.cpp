@@ -7,6 +7,7 @@
 #include "protocols/broadcast_ring.hpp"
 #include "protocols/direct.hpp"
 #include "protocols/eager.hpp"
+#include "protocols/fifo.hpp"
 #include "protocols/transfer_table.hpp"
 
 namespace tutti {
@@ -101,6 +102,7 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   // Each way between a pair that has a bulk ring takes up to two more queues, and lists its transfers twice.
   const std::size_t bulk_queues = std::size_t{4} * network_rings.count(RingSet::Bulk);
   const std::size_t listings = bulk_queues > 0 ? 2 : 1;
+  const std::size_t fifo_queues = has_levels ? 0 : 2 * ranks;
   local.packet_rounds = ours.take(kWord * packet_levels * limit.all_warps());
   local.eager_rounds = ours.take(EagerMesh::kMostChannels * kWord);
   local.known_credits = ours.take(kWord * EagerMesh::kMostChannels * kMaxPeers);
@@ -108,8 +110,9 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
   local.direct_rounds = ours.take(blocks * kWord);
   local.neighbour_cursors = ours.take(ring_sets * neighbours * 2 * ring_channels * sizeof(Cursor));
   local.network_cursors = ours.take(2 * network_rings.channels() * sizeof(Cursor));
-  local.table =
-      ours.take((queues + bulk_queues) * sizeof(P2pQueue) + listings * kMaxTransfersPerGroup * sizeof(Transfer));
+  local.fifo_cursors = ours.take(fifo_queues * Fifo::kChannels * sizeof(Cursor));
+  local.table = ours.take((queues + bulk_queues + fifo_queues) * sizeof(P2pQueue) +
+                          listings * kMaxTransfersPerGroup * sizeof(Transfer));
   local.mailbox_cursors = ours.take(sizeof(Cursor) * 2 * MailboxPlan::kMostMailboxes * MailboxPlan::kMostChannels);
   if (!has_levels)
     local.broadcast_cursors = ours.take(sizeof(BroadcastMesh::Cursor) * ranks * BroadcastMesh::kChannels);

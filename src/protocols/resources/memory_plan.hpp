@@ -76,6 +76,7 @@ struct MemoryPlan {
     std::size_t direct_rounds = 0;
     std::size_t neighbour_cursors = 0;  ///< [set][neighbour][direction][channel]
     std::size_t network_cursors = 0;    ///< [ring][direction][channel]
+    std::size_t fifo_cursors = 0;       ///< [rank][direction][channel]
     std::size_t mailbox_cursors = 0;
     std::size_t broadcast_cursors = 0;
     std::size_t table = 0;

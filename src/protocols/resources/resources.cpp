@@ -45,7 +45,7 @@ Resources::Resources(Control& control, const std::shared_ptr<Device>& device, co
       multicast(open_multicast(*this, fault)) {}
 
 void Resources::stop_waits() const noexcept {
-  if (copy_staging) copy_staging->barrier().stop();  // First, since a full queue of them could hold up a call to CUDA.
+  if (copy_staging) copy_staging->stop();  // First, since a full queue of them could hold up a call to CUDA.
   workspace->stop_kernels();
 }
 

@@ -179,4 +179,22 @@ P2pQueue Rings::queue(int peer, Direction direction, RingSet set) const {
   return queue;
 }
 
+/// A FIFO may hold only one message. So it takes none that a ring could hold, whose sender could have run ahead.
+bool Rings::takes_fifo(const Signature& transfer) const {
+  return resources_.copy_staging && resources_.copy_staging->fifos() != nullptr &&
+         transfer.bytes > resources_.plan.ring_bytes && transfer.peer != resources_.control.rank() &&
+         resources_.memory.place_for(transfer.peer) == Place::Host;
+}
+
+P2pQueue Rings::fifo_queue(int peer, Direction direction) const {
+  const bool sends = direction == Direction::Send;
+  Fifo& fifo = resources_.copy_staging->fifos()->with(peer, sends);
+  return {.connector = {.outbox = reinterpret_cast<std::byte*>(&fifo), .peer = peer},
+          .cursors = resources_.workspace->at<Cursor>(resources_.plan.local.fifo_cursors) +
+                     std::ptrdiff_t{2 * peer + (sends ? 0 : 1)} * Fifo::kChannels,
+          .direction = direction,
+          .tasks = Fifo::kChannels,
+          .is_fifo = true};
+}
+
 }  // namespace tutti

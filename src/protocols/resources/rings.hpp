@@ -26,6 +26,10 @@ class Rings {
   /// After connect(). The queue has no transfers yet.
   P2pQueue queue(int peer, Direction direction, RingSet set = RingSet::Sends) const;
 
+  /// Whether a send or receive goes through the pair's FIFO in place of its ring. Both ends get the same answer.
+  bool takes_fifo(const Signature& transfer) const;
+  P2pQueue fifo_queue(int peer, Direction direction) const;
+
  private:
   struct OwnRing {
     int number;
