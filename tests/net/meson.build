@@ -7,7 +7,7 @@ net_test_sources = files('adapters_test.cpp', 'contract_test.cpp', 'failover_tes
                          'parts_test.cpp', 'plugin_test.cpp', 'softroce_test.cpp', 'tcp_test.cpp',
                          'topology_file_test.cpp')
 if have_verbs
-  net_test_sources += files('connect_timeout_test.cpp', 'endpoint_test.cpp', 'port_settings_test.cpp',
+  net_test_sources += files('adapter_events_test.cpp', 'endpoint_test.cpp', 'port_settings_test.cpp',
                             'small_adapter_test.cpp')
 endif
 net_test = executable('net_test', net_test_sources, link_with: net_peer, dependencies: [core_dep, gtest],

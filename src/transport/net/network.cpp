@@ -56,7 +56,8 @@ class Network::State {
         host_requests_(device, Place::Host),
         regions_(&device),
         context_{control, settings_, fault, *proxy_, regions_, infos_, interface_},
-        client_{&fault, [this] { return poll(); }, [this] { tick(); }} {
+        client_{
+            &fault, [this] { return poll(); }, [this] { tick(); }, {}, [this] { return transports_.chosen->arm(); }} {
     auto [factory, transport] = select_transport(context_, device);
     factory_ = factory;
     transports_.chosen = std::move(transport);

@@ -71,7 +71,7 @@ void Proxy::run() {
     const Clock::time_point now = Clock::now();
     if (work(now) || woken)
       backoff.note_work(Clock::now());
-    else if (const auto length = backoff.nap(now); length > 0ns && !has_backlog())
+    else if (const auto length = backoff.nap(now); length > 0ns && may_nap())
       nap(length);
     else
       share_core(yield_policy, now, backoff.idle(now));
@@ -100,11 +100,14 @@ bool Proxy::poll_clients(bool tick) {
   return active;
 }
 
-bool Proxy::has_backlog() {
+bool Proxy::may_nap() {
   const auto lock = mutex_.lock();
-  return std::ranges::any_of(clients_, [](const Client* client) {
-    return !client->fault->raised() && client->has_backlog && client->has_backlog();
-  });
+  const auto any = [this](std::function<bool()> Client::*question) {
+    return std::ranges::any_of(clients_, [&](const Client* client) {
+      return !client->fault->raised() && client->*question && (client->*question)();
+    });
+  };
+  return !any(&Client::has_backlog) && !any(&Client::arm);
 }
 
 // A pass makes one attempt, so a request waits in its queue for one system call at the most.

@@ -40,6 +40,7 @@ class Proxy {
     std::function<bool()> poll;         ///< Returns whether it did anything.
     std::function<void()> tick;         ///< Runs ten times a second, for time limits.
     std::function<bool()> has_backlog;  ///< Whether work may come at any moment, with no call to wake(). May be empty.
+    std::function<bool()> arm;          ///< As Transport::arm. May be empty.
   };
   void add(const Client& client);
   void remove(const Client& client);
@@ -76,7 +77,7 @@ class Proxy {
   void run();
   bool work(Clock::time_point now);
   bool poll_clients(bool tick);
-  bool has_backlog();
+  bool may_nap();
   bool poll_sockets(Clock::time_point now);
   void dispatch(std::uint64_t key, std::uint32_t events);
   void nap(std::chrono::nanoseconds length);

@@ -120,6 +120,9 @@ class Transport {
   /// For work that belongs to no one connection. Returns whether it did anything.
   virtual bool progress() { return false; }
   virtual void tick() {}
+  /// Before the proxy naps: sees to it that what arrives will wake it. Returns true if that was not so already, since
+  /// something may have come just before. It must not throw.
+  virtual bool arm() { return false; }
 };
 
 /// A rank's transports, by DataHello::Use.

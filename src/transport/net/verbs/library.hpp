@@ -31,6 +31,10 @@ struct VerbsLibrary {
   /// Null before rdma-core 34.
   ibv_mr* (*reg_dmabuf_mr)(ibv_pd*, std::uint64_t offset, std::size_t length, std::uint64_t iova, int fd, int access);
   decltype(&ibv_dereg_mr) dereg_mr;
+  decltype(&ibv_create_comp_channel) create_comp_channel;
+  decltype(&ibv_destroy_comp_channel) destroy_comp_channel;
+  decltype(&ibv_get_cq_event) get_cq_event;
+  decltype(&ibv_ack_cq_events) ack_cq_events;
   decltype(&ibv_create_cq) create_cq;
   decltype(&ibv_destroy_cq) destroy_cq;
   decltype(&ibv_create_srq) create_srq;
@@ -54,6 +58,7 @@ struct VerbsDeleter {
   void operator()(ibv_context* context) const { verbs().close_device(context); }
   void operator()(ibv_pd* domain) const { verbs().dealloc_pd(domain); }
   void operator()(ibv_mr* registration) const { verbs().dereg_mr(registration); }
+  void operator()(ibv_comp_channel* channel) const { verbs().destroy_comp_channel(channel); }
   void operator()(ibv_cq* queue) const { verbs().destroy_cq(queue); }
   void operator()(ibv_srq* queue) const { verbs().destroy_srq(queue); }
   void operator()(ibv_qp* pair) const { verbs().destroy_qp(pair); }

@@ -31,7 +31,8 @@ Rail::Rail(const Adapter& adapter, const Settings& settings)
       port_(open_port(adapter)),
       partition_(required_partition(port_, adapter, settings)),
       payload_access_(settings.ib_relaxed_ordering ? kRelaxedOrdering : 0),
-      domain_(own(verbs().alloc_pd(port_.context.get()), name_, "allocate a protection domain")) {
+      domain_(own(verbs().alloc_pd(port_.context.get()), name_, "allocate a protection domain")),
+      channel_(port_.context.get(), name_) {
   open_queues();
   if (fcntl(port_.context->async_fd, F_SETFL, O_NONBLOCK) != 0) fail_errno("cannot read the events of {}", name_);
 }
@@ -45,7 +46,7 @@ void Rail::open_queues() {
     if (made != nullptr || (errno != EOPNOTSUPP && errno != ENOSYS))
       receives_ = own(made, name_, "create a shared receive queue");
   }
-  completions_ = make_completion_queue(is_basic() ? kCompletionsIfBasic : kCompletions);
+  completions_ = make_completion_queue(is_basic() ? kCompletionsIfBasic : kCompletions, channel_.get());
   if (is_basic()) return;
   const auto post = [this](ibv_recv_wr* request, ibv_recv_wr** refused) {
     return ibv_post_srq_recv(receives(), request, refused);
@@ -58,8 +59,11 @@ bool Rail::take_port_failure() {
   bool has_changed = !is_up_;
   for (ibv_async_event event{}; verbs().get_async_event(port_.context.get(), &event) == 0;) {
     const ibv_event_type type = event.event_type;
-    has_failed |=
-        type == IBV_EVENT_DEVICE_FATAL || (type == IBV_EVENT_PORT_ERR && event.element.port_num == adapter_.port);
+    // None of these need bring a completion, so nothing else would end the wait for one.
+    const bool loses_queues = type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR;
+    has_lost_queues_ |= loses_queues;
+    has_failed |= loses_queues || type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_QP_FATAL ||
+                  (type == IBV_EVENT_PORT_ERR && event.element.port_num == adapter_.port);
     has_changed |= type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE;
     verbs().ack_async_event(&event);
   }
@@ -75,9 +79,9 @@ void Rail::retire() {
   registrations_.clear();
 }
 
-CompletionQueue Rail::make_completion_queue(int wanted) const {
+CompletionQueue Rail::make_completion_queue(int wanted, ibv_comp_channel* channel) const {
   const int entries = std::min(wanted, port_.limits.max_cqe);
-  return {own(verbs().create_cq(port_.context.get(), entries, nullptr, nullptr, 0), name_, "create a completion queue"),
+  return {own(verbs().create_cq(port_.context.get(), entries, nullptr, channel, 0), name_, "create a completion queue"),
           static_cast<std::uint64_t>(entries), static_cast<std::uint64_t>(entries)};
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "transport/net/verbs/completion_channel.hpp"
 #include "transport/net/verbs/discovery.hpp"
 #include "transport/net/verbs/receive_queue.hpp"
 
@@ -28,7 +29,9 @@ class Rail {
   int partition() const { return partition_; }
   ibv_pd* domain() const { return domain_.get(); }
 
-  bool is_up() const { return is_up_ && !is_retired_; }
+  bool is_up() const { return is_up_ && !is_retired_ && !has_lost_queues_; }
+  /// For good, since they cannot be replaced while any queue pair uses them.
+  bool has_lost_queues() const { return has_lost_queues_; }
   /// Reads the adapter's events, and brings is_up() up to date. Returns whether the port's connections have been lost.
   bool take_port_failure();
   /// It will not be used again, so its regions are deregistered.
@@ -43,7 +46,9 @@ class Rail {
   bool is_basic() const { return !receives_; }
 
   /// With as many of the `wanted` entries as the adapter allows.
-  CompletionQueue make_completion_queue(int wanted) const;
+  CompletionQueue make_completion_queue(int wanted, ibv_comp_channel* channel = nullptr) const;
+  /// As Transport::arm.
+  bool arm(const NetContext& context) { return is_up() && channel_.arm(completions_.queue.get(), context); }
 
   /// GPU memory goes through a dma-buf where that works, else through the nvidia-peermem module.
   Owned<ibv_mr> register_memory(const Memory& memory, int optional_access = 0) const;
@@ -69,12 +74,14 @@ class Rail {
   int partition_;  ///< An index into the port's table of keys.
   int payload_access_;
   Owned<ibv_pd> domain_;
+  CompletionChannel channel_;
   CompletionQueue completions_;
   std::optional<ReceiveQueue> receive_queue_;
   Owned<ibv_srq> receives_;
   std::map<RegionId, Owned<ibv_mr>> registrations_;
   bool is_up_ = true;
   bool is_retired_ = false;
+  bool has_lost_queues_ = false;
 };
 
 }  // namespace tutti

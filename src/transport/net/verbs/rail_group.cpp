@@ -147,6 +147,7 @@ void RailGroup::drain() {
 
 bool RailGroup::poll(std::size_t index) {
   Rail& rail = *rails_[index];
+  if (rail.has_lost_queues()) return false;
   std::array<ibv_wc, Rail::kCompletionsPerPoll> room;
   const std::span<const ibv_wc> completions = rail.poll(rail.completions(), room);
   bool data_arrived = false;
@@ -189,6 +190,10 @@ void RailGroup::flush_gpu(std::size_t index) {
 void RailGroup::flush_gpu_slowly() {
   std::uint64_t word = 0;
   device_.copy(&word, gpu_scratch_->data(), sizeof word);
+}
+
+bool RailGroup::arm(const NetContext& context) {
+  return std::ranges::count_if(rails_, [&](const auto& rail) { return rail->arm(context); }) > 0;
 }
 
 void RailGroup::check_ports() {

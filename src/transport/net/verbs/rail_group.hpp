@@ -59,6 +59,8 @@ class RailGroup {
   void expect_last_signals() { is_draining_ = true; }
   bool is_draining() const { return is_draining_; }
   void check_ports();
+  /// As Transport::arm.
+  bool arm(const NetContext& context);
 
  private:
   struct Receiving {

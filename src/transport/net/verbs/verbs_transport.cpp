@@ -69,6 +69,7 @@ class VerbsTransport : public Transport {
   }
 
   bool progress() override { return rails_.poll(); }
+  bool arm() override { return rails_.arm(context_); }
 
   void tick() override {
     rails_.check_ports();
