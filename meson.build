@@ -9,6 +9,9 @@ add_project_arguments(
   '-ffp-contract=off',  # A fused multiply-add would change a reduction's bits.
   '-Wno-missing-field-initializers',  # Designated initialisers leave fields at their defaults on purpose.
   language: 'cpp')
+if get_option('unity') != 'off'  # GCC takes the sources that such a build includes for headers.
+  add_project_arguments(cxx.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+endif
 if get_option('b_sanitize') == 'address'  # What is read before it is written then misleads every time.
   add_project_arguments(cxx.get_supported_arguments('-ftrivial-auto-var-init=pattern'), language: 'cpp')
 endif
