@@ -10,10 +10,10 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A peer may leave after its last call while its bytes are still on their way, or just as a kernel reports the wait.
-constexpr auto kBytesInFlightLand = 350ms;
+constexpr auto kWaitGrace = 350ms;
 constexpr int kReportsOfProof = 4;
 /// Its connections close behind those bytes, so this limit matters only if their end is lost on the way.
-constexpr auto kBytesInFlightLandInFlight = 10s;
+constexpr auto kWaitGraceInFlight = 10s;
 /// A host that was silent before a wait began may be back, and its links about to heal.
 constexpr auto kTimeToHeal = 2s;
 constexpr auto kWaitEndsUnseenFor = 1s;
@@ -57,9 +57,9 @@ void WaitMonitor::on_report(int rank, Clock::time_point now) {
   }
   if (wait.reports_since_gone++ == 0) wait.gone_since = now;
   const Clock::duration gone_for = now - wait.gone_since;
-  if (in_flight_ && gone_for < kBytesInFlightLandInFlight && !peers_.is_silent(rank) && in_flight_(rank))
+  if (in_flight_ && gone_for < kWaitGraceInFlight && !peers_.is_silent(rank) && in_flight_(rank))
     wait.reports_since_gone = 1;
-  if (wait.reports_since_gone >= kReportsOfProof && gone_for >= kBytesInFlightLand)
+  if (wait.reports_since_gone >= kReportsOfProof && gone_for >= kWaitGrace)
     fail(ncclRemoteError, "{}. It was awaited by {}", *departure, describe_waiter());
 }
 

@@ -1,6 +1,7 @@
 // The kernel for a group's sends and receives. One channel of one direction of one pair is a task. Each warp takes
 // turns among its tasks and never blocks on one, so a group of any size completes on any number of warps.
 #pragma once
+#include "algos/timestamp.hpp"
 #include "protocols/attendance.hpp"
 #include "protocols/fifo.hpp"
 #include "protocols/poison.hpp"
@@ -15,22 +16,27 @@ extern const KernelVariant gate_kernel[], upload_kernel[];
 /// tells it to give way if they show no sign of running, by being logged or by waiting for a peer.
 class Lookout {
  public:
-  /// Call at each look at the AbortHandle. A look takes longer for a warp with more `tasks`.
-  TUTTI_HD bool sees_no_collective(const Context& context, int tasks) {
+  /// Call at each look at the AbortHandle.
+  TUTTI_HD bool sees_no_collective(const Context& context) {
     const auto logged = static_cast<std::uint32_t>(load_relaxed(context.log.counters));
     bool quiet = logged == logged_;
     for (int rank = Warp::thread(); rank < context.ranks; rank += kWarpThreads)
       quiet &= load_relaxed(context.watch.awaited + rank) == 0;
     logged_ = logged;
-    quiet_looks_ = Warp::all(quiet) ? quiet_looks_ + tasks : 0;
-    return quiet_looks_ > kLooksInASecond;
+    quiet_looks_ = Warp::all(quiet) ? quiet_looks_ + 1 : 0;
+    const auto now = static_cast<std::uint32_t>(Warp::broadcast(nanoseconds_now()) / kTick);
+    if (quiet_looks_ <= 1) quiet_since_ = now;
+    return quiet_looks_ > kLeastLooks && now - quiet_since_ > kPatience / kTick;
   }
 
  private:
-  static constexpr int kLooksInASecond = 125;  // On the test GPU.
+  static constexpr std::uint64_t kPatience = 1'000'000'000, kTick = 1 << 20;  // In nanoseconds.
+  /// The clock runs on while another process has the GPU.
+  static constexpr int kLeastLooks = 8;
 
   std::uint32_t logged_ = 0;
   int quiet_looks_ = 0;
+  std::uint32_t quiet_since_ = 0;
 };
 
 /// What a launch's transfers go through. A kernel for less needs fewer registers.
@@ -141,9 +147,7 @@ class TransferKernel {
       looks = holds_on || spin.should_check_abort();
       if (!looks) continue;
       if (!Warp::all(!context.watch.stopped())) return false;
-      if (is_beside ? arguments.may_be_in_the_way &&
-                          lookout.sees_no_collective(context, divide_up(arguments.tasks, Block::warps()))
-                    : attendance.leave())
+      if (is_beside ? arguments.may_be_in_the_way && lookout.sees_no_collective(context) : attendance.leave())
         return true;
     }
   }
