@@ -7,7 +7,7 @@ core_dependencies = [
   dependency('expat').partial_dependency(includes: true),
 ]
 core_sources = []
-unit_sources = []  # Algorithms and transports repeat each other's private names, so a unity build leaves these apart.
+unit_sources = []  # A unity build leaves these apart. Algorithms and transports repeat each other's private names.
 core_arguments = []
 
 subdir('base')

@@ -110,11 +110,15 @@ template <class Launch, class Kinds, class Reducer>
 struct MultiTreeKernel {
   using Arguments = LevelsArguments;
 
+  struct Shared {
+    LevelsState state;
+    TreeTick tick;
+  };
+
   TUTTI_HD static void run(const Grid& grid, const Arguments& arguments) {
     Launch::run(grid, arguments, [&](ChannelSlot slot, PdlTrigger& /*trigger*/) {
-      BlockShared<LevelsState> shared;
-      BlockShared<TreeTick> tick;
-      LevelsState& state = *shared;
+      BlockShared<Shared> shared;
+      LevelsState& state = (*shared).state;
       Launch::load_view(arguments, state);
       copy_in_block(state.call, arguments.calls[0], sizeof(LevelsCall));
       Block::sync();
@@ -124,7 +128,8 @@ struct MultiTreeKernel {
       for (int channel = slot.index * turns; channel < lesser((slot.index + 1) * turns, channels); ++channel) {
         const ChannelSlot turn{channel, slot.block, slot.warp};
         if (!Launch::load_rounds(grid, arguments, state, turn) ||
-            !MultiTree<Reducer>(arguments, state, *tick, channel).run() || !Launch::flush(state, arguments, turn))
+            !MultiTree<Reducer>(arguments, state, (*shared).tick, channel).run() ||
+            !Launch::flush(state, arguments, turn))
           return false;
       }
       return true;

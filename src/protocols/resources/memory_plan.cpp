@@ -16,6 +16,8 @@ namespace {
 // With staged inboxes (24 MiB), packets (8 at most), eager calls (4) and the rank's own 4, this keeps a communicator of
 // one clique under 64 MiB.
 constexpr std::size_t kRingBudget = 14 << 20;
+/// On more than 64 hosts, this leaves the trees their room within 128 MiB.
+constexpr std::size_t kRingBudgetInDeepJobs = 10 << 20;
 
 constexpr int kHostRingChannels = 16;
 constexpr int kPlainPieceRows = 32;
@@ -57,7 +59,8 @@ MemoryPlan::MemoryPlan(const Topology& topology, const Hierarchy& hierarchy)
 
   // Half of the warps send while the other half receive.
   constexpr std::size_t kLineChannel = ring_bytes_per_channel(RingShape::kLinePieceRows);
-  const std::size_t affordable = kRingBudget / std::max<std::size_t>(neighbours - 1, 1) / kLineChannel;
+  const std::size_t ring_budget = hierarchy.levels() > 3 ? kRingBudgetInDeepJobs : kRingBudget;
+  const std::size_t affordable = ring_budget / std::max<std::size_t>(neighbours - 1, 1) / kLineChannel;
   ring_channels = std::max<int>(std::min<std::size_t>(affordable, on_gpu ? limit.all_warps() / 2 : kHostRingChannels),
                                 kPlainPieceRows / RingShape::kLinePieceRows);
   ring_bytes = ring_channels * kLineChannel;

@@ -3,8 +3,8 @@
 namespace tutti {
 namespace {
 
-/// Messages then average 100 KB at least, within 4,096 ranks.
-constexpr int kTileBytes = 192 << 10;
+/// Each level cuts a tile further. With these, messages average at least 100 KB on up to 512 hosts.
+int tile_bytes_for(const Hierarchy& hierarchy) { return (hierarchy.levels() > 3 ? 212 : 192) << 10; }
 
 /// A channel that two owners share takes twice the messages. So up to an eighth are given up, for larger tiles, if that
 /// leaves each owner of level 1 whole ones.
@@ -17,7 +17,7 @@ int channels_for(const Hierarchy& hierarchy, int most) {
 
 MultiTreeLayout::MultiTreeLayout(const Hierarchy& hierarchy, int most_channels)
     : channels_(channels_for(hierarchy, most_channels)),
-      tile_bytes_(kTileBytes * most_channels / channels_ / kRowBytes * kRowBytes),
+      tile_bytes_(tile_bytes_for(hierarchy) * most_channels / channels_ / kRowBytes * kRowBytes),
       levels_(1) {
   const int top = hierarchy.levels() - 1;
   bytes_ = channels_ * MultiTreeMesh::carry_buffers(top) * tile_bytes_;
