@@ -1,5 +1,6 @@
 project('tutti', 'cpp', version: files('VERSION'), meson_version: '>=1.0',
-        default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'werror=true', 'unity_size=16'])
+        default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'werror=true',
+                          'unity=on', 'unity_size=16'])
 
 cxx = meson.get_compiler('cpp')
 fs = import('fs')

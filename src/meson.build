@@ -21,7 +21,7 @@ subdir('status')
 subdir('rma')
 subdir('comm')
 
-# The ordinary build, which has the tests, does without, so every file must still include what it uses.
+# The ordinary build, which has the tests, does without.
 precompiles = get_option('tests').disabled() or get_option('b_sanitize') != 'none' or meson.is_cross_build()
 
 core_options = {
@@ -29,7 +29,10 @@ core_options = {
   'cpp_pch': precompiles ? 'pch/standard.hpp' : [], 'gnu_symbol_visibility': 'inlineshidden', 'pic': true,
 }
 units = static_library('tutti-units', unit_sources, override_options: ['unity=off'], kwargs: core_options)
-core = static_library('tutti-core', core_sources, link_whole: units, kwargs: core_options)
+# An optimised library is compiled file by file, so each file must include what it uses.
+library_options = get_option('optimization') in ['0', '1'] ? [] : ['unity=off']
+core = static_library('tutti-core', core_sources, link_whole: units, override_options: library_options,
+                      kwargs: core_options)
 
 # Everything below the shim, for the library itself and for tests of its parts.
 core_dep = declare_dependency(link_with: core, compile_args: core_arguments, dependencies: core_dependencies,

@@ -17,7 +17,7 @@ endforeach
 
 libnccl = shared_library('nccl', shim_sources, soversion: '2', dependencies: core_dep, link_args: shim_link_arguments,
                          link_depends: files('exports.map'), gnu_symbol_visibility: 'inlineshidden',
-                         install: true, install_dir: library_folder)
+                         override_options: library_options, install: true, install_dir: library_folder)
 
 custom_target(input: libnccl, output: 'link.stamp', build_by_default: true,
               command: ['sh', '-c', 'ln -sf "$1" libnccl.so.2 && touch "$2"', 'sh', '@INPUT@', '@OUTPUT@'])

@@ -116,7 +116,7 @@ def from_git(tmp_path_factory):
     commit = "git init -q && git add -A && git -c user.name=test -c user.email= commit -qm Test && git rev-parse HEAD"
     source = f"git+file://{repository}@{run('sh', '-c', commit, cwd=repository)}"
     # Before 23.1, pip keeps only the last of these.
-    cheaply = [f"--config-settings=setup-args=-D{one}" for one in ("optimization=0", "unity=on", "cuda=disabled")]
+    cheaply = ["--config-settings=setup-args=-Doptimization=0", "--config-settings=setup-args=-Dcuda=disabled"]
     pip_install(folder / "environment", "--cache-dir", folder / "cache", *cheaply, source)
     shutil.rmtree(repository)
     return folder

@@ -31,12 +31,20 @@ def targets(folder, *wanted):
     return "".join(f"{Path(file).relative_to(folder.resolve())}\n" for one in needed for file in one["filename"])
 
 
+def is_unity(file):
+    return "-unity" in file.name
+
+
 def sources(folder):
-    """The project's own C++ files that the build compiles, largest first so that the cores finish together."""
+    """What the build compiles of the project's own C++, unity files too, largest first so that the cores finish together."""
     commands = json.loads((folder / "compile_commands.json").read_text())
     files = {Path(command["directory"], command["file"]).resolve() for command in commands}
-    own = [file for file in files if file.suffix == ".cpp" and not file.is_relative_to(folder.resolve())]
-    return "".join(f"{file}\0" for file in sorted(own, key=lambda file: -file.stat().st_size))
+    own = [
+        file
+        for file in files
+        if file.suffix == ".cpp" and (is_unity(file) or not file.is_relative_to(folder.resolve()))
+    ]
+    return "".join(f"{file}\0" for file in sorted(own, key=lambda file: (not is_unity(file), -file.stat().st_size)))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 twins = static_library(
   'twins', module_sources, planted_source, cpp_args: ['-include', 'tutti/portable.hpp'],
   include_directories: [include_directories('twins', '.'), public_headers, private_headers],
-  gnu_symbol_visibility: 'inlineshidden', pic: true, override_options: ['optimization=1'])
+  gnu_symbol_visibility: 'inlineshidden', pic: true, override_options: ['optimization=1', 'unity=off'])
 
 stand_in = shared_library(
   'cuda',
