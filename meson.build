@@ -13,9 +13,6 @@ add_project_arguments(
 if get_option('unity') != 'off'  # GCC takes the sources that such a build includes for headers.
   add_project_arguments(cxx.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 endif
-if get_option('b_sanitize') == 'address'  # What is read before it is written then misleads every time.
-  add_project_arguments(cxx.get_supported_arguments('-ftrivial-auto-var-init=pattern'), language: 'cpp')
-endif
 
 public_headers = include_directories('include')
 private_headers = include_directories('src')

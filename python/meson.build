@@ -20,7 +20,8 @@ nanobind_source = custom_target(output: 'nanobind.cpp', capture: true,
 nanobind_dep = declare_dependency(
   compile_args: nanobind_arguments,
   link_with: static_library('nanobind', nanobind_source, cpp_args: nanobind_arguments + ['-fno-strict-aliasing', '-w'],
-                            dependencies: py.dependency(), gnu_symbol_visibility: 'hidden', pic: true))
+                            dependencies: py.dependency(), gnu_symbol_visibility: 'hidden', pic: true,
+                            override_options: ['unity=off']))
 
 extension_sources = files('core/array.cpp', 'core/collectives.cpp', 'core/framework.cpp', 'core/interrupt.cpp',
                           'core/module.cpp')

@@ -52,6 +52,10 @@ class BlockShared {
     return *reinterpret_cast<T*>(bytes);
   }
 #else
+#ifdef __SANITIZE_ADDRESS__
+  /// What is read before it is written then misleads every time.
+  BlockShared() { __builtin_memset(static_cast<void*>(&value_), 0xa5, sizeof value_); }
+#endif
   TUTTI_HD T& operator*() { return value_; }
 
  private:

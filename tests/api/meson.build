@@ -1,7 +1,9 @@
 harness_sources = files(
   'harness/batch.cpp', 'harness/call.cpp', 'harness/device.cpp', 'harness/job.cpp', 'harness/main.cpp',
   'harness/processes.cpp', 'harness/rank.cpp', 'harness/reference.cpp', 'harness/support.cpp')
-harness_dependencies = [dependency('gtest'), dependency('threads'), dependency('dl')]
+# In a cross build it comes as sources, which only the programs may compile.
+harness_gtest = dependency('gtest')
+harness_dependencies = [dependency('threads'), dependency('dl')]
 harness_arguments = ['-DTUTTI_NO_CUDA_HEADERS']
 harness_includes = []
 
@@ -22,14 +24,15 @@ endif
 # For black-box tests of the library. It brings main(). Include "harness/harness.hpp".
 harness_dep = declare_dependency(
   link_with: [
-    static_library('harness', harness_sources, cpp_args: harness_arguments, dependencies: harness_dependencies,
-                   include_directories: [public_headers, harness_includes]),
+    static_library('harness', harness_sources, cpp_args: harness_arguments,
+                   include_directories: [public_headers, harness_includes],
+                   dependencies: [harness_gtest.partial_dependency(compile_args: true, includes: true), harness_dependencies]),
     libnccl,
   ],
   # DT_RPATH beats LD_LIBRARY_PATH, where the real NCCL may be. A packed test has the library beside it.
   link_args: ['-Wl,--disable-new-dtags', '-Wl,-rpath,$ORIGIN'],
   compile_args: '-DTUTTI_NO_CUDA_HEADERS',
-  dependencies: harness_dependencies,
+  dependencies: [harness_gtest, harness_dependencies],
   include_directories: [public_headers, include_directories('.')])
 
 api_tests = executable(

@@ -36,7 +36,7 @@ def is_unity(file):
 
 
 def sources(folder):
-    """What the build compiles of the project's own C++, unity files too, largest first so that the cores finish together."""
+    """The project's C++ as the build compiles it, largest first so that the cores finish together."""
     commands = json.loads((folder / "compile_commands.json").read_text())
     files = {Path(command["directory"], command["file"]).resolve() for command in commands}
     own = [
