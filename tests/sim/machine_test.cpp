@@ -43,6 +43,22 @@ TEST_F(Machine, AMixedGroupEndsWithTwoBlocksResident) {
     Job(Layout::even(2, hosts), {{"NCCL_MAX_CTAS", "6"}}).run([](Rank& rank) { mix_in_every_order(rank, kMiB); });
 }
 
+TEST_F(Machine, ThreadsTakeTurnsToUseAStreamFirst) {
+  Job job(Layout::even(2, 1), {{"NCCL_MAX_CTAS", "6"}});
+  sim::watch_first_launches();
+  job.run([](Rank& rank) {
+    rank.barrier();
+    verify(rank, {{.count = 100}});
+    rank.barrier();
+    const auto sum = rank.array(std::vector<int>(5000)), sent = rank.array(std::vector<int>(5000));
+    grouped([&] {  // The transfer runs on a stream of the library's own.
+      add_up(rank, sum, rank.stream);
+      pass(rank, sent, 0);
+    });
+  });
+  EXPECT_EQ(sim::overlapping_first_launches(), 0);
+}
+
 TEST_F(Machine, AFaultEndsNoKernelBeforeAProgramThatPollsHasAskedAgain) {
   constexpr std::chrono::milliseconds kPeriod(500);
   Job job(Layout::even(2, 1));

@@ -72,6 +72,10 @@ def test_a_program_that_polls_for_errors_sees_a_fault_before_its_kernels_end(run
     run(Machine("gh200"), "machine-tests", "*.AFaultEndsNoKernel*:*.FinalizeEnds*")
 
 
+def test_threads_that_share_a_gpu_take_turns_to_use_a_stream_first(run):
+    run(Machine("h100", gpus=["cpu0/gpu0"]), "machine-tests", "*.ThreadsTakeTurns*")
+
+
 def test_a_group_of_sends_and_collectives_needs_room_for_two_blocks(run):
     run(Machine("gh200"), "machine-tests", "*.AMixedGroupEnds*")
 

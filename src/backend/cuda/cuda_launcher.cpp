@@ -47,6 +47,8 @@ class Branch {
  public:
   explicit Branch(Gpu& gpu) : stream_(gpu.borrow_stream()), junction_(gpu.context()) {}
 
+  CUstream stream() const { return stream_.get(); }
+
   CUstream fork(Streams streams) const {
     for (CUstream trunk : streams) junction_.order(trunk, stream_.get());
     return stream_.get();
@@ -89,7 +91,8 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
         implicit_order_(settings.launch_order_implicit),
         remote_domain_(settings.remote_sync_domain && gpu.info().architecture >= 90),
         order_(gpu.context()),
-        junction_(gpu.context()) {
+        junction_(gpu.context()),
+        first_uses_(gpu.first_use_mutex()) {
     gpu_.idle_gate().add(*this);
   }
 
@@ -99,14 +102,17 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     const ContextScope scope(gpu_.context());
     streams_ = streams;
     const CaptureInfo info = common_capture(streams);
+    const unsigned long long stream_id = info.graph == nullptr ? id_of(streams[0]) : 0;
+    FirstUses::Turn turn = info.graph == nullptr ? first_uses_.take_turn(stream_id) : FirstUses::Turn();
     for (CUstream other : streams.subspan(1)) junction_.order(other, streams[0]);
     follows_wait_ = streams.size() > 1;
     capture_ = nullptr;
     if (info.graph != nullptr)
       begin_captured(info);
     else
-      begin_eager();
+      begin_eager(stream_id);
     if (capture_) capture_->needed.insert(needed);
+    turn_ = std::move(turn);
   }
 
   bool is_capturing() const override { return capture_ != nullptr; }
@@ -124,7 +130,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
 
   void launch_beside(const Launch& launch) override {
     const ContextScope scope(gpu_.context());
-    if (!beside_) beside_.emplace(gpu_);
+    const FirstUses::Turn turn = open(beside_);
     launch_on(beside_->fork(streams_.first(1)), launch);
   }
 
@@ -138,7 +144,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
     const ContextScope scope(gpu_.context());
     follows_wait_ = true;
     if (beside.empty()) return copy_on(streams_[0], copies);
-    if (!copying_) copying_.emplace(gpu_);
+    const FirstUses::Turn turn = open(copying_);
     copy_on(copying_->fork(streams_.first(1)), beside);
     copy_on(streams_[0], copies);
     copying_->join(streams_.first(1));
@@ -164,6 +170,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
 
   void end() override {
     const ContextScope scope(gpu_.context());
+    const FirstUses::Turn turn = std::move(turn_);
     if (const auto capture = std::exchange(capture_, nullptr))
       end_captured(*capture);
     else
@@ -195,6 +202,12 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
   bool has_backlog() const override { return live_graphs_.use_count() > 1 || load_relaxed(ended_) != issued_; }
 
  private:
+  /// Gets a branch ready for work.
+  FirstUses::Turn open(std::optional<Branch>& branch) {
+    if (!branch) branch.emplace(gpu_);
+    return capture_ ? FirstUses::Turn() : first_uses_.take_turn(id_of(branch->stream()));
+  }
+
   void launch_on(CUstream stream, const Launch& launch, const CUlaunchAttribute* ordering = nullptr) const {
     std::array<CUlaunchAttribute, 2> attributes;
     unsigned count = 0;
@@ -235,9 +248,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
   }
 
   /// A replay makes no call to us, so once there is a graph the last stream that we saw proves nothing.
-  void begin_eager() {
-    unsigned long long stream_id = 0;
-    check(driver().cuStreamGetId(streams_[0], &stream_id), "use the stream");
+  void begin_eager(unsigned long long stream_id) {
     if (std::exchange(last_stream_id_, stream_id) != stream_id || ever_captured_) order_.hold(streams_[0]);
     const auto passing = gpu_.idle_gate().pass();
     unrecorded_ = true;
@@ -306,6 +317,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
   bool remote_domain_;
   Event order_;
   Event junction_;
+  FirstUses first_uses_;
   std::optional<Branch> beside_;
   std::optional<Branch> copying_;
   std::optional<Branch> forked_;
@@ -321,6 +333,7 @@ class CudaLauncher final : public Launcher, public std::enable_shared_from_this<
   // Between begin and end.
   Streams streams_;
   std::shared_ptr<Capture> capture_;
+  FirstUses::Turn turn_;
   bool follows_wait_ = false;  // Only a kernel that directly follows another can start early.
 };
 

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "backend/cuda/first_use.hpp"
 #include "backend/cuda/idle_gate.hpp"
 #include "backend/cuda/launch_order.hpp"
 #include "backend/device.hpp"
@@ -33,6 +34,7 @@ class Gpu {
   /// A stream for the caller alone, until it lets go. Streams are reused, so that as few as possible share a queue.
   std::shared_ptr<CUstream_st> borrow_stream();
 
+  FirstUses::Mutex& first_use_mutex() { return first_use_mutex_; }
   IdleGate& idle_gate() { return idle_gate_; }
   LaunchOrder& launch_order() { return launch_order_; }
 
@@ -49,6 +51,7 @@ class Gpu {
   CUdevice device_;
   DeviceInfo info_;
   CUstream side_stream_;
+  FirstUses::Mutex first_use_mutex_;
   IdleGate idle_gate_;
   LaunchOrder launch_order_;
 

@@ -58,6 +58,7 @@ struct Frontier {
 struct Stream : Frontier {
   const Context* context = &current_context();
   unsigned long long id = next_id();
+  bool has_had_kernel = false;
 };
 
 struct Event : Frontier {

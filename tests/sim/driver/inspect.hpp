@@ -17,6 +17,11 @@ std::map<std::string, int> census();
 /// Lets each GPU run only so many blocks at once. Zero is as many as its multiprocessors hold.
 void limit_resident_blocks(int blocks);
 
+/// From now on, the first launch on a stream takes a while. The real driver may queue two streams of one context
+/// behind each other if theirs overlap.
+void watch_first_launches();
+int overlapping_first_launches();
+
 /// Each member's memory at a multicast address, by GPU. Empty at any other address.
 std::vector<const std::byte*> memory_behind(const void* address);
 

@@ -6,8 +6,9 @@ twins = static_library(
 
 stand_in = shared_library(
   'cuda',
-  files('allocation.cpp', 'api.cpp', 'devices.cpp', 'fiber.cpp', 'graphs.cpp', 'grid.cpp', 'host.cpp', 'machine.cpp',
-        'memory.cpp', 'modules.cpp', 'multicast.cpp', 'scheduler.cpp', 'streams.cpp', 'traffic.cpp'),
+  files('allocation.cpp', 'api.cpp', 'devices.cpp', 'fiber.cpp', 'first_launches.cpp', 'graphs.cpp', 'grid.cpp',
+        'host.cpp', 'machine.cpp', 'memory.cpp', 'modules.cpp', 'multicast.cpp', 'scheduler.cpp', 'streams.cpp',
+        'traffic.cpp'),
   fat_binaries, planted_fat_binaries[0], soversion: '1', link_whole: twins,
   link_with: core,  # For the arithmetic of reductions.
   dependencies: [cuda_headers, dependency('threads'), dependency('dl')], gnu_symbol_visibility: 'inlineshidden',

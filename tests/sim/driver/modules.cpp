@@ -6,6 +6,7 @@
 #include <iterator>
 #include <span>
 
+#include "first_launches.hpp"
 #include "graphs.hpp"
 #include "grid.hpp"
 
@@ -172,6 +173,7 @@ CUresult cuCtxSetLimit(CUlimit /*limit*/, std::size_t /*value*/) {
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters, void** /*extra*/) {
+  linger_if_first(config->hStream);
   return api([&] {
     const Function& function = *Handles<Function>::find(handle);
     const Twin& twin = *function.twin;
