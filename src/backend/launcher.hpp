@@ -1,6 +1,7 @@
 #pragma once
 #include <nccl.h>
 
+#include <atomic>
 #include <memory>
 #include <span>
 
@@ -33,6 +34,9 @@ struct StreamWord {
 
 /// The low half is number 0.
 inline std::uint32_t& half_of(std::uint64_t* word, int half) { return reinterpret_cast<std::uint32_t*>(word)[half]; }
+
+/// Ends every wait for a StreamWord, now and later, since streams write only its low half.
+inline void set_high_half(std::uint64_t& word) { std::atomic_ref(half_of(&word, 1)).store(1); }
 
 /// Runs one communicator's kernels in the order they were issued, whatever their streams and whether or not they are
 /// captured in graphs. One thread at a time may go from begin to end. On the host backend a launch runs at once.

@@ -51,6 +51,14 @@ struct Phase {
   int first_shard;
   int carry_pitch;  ///< Between strips in the carry buffer.
 
+  /// Above the first level, each part is one aligned stretch of a carry buffer, of up to `bytes`.
+  TUTTI_HD void outline_in_carry(int bytes) {
+    strips = 1;
+    strip_bytes = bytes;
+    is_aligned = true;
+    is_direct = has_strips = false;
+  }
+
   TUTTI_HD Stage stage(const HierarchyView& view) const { return {.first = level == 0, .last = level == view.top}; }
 
   template <class Format>

@@ -173,12 +173,8 @@ class Schedule {
   }
 
   TUTTI_HD void outline_above(int level, bool is_upward, Range share, Phase& phase) const {
-    phase.is_direct = false;
     phase.same_for_all = (!is_upward || is_one_shot(level)) && kind() != Kind::ReduceScatter && !to_root(kind());
-    phase.strips = 1;
-    phase.strip_bytes = (is_one_shot(level) ? share : slice_of(share, level, 0)).size();
-    phase.has_strips = false;
-    phase.is_aligned = true;
+    phase.outline_in_carry((is_one_shot(level) ? share : slice_of(share, level, 0)).size());
   }
 
   TUTTI_HD Parts parts_above(int level, bool is_upward, Range share, int member) const {

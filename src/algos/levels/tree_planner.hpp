@@ -156,13 +156,12 @@ class TreePlanner {
     if (index == Phase::kOwn) {
       const Range slice = receives ? hop.branch.slice(clique.rank) : Range{};
       phase.is_taken = receives;
-      phase.is_upward = phase.is_aligned = true;
-      phase.same_for_all = phase.is_direct = phase.has_strips = false;
+      phase.is_upward = true;
+      phase.same_for_all = false;
       phase.reduces = reduces(schedule.kind());
       phase.clique = clique;
       phase.level = hop.level;
-      phase.strips = 1;
-      phase.strip_bytes = slice.size();
+      phase.outline_in_carry(slice.size());
       phase.source[index] = phase.target[index] = {carry + slice.begin, phase.reduces ? slice.size() : 0};
       return;
     }

@@ -24,19 +24,19 @@ class Lookout {
       quiet &= load_relaxed(context.watch.awaited + rank) == 0;
     logged_ = logged;
     quiet_looks_ = Warp::all(quiet) ? quiet_looks_ + 1 : 0;
-    const auto now = static_cast<std::uint32_t>(Warp::broadcast(nanoseconds_now()) / kTick);
+    const std::uint64_t now = Warp::broadcast(nanoseconds_now());
     if (quiet_looks_ <= 1) quiet_since_ = now;
-    return quiet_looks_ > kLeastLooks && now - quiet_since_ > kPatience / kTick;
+    return quiet_looks_ > kLeastLooks && now - quiet_since_ > kPatience;
   }
 
  private:
-  static constexpr std::uint64_t kPatience = 1'000'000'000, kTick = 1 << 20;  // In nanoseconds.
+  static constexpr std::uint64_t kPatience = 1'000'000'000;  // In nanoseconds.
   /// The clock runs on while another process has the GPU.
   static constexpr int kLeastLooks = 8;
 
   std::uint32_t logged_ = 0;
   int quiet_looks_ = 0;
-  std::uint32_t quiet_since_ = 0;
+  std::uint64_t quiet_since_ = 0;
 };
 
 /// What a launch's transfers go through. A kernel for less needs fewer registers.

@@ -72,7 +72,6 @@ void Fifos::copy(const Call& transfer, Launcher& launcher) const {
 }
 
 void Fifos::stop() const {
-  const auto set_high_half = [](std::uint64_t& word) { std::atomic_ref(half_of(&word, 1)).store(1); };
   each_end([&](Fifo::End& end, int /*peer*/) { set_high_half(end.state); });
   each_end([&](Fifo::End& end, int /*peer*/) {
     for (auto& words : end.turns) std::ranges::for_each(words, set_high_half);

@@ -28,7 +28,6 @@ void StreamBarrier::leave(Launcher& launcher) const {
 }
 
 void StreamBarrier::stop() const {
-  const auto set_high_half = [](std::uint64_t& word) { std::atomic_ref(half_of(&word, 1)).store(1); };
   Words& words = *members_[rank_];
   set_high_half(words.rounds[rank_]);
   for (std::uint64_t& word : words.rounds) set_high_half(word);

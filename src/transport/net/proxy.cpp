@@ -102,12 +102,11 @@ bool Proxy::poll_clients(bool tick) {
 
 bool Proxy::may_nap() {
   const auto lock = mutex_.lock();
-  const auto any = [this](std::function<bool()> Client::*question) {
-    return std::ranges::any_of(clients_, [&](const Client* client) {
-      return !client->fault->raised() && client->*question && (client->*question)();
-    });
-  };
-  return !any(&Client::has_backlog) && !any(&Client::arm);
+  for (const Client* client : clients_)
+    if (!client->fault->raised() && client->has_backlog && client->has_backlog()) return false;
+  for (const Client* client : clients_)
+    if (!client->fault->raised() && client->arm && client->arm()) return false;
+  return true;
 }
 
 // A pass makes one attempt, so a request waits in its queue for one system call at the most.
