@@ -3,8 +3,7 @@
 #include <tutti/portable.hpp>
 
 #ifndef __CUDACC_RTC__
-#include <sched.h>
-#include <unistd.h>
+#include <tutti/yield.hpp>
 #endif
 
 namespace tutti {
@@ -36,7 +35,7 @@ class Patience {
     if (polls_ < kHostSpins) return false;
     // There may be more ranks than cores, so let the awaited one run.
     if (polls_ < kHostSpins + kHostYields) {
-      sched_yield();
+      if (detail::yield_or_nap()) polls_ += kYieldsPerShortNap;
       return false;
     }
     usleep(kHostNapMicroseconds);
@@ -57,6 +56,7 @@ class Patience {
   static constexpr unsigned kDevicePollsPerCheck = 4096;  // A check crosses PCIe; this is one every few milliseconds.
   static constexpr unsigned kHostSpins = 512;
   static constexpr unsigned kHostYields = 2048;
+  static constexpr unsigned kYieldsPerShortNap = 32;  // So that the first check comes as soon on a hogged core.
   static constexpr unsigned kHostNapMicroseconds = 100;
 
   unsigned polls_ = 0;

@@ -1,8 +1,7 @@
 #include "rma/rma_proxy.hpp"
 
-#include <sched.h>
-
 #include <cstring>
+#include <tutti/yield.hpp>
 
 #include "base/limits.hpp"
 #include "base/log.hpp"
@@ -101,7 +100,7 @@ void RmaProxy::run() {
       wakeup_.wait_for(held, clients_.empty() ? nap : kAlertNap);
     } else {
       held.unlock();
-      sched_yield();
+      detail::yield_or_nap();
     }
   }
 }

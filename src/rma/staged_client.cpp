@@ -1,8 +1,7 @@
 #include "rma/staged_client.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
+#include <tutti/yield.hpp>
 
 #include "base/log.hpp"
 #include "base/thread.hpp"
@@ -80,7 +79,7 @@ void StagedRmaClient::await(BulkPath& path, const BulkWrite& write) {
       fail(ncclInvalidUsage, "the communicator has been destroyed");
     }
     if (nap_after(Clock::now() - start) == 0ns)
-      sched_yield();
+      detail::yield_or_nap();
     else
       std::this_thread::sleep_for(kNapInLongWrite);
   }
@@ -155,7 +154,7 @@ void StagedRmaClient::serve_kernels() {
         backoff.note_work(now);
       } else if (backoff.idle(now) < kSpinAfterRequest) {
         lock.unlock();
-        sched_yield();
+        detail::yield_or_nap();
         lock.lock();
       } else {
         const bool expects_more = counts_backlog_ && launcher_.has_backlog();
