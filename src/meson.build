@@ -7,7 +7,9 @@ core_dependencies = [
   dependency('expat').partial_dependency(includes: true),
 ]
 core_sources = []
-unit_sources = []  # A unity build leaves these apart. Algorithms and transports repeat each other's private names.
+# Algorithms and transports repeat each other's private names, so a unity build keeps them apart.
+unit_sources = []  # Each file by itself.
+transport_sources = {}  # Each transport's files together.
 core_arguments = []
 
 subdir('base')
@@ -28,9 +30,13 @@ core_options = {
   'cpp_args': core_arguments, 'dependencies': core_dependencies, 'include_directories': [public_headers, private_headers],
   'cpp_pch': precompiles ? 'pch/standard.hpp' : [], 'gnu_symbol_visibility': 'inlineshidden', 'pic': true,
 }
-units = static_library('tutti-units', unit_sources, override_options: ['unity=off'], kwargs: core_options)
 # An optimised library is compiled file by file, so each file must include what it uses.
 library_options = get_option('optimization') in ['0', '1'] ? [] : ['unity=off']
+units = [static_library('tutti-units', unit_sources, override_options: ['unity=off'], kwargs: core_options)]
+foreach name, sources : transport_sources
+  units += static_library('tutti-' + name, sources, override_options: library_options,
+                          kwargs: core_options + {'cpp_pch': []})
+endforeach
 core = static_library('tutti-core', core_sources, link_whole: units, override_options: library_options,
                       kwargs: core_options)
 

@@ -1,1 +1,1 @@
-unit_sources += files('factory.cpp', 'frame.cpp', 'tcp_transport.cpp')
+transport_sources += {'tcp': files('factory.cpp', 'frame.cpp', 'tcp_transport.cpp')}
