@@ -50,6 +50,6 @@ api_heaviest = ['*.WorkOnAnyNumberOfRanks', '*.ThirtyTwoHosts*', '*.MessagesLarg
                 '*ThroughThreeLevels*', '*.TilesClimbThreeLevels']
 api_filter = get_option('b_sanitize') == 'none' ? [] : ['--gtest_filter=-' + ':'.join(api_heaviest)]
 
-test('api', api_tests, args: api_filter, suite: 'gpu', timeout: 900, is_parallel: false)
+test('api', api_tests, args: api_filter, suite: 'gpu', timeout: 900, is_parallel: has_a_core_each)
 test('api across hosts', api_tests, args: ['--split=2x2', '--gtest_filter=-Layouts*'], suite: 'plain', timeout: 900,
      is_parallel: false)

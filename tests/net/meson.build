@@ -37,7 +37,7 @@ softroce_tests = {'net over Soft-RoCE': [net_test, '--gtest_filter=' + needs_ada
 if is_variable('harness_dep')
   hosts_test = executable('hosts_test', 'hosts_test.cpp', dependencies: harness_dep)
   test('api in network namespaces', find_program('in-namespaces'), args: [hosts_test, '--gtest_filter=Namespaces.*'],
-       suite: 'net', timeout: 300, is_parallel: false)
+       suite: 'net', timeout: 300, is_parallel: has_a_core_each)
   test('api over a plugin', hosts_test, args: '--gtest_filter=Plugins.*', depends: net_plugins, env: net_plugin_path,
        suite: 'net', timeout: 180)
   softroce_tests += {'api over Soft-RoCE': [hosts_test, '--gtest_filter=Adapters.*', '--seconds=60']}

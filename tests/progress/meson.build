@@ -9,4 +9,4 @@ endif
 
 progress_tests = executable('progress-tests', progress_sources, dependencies: harness_dep,
                             override_options: ['optimization=0'])
-test('progress', progress_tests, suite: 'gpu', timeout: 600, is_parallel: false)
+test('progress', progress_tests, suite: 'gpu', timeout: 600, is_parallel: has_a_core_each)
