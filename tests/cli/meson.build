@@ -5,8 +5,9 @@ command_variables = {'TUTTI_TEST_COMMAND': tutti_command.full_path(), 'TUTTI_TES
 if nvcc.found() and fs.exists(cuda_root / 'include/nvtx3')
   command_variables += {'TUTTI_TEST_CUDA_HEADERS': cuda_root / 'include'}
 endif
+# The self-test's ranks take turns on the cores thousands of times a call, so any other work slows them severalfold.
 test('command', python, args: pytest + [meson.current_source_dir(), '-k', 'not test_status'], env: command_variables,
-     depends: [tutti_command, libnccl], suite: 'plain', timeout: 600)
+     depends: [tutti_command, libnccl], suite: ['plain', 'alone'], timeout: 600, is_parallel: false)
 # Alone, since a busy machine hides the waits of the host backend.
 test('status command', python, args: pytest + files('test_status.py'), env: command_variables,
-     depends: [tutti_command, libnccl], suite: 'plain', timeout: 600, is_parallel: false)
+     depends: [tutti_command, libnccl], suite: ['plain', 'alone'], timeout: 600, is_parallel: false)

@@ -27,8 +27,7 @@ def cases_in(entry):
 
 def cases_of(folder):
     """A build that ran nothing counts as one failure."""
-    log = Path(folder, "meson-logs/testlog.json")
-    lines = log.read_text().splitlines() if log.exists() else []
+    lines = [line for log in Path(folder).glob("meson-logs/testlog*.json") for line in log.read_text().splitlines()]
     return sum((cases_in(json.loads(line)) for line in lines), Counter()) or Counter(failed=1)
 
 

@@ -27,3 +27,10 @@ def test_any_other_program_is_one_case():
 
 def test_a_build_that_ran_nothing_is_a_failure(tmp_path):
     assert cases_of(tmp_path) == {"failed": 1}
+
+
+def test_every_run_of_a_build_is_counted(tmp_path):
+    (tmp_path / "meson-logs").mkdir()
+    (tmp_path / "meson-logs/testlog.json").write_text('{"result": "OK"}\n')
+    (tmp_path / "meson-logs/testlog-alone.json").write_text('{"result": "FAIL"}\n')
+    assert cases_of(tmp_path) == {"passed": 1, "failed": 1}
