@@ -3,7 +3,8 @@
 #include <tutti/portable.hpp>
 
 #ifndef __CUDACC_RTC__
-#include <tutti/yield.hpp>
+#include <sched.h>
+#include <unistd.h>
 #endif
 
 namespace tutti {
@@ -35,7 +36,7 @@ class Patience {
     if (polls_ < kHostSpins) return false;
     // There may be more ranks than cores, so let the awaited one run.
     if (polls_ < kHostSpins + kHostYields) {
-      if (detail::yield_or_nap()) polls_ += kYieldsPerShortNap;
+      sched_yield();
       return false;
     }
     usleep(kHostNapMicroseconds);
@@ -56,7 +57,6 @@ class Patience {
   static constexpr unsigned kDevicePollsPerCheck = 4096;  // A check crosses PCIe; this is one every few milliseconds.
   static constexpr unsigned kHostSpins = 512;
   static constexpr unsigned kHostYields = 2048;
-  static constexpr unsigned kYieldsPerShortNap = 32;  // So that the first check comes as soon on a hogged core.
   static constexpr unsigned kHostNapMicroseconds = 100;
 
   unsigned polls_ = 0;

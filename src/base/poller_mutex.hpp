@@ -1,9 +1,10 @@
 // For state that one thread polls without pause, and that others change now and then. A plain mutex is not fair, and
 // the poller would win it back every time.
 #pragma once
+#include <sched.h>
+
 #include <atomic>
 #include <mutex>
-#include <tutti/yield.hpp>
 
 namespace tutti {
 
@@ -18,7 +19,7 @@ class PollerMutex {
 
   /// For the poller, at the start of each pass.
   [[nodiscard]] std::unique_lock<std::mutex> lock_after_others() {
-    while (waiting_ > 0) detail::yield_or_nap();
+    while (waiting_ > 0) sched_yield();
     return std::unique_lock(mutex_);
   }
 

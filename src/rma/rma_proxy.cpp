@@ -1,7 +1,8 @@
 #include "rma/rma_proxy.hpp"
 
+#include <sched.h>
+
 #include <cstring>
-#include <tutti/yield.hpp>
 
 #include "base/limits.hpp"
 #include "base/log.hpp"
@@ -100,7 +101,7 @@ void RmaProxy::run() {
       wakeup_.wait_for(held, clients_.empty() ? nap : kAlertNap);
     } else {
       held.unlock();
-      detail::yield_or_nap();
+      sched_yield();
     }
   }
 }

@@ -1,7 +1,8 @@
 #include "rma/staged_client.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
-#include <tutti/yield.hpp>
 
 #include "base/log.hpp"
 #include "base/thread.hpp"
@@ -79,7 +80,7 @@ void StagedRmaClient::await(BulkPath& path, const BulkWrite& write) {
       fail(ncclInvalidUsage, "the communicator has been destroyed");
     }
     if (nap_after(Clock::now() - start) == 0ns)
-      detail::yield_or_nap();
+      sched_yield();
     else
       std::this_thread::sleep_for(kNapInLongWrite);
   }
@@ -154,7 +155,7 @@ void StagedRmaClient::serve_kernels() {
         backoff.note_work(now);
       } else if (backoff.idle(now) < kSpinAfterRequest) {
         lock.unlock();
-        detail::yield_or_nap();
+        sched_yield();
         lock.lock();
       } else {
         const bool expects_more = counts_backlog_ && launcher_.has_backlog();

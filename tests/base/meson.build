@@ -3,10 +3,6 @@ test('base',
                 '../../src/shim/config.cpp', dependencies: [core_dep, gtest], override_options: ['optimization=0'],
                 cpp_args: '-DTUTTI_COMPATIBILITY_PAGE="@0@"'.format(meson.project_source_root() / 'docs/compatibility.md')))
 
-# It has a sched_yield of its own.
-test('spin wait', executable('spin-wait-test', 'spin_wait_test.cpp', dependencies: gtest,
-                             include_directories: public_headers, override_options: ['optimization=0']), suite: 'plain')
-
 test('settings-page', executable('settings-page', 'settings_page.cpp', dependencies: core_dep),
      args: files('../../docs/settings.md'), suite: 'plain')
 

@@ -130,12 +130,6 @@ TEST(Proxy, NapsRatherThanYieldsToAThreadThatKeepsTheCore) {
   EXPECT_EQ(yield_policy.step(start + 110ms, 60us), YieldPolicy::Step::Yield);
 }
 
-TEST(Proxy, NapsOnAHoggedCoreGrowWithThePause) {
-  EXPECT_EQ(YieldPolicy::nap(60us), 20us);
-  EXPECT_EQ(YieldPolicy::nap(16ms), 1ms);
-  EXPECT_EQ(YieldPolicy::nap(1h), 4ms);
-}
-
 TEST(Proxy, ServesTwoHundredAndFiftySixRanksOfOneProcess) {
   constexpr int kRanks = 256;
   const Peers peers = start_peers(std::vector<Peer::Plan>(kRanks, {.bytes = 4096}));

@@ -150,7 +150,7 @@ void Proxy::nap(std::chrono::nanoseconds length) {
 
 void Proxy::share_core(YieldPolicy& yield_policy, Clock::time_point now, Clock::duration idle) {
   const YieldPolicy::Step step = yield_policy.step(now, idle);
-  if (step == YieldPolicy::Step::Nap) nap(YieldPolicy::nap(idle));
+  if (step == YieldPolicy::Step::Nap) nap(YieldPolicy::kNap);
   if (step != YieldPolicy::Step::Yield) return;
   const Clock::time_point before = Clock::now();
   sched_yield();

@@ -2,14 +2,11 @@
 #pragma once
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <tutti/yield.hpp>
 #include <utility>
 
 #include "base/clock.hpp"
-#include "transport/net/backoff.hpp"
 
 namespace tutti {
 
@@ -20,30 +17,29 @@ inline long preemptions_of_this_thread() {
   return usage.ru_nivcsw;
 }
 
-/// While no other thread takes the core when offered, most passes do without that system call. While one hogs it,
-/// naps take the place of yields.
+/// While no other thread takes the core when offered, most passes do without that system call.
+///
+/// A yield that takes a whole time slice shows a thread that never yields back, such as a client's wait for its stream.
+/// Each further yield would cost as much, whereas a thread that wakes from a nap is let in at once.
 class YieldPolicy {
  public:
   enum class Step : std::uint8_t { Spin, Yield, Nap };
   using Meter = std::function<long()>;
 
-  /// It grows with the pause, or dozens of proxies on few cores would use those up by waking.
-  static constexpr Clock::duration nap(Clock::duration idle) {
-    return std::clamp<Clock::duration>(idle / kPausePerNap, kShortestNap, kLongestNap);
-  }
+  static constexpr std::chrono::microseconds kNap{20};
 
   explicit YieldPolicy(Meter preemptions = preemptions_of_this_thread) : preemptions_(std::move(preemptions)) {}
 
   /// What to do after a pass that found no work.
   Step step(Clock::time_point now, Clock::duration idle) const {
-    if (hog_.is_hogged(nanoseconds(now))) return idle < kSpinBeforeNap ? Step::Spin : Step::Nap;
+    if (now < hogged_until_) return idle < kSpinBeforeNap ? Step::Spin : Step::Nap;
     return now < next_yield_ ? Step::Spin : Step::Yield;
   }
 
   void note_yield(Clock::time_point before, Clock::time_point after) {
     using namespace std::chrono_literals;
     if (after - before < 5us) next_yield_ = before + 20us;
-    hog_.note_yield(nanoseconds(before), nanoseconds(after));
+    if (after - before > 1ms) hogged_until_ = after + 100ms;
     if (after < next_sample_) return;
     next_sample_ = after + 250us;
     if (const long count = preemptions_(); std::exchange(last_count_, count) != count) crowded_until_ = after + 10ms;
@@ -53,19 +49,13 @@ class YieldPolicy {
  private:
   /// Longer than the pauses between small calls, which a nap would slow.
   static constexpr std::chrono::microseconds kSpinBeforeNap{50};
-  static constexpr std::chrono::microseconds kShortestNap{detail::HogDetector::kNapMicroseconds};
-  static constexpr std::chrono::milliseconds kLongestNap{4};
-
-  static std::int64_t nanoseconds(Clock::time_point time) {
-    return std::chrono::nanoseconds(time.time_since_epoch()).count();
-  }
 
   Meter preemptions_;
   long last_count_ = 0;
   Clock::time_point next_yield_;
   Clock::time_point next_sample_;
   Clock::time_point crowded_until_;
-  detail::HogDetector hog_;
+  Clock::time_point hogged_until_;
 };
 
 }  // namespace tutti
